@@ -1,0 +1,140 @@
+"""What a backend must do. `reference.py` is the plainest way to do it.
+
+Conventions:
+- `w` is a host float64 array of d + 1 entries, the intercept last (0 if there is none). Gradients
+  and Hessians have d + 1 entries a side likewise. Arguments are never changed.
+- Results are plain weighted sums over rows, as host float64, so that blocks just add.
+- A row of weight 0 adds nothing, even where its loss is inf.
+- Arithmetic is float64, except in `scores` and `loss_grad` of float32 data without `precise`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from .loss import Loss
+
+
+class BackendUnavailableError(RuntimeError):
+    """A backend cannot run here. The message says why, and what to install."""
+
+
+class Data(NamedTuple):
+    """Rows in host memory: X is a NumPy array or a SciPy CSR matrix."""
+
+    X: Any
+    y: np.ndarray
+    weights: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class UpdateRule:
+    """How a descent step of size `step` turns a gradient g into the next w.
+
+    It is a proximal gradient step on the columns (x − center) · sqrt(scale), without forming them.
+    `apply` defines it. Sweeps over sparse rows require `center` = 0 and `scale` = 1.
+    """
+
+    center: np.ndarray  # d entries; all 0 unless `intercept`
+    scale: np.ndarray  # d entries
+    intercept: bool = False
+    l1: float = 0.0
+    l2: float = 0.0
+
+    @classmethod
+    def plain(
+        cls, features: int, intercept: bool = False, l1: float = 0.0, l2: float = 0.0
+    ) -> UpdateRule:
+        """The textbook step, on the columns as they are."""
+        return cls(np.zeros(features), np.ones(features), intercept, l1, l2)
+
+    def apply(self, w: np.ndarray, gradient: np.ndarray, step: float) -> np.ndarray:
+        coef, steps = w[:-1], step * self.scale
+        moved = coef - steps * (gradient[:-1] - self.center * gradient[-1] + self.l2 * coef)
+        moved -= np.clip(moved, -steps * self.l1, steps * self.l1)
+        shift = step * gradient[-1] + self.center @ (moved - coef) if self.intercept else 0.0
+        return np.append(moved, w[-1] - shift)
+
+
+class Block(Protocol):
+    """Rows that a backend holds, ready to be summed over. Safe to share between threads."""
+
+    @property
+    def backend(self) -> Backend: ...
+
+    @property
+    def X(self) -> Any:
+        """The matrix where it lives. Placing it again, with other targets, copies nothing."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def sparse(self) -> bool: ...
+
+    def take(self, rows: np.ndarray) -> Block:
+        """A block of copies of the rows with these indices (at least one)."""
+
+    def to_host(self) -> Data:
+        """The rows in host memory; no copy if they are there already."""
+
+    def scores(self, w: np.ndarray, precise: bool = False) -> Any:
+        """x · w for each row, in the type of the arithmetic, where the rows live."""
+
+    def loss_grad(
+        self, loss: Loss, w: np.ndarray, precise: bool = False
+    ) -> tuple[float, np.ndarray]:
+        """Σ weight · value, and Σ weight · slope · (x, 1)."""
+
+    def hessian(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
+        """Σ weight · curvature · v vᵀ with v = (x − center, 1). Scores are those of x itself."""
+
+    def hessian_diagonal(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
+        """The diagonal of `hessian`, for data too wide for the matrix."""
+
+    def descend(
+        self, loss: Loss, w: np.ndarray, steps: np.ndarray, rule: UpdateRule, precise: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One update with the gradient of `loss_grad` for each step size in `steps`.
+
+        Returns the last w, and the summed loss (without penalty) before each update.
+        """
+
+    def sweep(
+        self,
+        loss: Loss,
+        w: np.ndarray,
+        steps: np.ndarray,
+        rule: UpdateRule,
+        order: np.ndarray,
+        batch_size: int,
+        average: bool = False,
+    ) -> tuple[np.ndarray, float, np.ndarray | None]:
+        """Stochastic descent over the rows `order` (int64), `batch_size` at a time.
+
+        Update k has size `steps[k]`, and uses its batch's summed gradient over its number of rows.
+        Returns the last w, the sum of the losses met, and with `average` the sum of w after each
+        update. On sparse rows, that sum may count L1 shrinkage only once a column is next used.
+        """
+
+
+class Backend(Protocol):
+    """Something that runs sums over rows."""
+
+    @property
+    def name(self) -> str: ...
+
+    def describe(self) -> str:
+        """The library's version and the hardware that it uses, in one line."""
+
+    def place(self, X: Any, y: np.ndarray, weights: np.ndarray | None = None) -> Block:
+        """Hold checked rows. Nothing else copies or uploads X.
+
+        X has at least one row and one column, of float32 or float64. It is a C- or Fortran-ordered
+        aligned NumPy array, a well-formed SciPy CSR matrix without duplicate entries, or (for GPU
+        backends) a GPU array of any layout and real type. y and weights are contiguous host
+        vectors, each float32 or float64 whatever X is.
+        """

@@ -1,0 +1,77 @@
+"""The Loss type, and the decorator that makes one from a plain function."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+
+import numpy as np
+
+from .expr import Formula, Operand, trace
+
+
+@dataclass(frozen=True, repr=False)
+class Loss:
+    """A loss of the score z and the target y. Call it to set parameters: `huber(delta=2.0)`."""
+
+    name: str
+    formula: Formula
+    margin: bool
+    smooth: bool
+    parameters: tuple[tuple[str, float | None], ...] = ()
+    positive: tuple[str, ...] = ()
+
+    def __call__(self, **values: float) -> Loss:
+        parameters = dict(self.parameters)
+        for name, value in values.items():
+            if name not in parameters:
+                known = ", ".join(parameters) or "none"
+                raise TypeError(f"loss {self.name} has no parameter {name!r}; it has: {known}")
+            if not isinstance(value, Real) or not math.isfinite(value):
+                raise ValueError(f"{name} of loss {self.name} must be a finite number: {value!r}")
+            if name in self.positive and value <= 0:
+                raise ValueError(f"{name} of loss {self.name} must be above 0, not {value}")
+            parameters[name] = float(value)
+        return replace(self, parameters=tuple(parameters.items()))
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """The parameters as the kernels read them."""
+        for name, value in self.parameters:
+            if value is None:
+                raise ValueError(f"loss {self.name} needs a value: write {self.name}({name}=...)")
+        return np.array([value for _, value in self.parameters], dtype=np.float64)
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value}" for name, value in self.parameters)
+        return f"{self.name}({settings})" if settings else self.name
+
+
+def define_loss(
+    *, margin: bool = False, smooth: bool = True, positive: Sequence[str] = ()
+) -> Callable[[Callable[..., Sequence[Operand]]], Loss]:
+    """Turn `function(z, y, *parameters) -> (value, slope, curvature)` into a loss for any backend.
+
+    Slope and curvature are the first and second derivatives in z. `margin` says that y must be ±1,
+    `smooth` that the slope is continuous, and `positive` names parameters that must be above 0.
+    """
+
+    def define(function: Callable[..., Sequence[Operand]]) -> Loss:
+        arguments = list(inspect.signature(function).parameters.values())
+        if len(arguments) < 2:
+            raise TypeError("a loss takes the score z and the target y, then its parameters")
+        extra = arguments[2:]
+        names = [argument.name for argument in extra]
+        formula = trace(
+            lambda z, y, *values: function(z, y, **dict(zip(names, values, strict=True))),
+            len(arguments),
+        )
+        unset = tuple((name, None) for name in names)
+        loss = Loss(function.__name__, formula, margin, smooth, unset, tuple(positive))
+        return loss(**{each.name: each.default for each in extra if each.default is not each.empty})
+
+    return define

@@ -1,0 +1,150 @@
+"""The NumPy backend: two matrix products a pass, as anyone would write it."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from .backend import UpdateRule
+from .expr import Formula
+from .host import HostBlock, sparse_hessian
+from .loss import Loss
+from .render import python_source
+
+_FLOAT32_ROWS = 1 << 15  # most rows summed in float32 before the sum moves to float64
+_COPIED_ENTRIES = 1 << 20  # most entries of X in a temporary copy
+
+_ieee = np.errstate(all="ignore")  # inf and NaN are results here, which callers look for
+
+
+@cache
+def _numpy_function(formula: Formula) -> Callable[..., tuple[Any, Any, Any]]:
+    scope: dict[str, Any] = {
+        name: getattr(np, name) for name in ("exp", "log", "log1p", "sqrt", "where")
+    }
+    scope["constant"] = lambda like, value: like.dtype.type(value)
+    exec(python_source(formula, "terms"), scope)
+    return scope["terms"]
+
+
+@_ieee
+def loss_terms(
+    loss: Loss, z: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
+) -> list[np.ndarray]:
+    """Each row's weighted value, slope and curvature."""
+    terms = _numpy_function(loss.formula)(z, y.astype(z.dtype, copy=False), loss.values)
+    if weights is not None:
+        weights = weights.astype(z.dtype, copy=False)
+        return [np.where(weights == 0, 0, weights * term) for term in terms]
+    return [term if term.ndim else np.broadcast_to(term, z.shape) for term in terms]
+
+
+class NumpyBlock(HostBlock):
+    def _parts(self, most_rows: int) -> Iterator[tuple[Any, np.ndarray, np.ndarray | None]]:
+        if self.sparse or most_rows >= self.shape[0]:
+            yield self.X, self.y, self.weights
+            return
+        for start in range(0, self.shape[0], most_rows):
+            rows = slice(start, start + most_rows)
+            yield self.X[rows], self.y[rows], None if self.weights is None else self.weights[rows]
+
+    def _terms(
+        self, loss: Loss, w: np.ndarray, most_rows: int
+    ) -> Iterator[tuple[Any, list[np.ndarray]]]:
+        for X, y, weights in self._parts(most_rows):
+            yield X, loss_terms(loss, X @ w[:-1] + w[-1], y, weights)
+
+    @property
+    def _copied_rows(self) -> int:
+        return max(1, _COPIED_ENTRIES // self.shape[1])
+
+    def _arithmetic(self, w: np.ndarray, precise: bool) -> tuple[np.ndarray, int]:
+        """w in the type to compute in, and the rows to take at a time."""
+        if self.X.dtype == np.float64:
+            return w, self.shape[0]
+        if precise or self.sparse:
+            return w, self._copied_rows
+        return w.astype(np.float32), _FLOAT32_ROWS
+
+    @_ieee
+    def scores(self, w: np.ndarray, precise: bool = False) -> np.ndarray:
+        w, most_rows = self._arithmetic(w, precise)
+        return np.concatenate([X @ w[:-1] + w[-1] for X, _, _ in self._parts(most_rows)])
+
+    @_ieee
+    def loss_grad(
+        self, loss: Loss, w: np.ndarray, precise: bool = False
+    ) -> tuple[float, np.ndarray]:
+        value, gradient = 0.0, np.zeros(len(w))
+        for X, (values, slopes, _) in self._terms(loss, *self._arithmetic(w, precise)):
+            value += float(values.sum())
+            gradient[:-1] += X.T @ slopes
+            gradient[-1] += slopes.sum()
+        return value, gradient
+
+    @_ieee
+    def hessian(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
+        total = np.zeros((len(w), len(w)))
+        for X, (_, _, curvatures) in self._terms(loss, w, self._copied_rows):
+            if self.sparse:
+                return sparse_hessian(X, curvatures, center)
+            centred = np.column_stack([X - center, np.ones(len(X))])
+            total += centred.T @ (curvatures[:, None] * centred)
+        return total
+
+    @_ieee
+    def hessian_diagonal(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
+        total = np.zeros(len(w))
+        for X, (_, _, curvatures) in self._terms(loss, w, self._copied_rows):
+            total[-1] += curvatures.sum()
+            if self.sparse:
+                total[:-1] += X.astype(np.float64).power(2).T @ curvatures
+                total[:-1] += center * (center * curvatures.sum() - 2 * (X.T @ curvatures))
+            else:
+                total[:-1] += curvatures @ (X - center) ** 2
+        return total
+
+    @_ieee
+    def descend(
+        self, loss: Loss, w: np.ndarray, steps: np.ndarray, rule: UpdateRule, precise: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        w, values = w.copy(), np.empty(len(steps))
+        for index, step in enumerate(steps):
+            values[index], gradient = self.loss_grad(loss, w, precise)
+            w = rule.apply(w, gradient, step)
+        return w, values
+
+    @_ieee
+    def sweep(
+        self,
+        loss: Loss,
+        w: np.ndarray,
+        steps: np.ndarray,
+        rule: UpdateRule,
+        order: np.ndarray,
+        batch_size: int,
+        average: bool = False,
+    ) -> tuple[np.ndarray, float, np.ndarray | None]:
+        met, iterates = 0.0, np.zeros(len(w))
+        for step, start in zip(steps, range(0, len(order), batch_size), strict=True):
+            rows = order[start : start + batch_size]
+            value, gradient = self.take(rows).loss_grad(loss, w, precise=True)
+            w = rule.apply(w, gradient / len(rows), step)
+            met += value
+            iterates += w
+        return w, met, iterates if average else None
+
+
+class NumpyBackend:
+    name = "numpy"
+
+    def describe(self) -> str:
+        return f"NumPy {np.__version__}, the plain reference"
+
+    def place(self, X: Any, y: np.ndarray, weights: np.ndarray | None = None) -> NumpyBlock:
+        return NumpyBlock(self, X, y, weights)
+
+
+def load() -> NumpyBackend:
+    return NumpyBackend()

@@ -1,0 +1,47 @@
+"""Linear models on fused, single-pass CPU and GPU kernels."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .estimators import LinearClassifier, LinearRegressor
+    from .io.model_file import load_model, save_model
+    from .objective import Objective
+    from .rows.stream import stream
+    from .solvers import least_squares
+    from .solvers.solution import Solution
+
+__version__ = "0.1.0"
+__all__ = [
+    "LinearClassifier",
+    "LinearRegressor",
+    "Objective",
+    "Solution",
+    "least_squares",
+    "load_model",
+    "save_model",
+    "stream",
+]
+
+# Imported on first use, so that the command line starts without scikit-learn or numba.
+_HOMES = {
+    "LinearClassifier": ".estimators",
+    "LinearRegressor": ".estimators",
+    "Objective": ".objective",
+    "Solution": ".solvers.solution",
+    "least_squares": ".solvers",
+    "load_model": ".io.model_file",
+    "save_model": ".io.model_file",
+    "stream": ".rows.stream",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(_HOMES[name], __name__), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
