@@ -1,0 +1,103 @@
+"""Parquet, .npy and xlsx files."""
+
+import io
+import warnings
+import zipfile
+import zlib
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .layout import Record
+from .names import tidy
+from .records import table_from_records
+from .source import Source
+from .table import Table
+
+
+def _row(row: int) -> str:
+    return f"row {row + 1}"
+
+
+def _plain(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    """The column as integers, floats or text."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return _plain(column.cast(kind.value_type), name)
+    if pa.types.is_float16(kind):
+        return column.cast("float32")
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        return column
+    try:
+        return column.cast("string")
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+        raise ValueError(f"column {name} holds {kind}, not numbers or text") from None
+
+
+def read_parquet(source: Source) -> Table:
+    from pyarrow.parquet import ParquetFile
+
+    with source.open_seekable() as file:
+        stored = ParquetFile(file).read()
+    names, columns = stored.column_names, stored.columns
+    if "__index_level_0__" in names:  # pandas stores an unnamed index last
+        at = names.index("__index_level_0__")
+        columns = [columns.pop(at), *columns]
+        names = ["", *names[:at], *names[at + 1 :]]
+    columns = [_plain(column, name) for column, name in zip(columns, names, strict=True)]
+    return Table(source.name, "Parquet", columns, [tidy(name) for name in names], _row)
+
+
+def read_npy(source: Source) -> Table:
+    with source.open() as file:
+        array = np.lib.format.read_array(file, allow_pickle=False)
+    header = list(array.dtype.names) if array.dtype.names else None
+    if array.ndim != (1 if header else 2):
+        raise ValueError(f"it holds an array of shape {array.shape}, not rows and columns")
+    columns = []
+    for at, values in enumerate([array[name] for name in header] if header else array.T):
+        if values.dtype.kind not in "biufUS" or values.ndim != 1:
+            raise ValueError(f"column {at + 1} holds {values.dtype}, not real numbers or text")
+        wide = values.dtype.kind == "f" and values.itemsize > 8
+        native = values.astype(np.float64 if wide else values.dtype.newbyteorder("="))
+        columns.append(_plain(pa.chunked_array([native]), str(at + 1)))
+    return Table(source.name, ".npy", columns, header, _row)
+
+
+def read_xlsx(source: Source) -> Table:
+    """The first visible sheet that holds anything, with formulas as last calculated."""
+    from openpyxl import load_workbook
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about styles and the like
+            book = load_workbook(io.BytesIO(source.read()), read_only=True, data_only=True)
+            sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            filled = ((sheet.title, rows) for sheet in sheets if (rows := _sheet_rows(sheet)))
+            title, records = next(filled, ("", []))
+    except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, EOFError) as error:
+        raise ValueError(f"it is a damaged xlsx file, or another kind of zip ({error})") from None
+    if len(sheets) > 1:
+        warnings.warn(f"{source.name} has several sheets; reading {title!r}", stacklevel=2)
+    width = max((len(cells) for _, cells in records), default=0)
+    left = next((at for at in range(width) if any(any(c[at : at + 1]) for _, c in records)), 0)
+    even = ((row, cells[left:] + [""] * (width - len(cells))) for row, cells in records)
+    return table_from_records(source.name, "xlsx", even)
+
+
+def _sheet_rows(sheet: Any) -> list[Record]:
+    sheet.reset_dimensions()  # some programs record the sheet's size wrongly
+    records = []
+    for row, values in enumerate(sheet.iter_rows(values_only=True), start=1):
+        cells = [_cell_text(value) for value in values]
+        while cells and not cells[-1].strip():
+            cells.pop()
+        if cells:
+            records.append((row, cells))
+    return records
+
+
+def _cell_text(value: object) -> str:
+    text = "" if value is None else str(value)
+    # A fourth decimal keeps the number 1.234 from passing for thousands beside text like 5,6.
+    return text + "0" if isinstance(value, float) and text[-4:-3] == "." else text

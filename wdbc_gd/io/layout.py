@@ -1,0 +1,163 @@
+"""Find the table in the first rows of a text file or a sheet: separator, header, decimal mark."""
+
+import csv
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from .cells import SPELLINGS, is_missing, is_number
+from .names import tidy
+
+Record = tuple[int, list[str]]  # the line on which it starts, and its cells
+
+SAMPLE_ROWS = 200
+_SEPARATORS = "\t;|,"  # a tie goes to the earlier, since commas also turn up inside cells
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: list[str] | None
+    width: int
+    first_line: int  # of the data
+    decimal: str | None
+
+
+def split(lines: Iterable[str], separator: str) -> Iterator[Record]:
+    """The records that hold something. A space as separator stands for any run of spaces."""
+    if separator == " ":
+        lines = (line.strip() + "\n" for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"line {line} has a quote that is never closed ({error})") from None
+
+
+def _usual_width(records: list[Record]) -> tuple[int, float]:
+    """The commonest number of cells, and the share of records that have it."""
+    widths = Counter(len(cells) for _, cells in reversed(records))
+    width, count = widths.most_common(1)[0] if widths else (0, 0)
+    return width, count / max(len(records), 1)
+
+
+def find_separator(lines: list[str]) -> str:
+    """The separator that gives even rows and leaves the most numbers whole."""
+
+    def merit(separator: str) -> float:
+        if not any(separator in line for line in lines):
+            return 0.0
+        try:
+            records = list(split(lines, separator))
+        except ValueError:  # such as one huge cell, where this is not the separator
+            return 0.0
+        width, share = _usual_width(records)
+        if width < 2:
+            return 0.0
+        cells = [cell.strip() for _, row in records[-20:] for cell in row[:100]]
+        return share * (0.5 + sum(bool(is_number(cell)) for cell in cells) / len(cells))
+
+    merits = {separator: merit(separator) for separator in _SEPARATORS}
+    if any(merits.values()):
+        return max(merits, key=merits.__getitem__)
+    return " " if merit(" ") > 0.5 else ","
+
+
+def find_layout(records: list[Record]) -> Layout:
+    """The layout that the first records show. Titles and notes above the header are passed over."""
+    if not records:
+        raise ValueError("it is empty")
+    if sum(cell.count("\0") for cell in records[0][1]) > 1:
+        raise ValueError("it is not a text table, Parquet, xlsx, .npy or LIBSVM file")
+    records = [(line, [cell.strip() for cell in cells]) for line, cells in records]
+    width, _ = _usual_width(records)
+    body = [cells for _, cells in records if len(cells) == width]
+    columns = list(zip(*body[len(body) // 2 :], strict=True))  # well below any heading
+    numeric = [at for at, cells in enumerate(columns) if _mostly_numbers(cells)]
+    used = sum(any(cells) for cells in columns)
+
+    if numeric:
+        start = next((at for at, each in enumerate(records) if _is_data(each, numeric)), 1)
+    else:
+        start = _start_of_text_rows(records, used)
+    headings = [each for each in records[:start] if _filled(each[1], used)]
+    if not headings:
+        return Layout(None, width, records[min(start, len(records) - 1)][0], _decimal_mark(body))
+    line, names = max(headings, key=lambda each: len(set(each[1]) - {""}))
+    rows = [cells for at, cells in records if at > line]
+    first_line = next((at for at, _ in records if at > line), line + 1)
+    names = _fit_header([tidy(name) for name in names], line, width, rows)
+    return Layout(names, width, first_line, _decimal_mark(rows))
+
+
+def _mostly_numbers(cells: Iterable[str]) -> bool:
+    votes = [bool(is_number(cell)) for cell in cells if not is_missing(cell)]
+    return 2 * sum(votes) > len(votes)
+
+
+def _filled(cells: list[str], used: int) -> bool:
+    """Whether a row has enough cells to be more than a title."""
+    return 2 * (sum(map(bool, cells)) + (cells[0] == "")) > used
+
+
+def _is_data(record: Record, numeric: list[int]) -> bool:
+    line, cells = record
+    seen = [cells[at] for at in numeric if at < len(cells) and not is_missing(cells[at])]
+    found = [cell for cell in seen if is_number(cell)]
+    words = [cell for cell in seen if not is_number(cell)]
+    if not seen:
+        return any(is_missing(cells[at]) and cells[at] for at in numeric if at < len(cells))
+    if len(found) <= len(words) or (len(found) == 1 and len(numeric) > 2):
+        return False
+    # Columns may be headed by numbers: years, or the 0, 1, 2 that pandas writes.
+    if not all(cell.isdecimal() and len(cell) < 7 for cell in found):
+        return True
+    first = int(found[0])
+    if [int(cell) for cell in found] != list(range(first, first + len(found))):
+        return True
+    if words:
+        return False
+    if len(found) < 3 or not (first == 0 or 1900 <= first <= 2100):
+        return True
+    warnings.warn(
+        f"line {line} counts up from {first}, so it is taken as the header; "
+        "if it is data, put a header above it",
+        stacklevel=2,
+    )
+    return False
+
+
+def _start_of_text_rows(records: list[Record], used: int) -> int:
+    """Without numbers to go by, a header is a full row whose cells are not seen again below."""
+    top = next((at for at, (_, cells) in enumerate(records) if _filled(cells, used)), 0)
+    repeats = (
+        name and name == cell
+        for _, cells in records[top + 1 :]
+        for name, cell in zip(records[top][1], cells, strict=False)
+    )
+    return top if any(repeats) else top + 1
+
+
+def _fit_header(names: list[str], line: int, width: int, rows: list[list[str]]) -> list[str]:
+    if names[0] == "#" and len(names) == width + 1:  # as numpy.savetxt writes it
+        names = names[1:]
+    names[0] = names[0].removeprefix("# ")
+    while len(names) > width and not names[-1]:
+        names.pop()
+    if len(names) <= width and not any(any(cells[len(names) :]) for cells in rows):
+        return names + [""] * (width - len(names))
+    if len(names) == width - 1 and len({cells[0] for cells in rows}) == len(rows):
+        return ["", *names]  # R gives its row names no heading
+    raise ValueError(f"the header on line {line} has {len(names)} cells, but rows have {width}")
+
+
+def _decimal_mark(rows: list[list[str]]) -> str | None:
+    """The mark that more cells need; `1,234` and `1.234` fit either."""
+    marked = [cell for cells in rows for cell in cells[:200] if "." in cell or "," in cell]
+    point, comma = (sum(map(bool, map(re.compile(SPELLINGS[mark]).match, marked))) for mark in ".,")
+    return None if point == comma else "." if point > comma else ","

@@ -1,0 +1,102 @@
+"""LIBSVM files: a label, then index:value for each feature that is not zero."""
+
+import codecs
+import io
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .limits import MAX_LIBSVM_INDEX
+from .source import Source
+from .table import Table
+
+_START = re.compile(rb"([+-]?[\w.,]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[-+.\deE]+([ \t]+\d+:|$)")
+
+
+@dataclass(frozen=True)
+class SparseTable(Table):
+    """The one column is the label. Column j of `matrix` holds the file's index j."""
+
+    matrix: Any = None
+    labelled: bool = True
+
+    def where(self, row: int, column: int) -> str:
+        return f"{self.source}, {self.place(row)}"
+
+    def take(self, rows: np.ndarray) -> "SparseTable":
+        taken = super().take(rows)
+        return replace(self, columns=taken.columns, place=taken.place, matrix=self.matrix[rows])
+
+
+def _rows(data: bytes) -> Iterator[tuple[int, bytes]]:
+    for line, text in enumerate(io.BytesIO(data.removeprefix(codecs.BOM_UTF8)), start=1):
+        if row := text.partition(b"#")[0].strip():
+            yield line, row
+
+
+def is_libsvm(head: bytes) -> bool:
+    """Whether the first row with more than a label has the form."""
+    rows = (row for _, row in _rows(head.replace(b"\r", b"\n")))
+    first = next((row for row in rows if not re.fullmatch(rb"[-+.\deE]+", row)), b"")
+    return bool(_START.match(first))
+
+
+def read_libsvm(source: Source) -> SparseTable:
+    from sklearn.datasets import load_svmlight_file
+
+    def content() -> bytes:
+        return source.read().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+    data = content().removeprefix(codecs.BOM_UTF8)
+    labelled = b":" not in next(_rows(data))[1].split()[0]
+    rows = data if labelled else b"\n".join(b"0 " + row for _, row in _rows(data))
+    try:
+        # Guessing the base per file would shift the columns of one that lacks its first feature.
+        matrix, labels = load_svmlight_file(io.BytesIO(rows), zero_based=True)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(_first_fault(data, labelled) or str(error)) from None
+    finite = np.isfinite(matrix.data).all() and np.isfinite(labels).all()
+    if not finite or matrix.shape[1] > MAX_LIBSVM_INDEX + 1:
+        raise ValueError(_first_fault(data, labelled))
+
+    def place(row: int) -> str:
+        return f"line {next(islice(_rows(content()), row, None))[0]}"
+
+    columns = [pa.chunked_array([labels])]
+    return SparseTable(source.name, "LIBSVM", columns, ["label"], place, ".", matrix, labelled)
+
+
+def _is_finite(text: str) -> bool:
+    try:
+        return math.isfinite(float(text))
+    except ValueError:
+        return False
+
+
+def _first_fault(data: bytes, labelled: bool) -> str | None:
+    """scikit-learn's errors give no line, so go over the file again to find it."""
+    for line, row in _rows(data):
+        items = [item for item in row.decode(errors="replace").split() if item[:4] != "qid:"]
+        if labelled and not _is_finite(label := items.pop(0) if items else ""):
+            return f"line {line}: the label {label!r} is not a number"
+        previous = -1
+        for item in items:
+            index, _, value = item.partition(":")
+            if not index.isdecimal() or not _is_finite(value):
+                return f"line {line}: {item!r} is not an index and a finite number, like 3:0.5"
+            if int(index) > MAX_LIBSVM_INDEX:
+                return (
+                    f"line {line}: index {int(index):,} is above the limit of "
+                    f"{MAX_LIBSVM_INDEX:,}, since a model holds a number for every index up to "
+                    "the highest; renumber the features from 1"
+                )
+            if int(index) <= previous:
+                return f"line {line}: index {index} follows {previous}, but indices must rise"
+            previous = int(index)
+    return None

@@ -1,0 +1,73 @@
+"""Read any supported file. Its first bytes say what it is; its name is not consulted."""
+
+import os
+from collections.abc import Collection
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .binary import read_npy, read_parquet, read_xlsx
+from .cells import categories
+from .delimited import read_delimited
+from .libsvm import is_libsvm, read_libsvm
+from .names import FEATURES, value_key
+from .source import Source
+from .table import Table
+
+LAB_HEADER = ["id", "diagnosis", *FEATURES]
+LAB_LABELS = {"m": 1.0, "malignant": 1.0, "b": -1.0, "benign": -1.0}
+
+_BINARY_READERS = {b"PAR1": read_parquet, b"\x93NUMPY": read_npy, b"PK\x03\x04": read_xlsx}
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+
+
+def read_table(
+    path: str | os.PathLike[str], *, encoding: str | None = None, verbatim: Collection[str] = ()
+) -> Table:
+    """`verbatim` names or numbers columns to keep as written, such as an id like 007."""
+    source = Source(path)
+    try:
+        table = _read(source, encoding, verbatim)
+    except MemoryError:
+        raise ValueError(f"cannot read {source.name}: it does not fit in memory") from None
+    except (ValueError, OSError, pa.ArrowException) as error:
+        raise ValueError(f"cannot read {source.name}: {error}") from None
+    if not table.columns or not len(table):
+        raise ValueError(f"{source.name} has no rows of data")
+    table = _without_trailing_columns(table)
+    return replace(table, header=LAB_HEADER) if _has_lab_shape(table) else table
+
+
+def _read(source: Source, encoding: str | None, verbatim: Collection[str]) -> Table:
+    head = source.read(1 << 16)
+    for signature, reader in _BINARY_READERS.items():
+        if head.startswith(signature):
+            return reader(source)
+    if head.startswith(_OLD_EXCEL):
+        raise ValueError("it is an .xls or password-protected workbook; save it as xlsx or CSV")
+    if is_libsvm(head):
+        return read_libsvm(source)
+    return read_delimited(source, encoding, verbatim)
+
+
+def _without_trailing_columns(table: Table) -> Table:
+    """Drop what a separator at the end of each row leaves: columns with no name and no cells."""
+    width = len(table.columns)
+    while width > 1 and not (table.header and table.header[width - 1]):
+        cells = table.columns[width - 1]
+        if pa.types.is_string(cells.type):
+            if pc.any(pc.not_equal(pc.utf8_trim_whitespace(cells), "")).as_py():
+                break
+        elif cells.null_count < len(cells):
+            break
+        width -= 1
+    header = table.header and table.header[:width]
+    return replace(table, columns=table.columns[:width], header=header)
+
+
+def _has_lab_shape(table: Table) -> bool:
+    if table.header is not None or len(table.columns) != len(LAB_HEADER):
+        return False
+    labels, _ = categories(table.columns[1][:100])
+    return any(value_key(label) in LAB_LABELS for label in labels) and len(labels) < 6

@@ -1,0 +1,51 @@
+"""Build a Table from rows of text, one at a time: the way for sheets and irregular text files."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+
+import pyarrow as pa
+
+from .layout import SAMPLE_ROWS, Record, find_layout
+from .table import Table
+
+_BATCH_CELLS = 1 << 18  # Python's strings are large, so few are alive at once
+
+
+def table_from_records(
+    source: str, format: str, records: Iterator[Record], separator: str | None = None
+) -> Table:
+    """Rows are lines of text if there is a separator, else rows of a sheet."""
+    unit = "line" if separator else "row"
+    sample = list(islice(records, SAMPLE_ROWS))
+    layout = find_layout(sample)
+    width = layout.width
+    chunks: list[list[pa.Array]] = [[] for _ in range(width)]
+    lines: list[int] = []
+    data = (record for record in chain(sample, records) if record[0] >= layout.first_line)
+    while batch := list(islice(data, 1 + _BATCH_CELLS // width)):
+        for line, cells in batch:
+            if separator and _swallowed_rows(cells[-1], separator, width):
+                raise ValueError(f"line {line} has a quote that is never closed")
+            if len(cells) < width and layout.header and not any(layout.header[len(cells) :]):
+                cells += [""] * (width - len(cells))
+            if len(cells) < width or any(map(str.strip, cells[width:])):
+                raise ValueError(f"{unit} {line} has {len(cells)} cells, but others have {width}")
+            lines.append(line)
+        columns = zip(*(cells for _, cells in batch), strict=False)
+        for chunk, column in zip(chunks, columns, strict=False):
+            chunk.append(pa.array(column, pa.string()))
+    return Table(
+        source,
+        format,
+        [pa.chunked_array(chunk, pa.string()) for chunk in chunks],
+        layout.header,
+        lambda row: f"{unit} {lines[row]}",
+        layout.decimal or ("." if separator in (",", None) else None),
+    )
+
+
+def _swallowed_rows(cell: str, separator: str, width: int) -> bool:
+    """Whether a quoted cell runs on over lines that look like rows of the table."""
+    if "\n" not in cell and "\r" not in cell:
+        return False
+    return any(line.count(separator) == width - 1 for line in cell.splitlines()[1:])

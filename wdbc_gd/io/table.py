@@ -1,0 +1,84 @@
+"""What every reader of rows and columns returns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from .names import name_key, tidy
+
+_NAMES_SHOWN = 40
+
+
+@dataclass(frozen=True)
+class Table:
+    """A file's cells. A column holds numbers where the reader was sure of them, else raw text."""
+
+    source: str
+    format: str
+    columns: list[pa.ChunkedArray]
+    header: list[str] | None
+    place: Callable[[int], str]  # where a row is, in the user's terms: "line 7"
+    decimal: str | None = "."  # None where the file does not show which mark it uses
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    def name(self, column: int) -> str:
+        return (self.header and self.header[column]) or f"column {column + 1}"
+
+    def mention(self, column: int) -> str:
+        named = self.header and self.header[column]
+        return f"column {column + 1}" + (f" ({named})" if named else "")
+
+    def where(self, row: int, column: int) -> str:
+        return f"{self.source}, {self.place(row)}, {self.mention(column)}"
+
+    def listing(self) -> str:
+        """The columns, for a message that asks the user to pick one."""
+        count = len(self.columns)
+        if self.header is None:
+            return f"it has no header, and its columns are numbered 1 to {count}"
+        shown = [f"{at + 1} {name or '(unnamed)'}" for at, name in enumerate(self.header)]
+        if count > _NAMES_SHOWN:
+            shown[_NAMES_SHOWN - 5 : -5] = ["..."]
+        return "its columns are " + ", ".join(shown)
+
+    def find(self, names: Sequence[str]) -> list[int | None]:
+        """Where each name is: as spelled, or failing that in another case or spacing."""
+        exact: dict[str, list[int]] = {}
+        loose: dict[str, list[int]] = {}
+        for at in range(len(self.columns)):
+            exact.setdefault(self.name(at), []).append(at)
+            loose.setdefault(name_key(self.name(at)), []).append(at)
+        found: list[int | None] = []
+        for name in names:
+            matches = exact.get(tidy(name)) or loose.get(name_key(name), [])
+            if len(matches) > 1:
+                raise ValueError(
+                    f"{self.source}: columns {matches[0] + 1} and {matches[1] + 1} are both "
+                    f"named {name!r}; rename one"
+                )
+            found.append(matches[0] if matches else None)
+        return found
+
+    def pick(self, choice: str, option: str) -> int:
+        """The column that an option names, or numbers from 1."""
+        (at,) = self.find([choice])
+        if at is not None:
+            return at
+        if choice.isdecimal() and 1 <= int(choice) <= len(self.columns):
+            return int(choice) - 1
+        raise ValueError(f"{option} {choice}: {self.source} has no such column; {self.listing()}")
+
+    def take(self, rows: np.ndarray) -> "Table":
+        place = self.place
+        columns = [column.take(rows) for column in self.columns]
+        return replace(self, columns=columns, place=lambda row: place(int(rows[row])))
+
+
+def is_id_name(name: str, column: int) -> bool:
+    """Headed `id`, or a leading index, which pandas names `Unnamed: 0` on a second saving."""
+    key = name_key(name)
+    return key == "id" or (column == 0 and key in ("", "unnamed: 0"))
