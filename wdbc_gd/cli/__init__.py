@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from . import backends, lab
+from . import backends, bench, compare, lab
 from .console import notices, report_mistake
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (lab.lab, backends.backends):
+for command in (lab.lab, backends.backends, bench.bench, compare.compare):
     app.command()(command)
 
 

@@ -1,0 +1,77 @@
+"""The lab's gradient descent on its own data, beside the loop that a student would write."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .. import lab
+from . import gpu, yardsticks
+from .array_peers import array_peers
+from .contest import (
+    Call,
+    Contestant,
+    Field,
+    checked,
+    device_of,
+    optional_peer,
+    relative_error,
+    timed,
+)
+from .datasets import wdbc_file
+from .plain import descent_loop
+from .results import Entry, Measured
+
+_SIGMA = 1e-9
+_TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True)
+class DescentCase:
+    steps: int = 10_000
+
+    def record(self, threads: int) -> Measured:
+        A, b = wdbc_file("train.data")
+        name = f"lab descent {self.steps} steps"
+        return Measured(
+            name, "descent", "squared", "float64", "C", *A.shape, A.nbytes, b.nbytes, threads
+        )
+
+    def shrunk(self) -> "DescentCase":
+        return replace(self, steps=min(self.steps, 300))
+
+    def contestants(self, field: Field) -> list[Contestant]:
+        A, b = wdbc_file("train.data")
+        start = np.zeros(A.shape[1])
+        plain = partial(descent_loop, A, b, start, _SIGMA, self.steps)
+        expected = plain()
+
+        def enter(entry: Entry, call: Call, to_host: Callable[[Any], Any] = np.asarray) -> None:
+            w, cold_seconds = timed(call)
+            entry.error = checked(entry.name, relative_error(to_host(w), expected), _TOLERANCE)
+            if entry.role == "ours":
+                entry.compile_seconds = max(cold_seconds - timed(call)[1], 0.0)
+            finish = gpu.synchronise if entry.device == "gpu" else lambda: None
+            found.append(Contestant(entry, call, finish))
+
+        found: list[Contestant] = []
+        for backend in field.backends:
+            device = device_of(backend)
+            references = [*yardsticks.REFERENCES, "NumPy"] if device == "cpu" else ["CuPy"]
+            descend = partial(lab.gradient_descent, backend=backend, report_every=None)
+            entry = Entry(backend, "ours", device, references=references)
+            enter(entry, partial(descend, A, b, start, _SIGMA, self.steps))
+        if "cpu" in field.devices:
+            enter(Entry("NumPy", "baseline"), plain)
+            found += yardsticks.references(A, field.threads)
+        if "gpu" in field.devices:
+            loop = partial(descent_loop, *gpu.upload(A, b, start), sigma=_SIGMA, steps=self.steps)
+            enter(Entry("CuPy", "baseline", "gpu"), loop, lambda w: w.get())
+        for device in field.devices:
+            for peer in array_peers(field, device):
+                with optional_peer(peer.name_on(device)):
+                    if call := peer.descent(device, A, b, start, _SIGMA, self.steps):
+                        enter(Entry(peer.name_on(device), "peer", device), call, peer.to_host)
+        return found

@@ -1,0 +1,136 @@
+"""The figures that follow from raw samples, and how they are written."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from statistics import median, quantiles
+from typing import NamedTuple, get_args
+
+from .results import Device, Entry, Measured, Results
+
+_ABOVE_CEILING = 1.05  # less than this is within the noise of the ceiling itself
+
+
+def ratio(slower: Entry, faster: Entry) -> float:
+    """The median ratio of times taken in the same round, which drift cannot bias."""
+    return median(a / b for a, b in zip(slower.seconds, faster.seconds, strict=False))
+
+
+def spread(entry: Entry) -> float | None:
+    """Half the interquartile range, as a share of the median."""
+    if len(entry.seconds) < 2:
+        return None
+    low, middle, high = quantiles(entry.seconds, method="inclusive")
+    return (high - low) / 2 / middle
+
+
+def fastest(entries: Iterable[Entry]) -> Entry | None:
+    """Of those that reached the solution, if any did."""
+    return min(entries, key=lambda entry: (not entry.reached, entry.typical), default=None)
+
+
+class Standing(NamedTuple):
+    """One of our entries beside the best of each other role on the same device."""
+
+    case: Measured
+    entry: Entry
+
+    @property
+    def ceiling(self) -> Entry | None:
+        return fastest(self.case.having("ceiling", device=self.entry.device))
+
+    @property
+    def baseline(self) -> Entry | None:
+        return fastest(self.case.having("baseline", device=self.entry.device))
+
+    @property
+    def rate(self) -> float:
+        """GB/s of X and y."""
+        return (self.case.x_bytes + self.case.y_bytes) / self.entry.typical / 1e9
+
+    @property
+    def ceiling_rate(self) -> float | None:
+        return self.case.x_bytes / self.ceiling.typical / 1e9 if self.ceiling else None
+
+    @property
+    def share_of_x(self) -> float | None:
+        """The time to read X over the time of the pass."""
+        return ratio(self.ceiling, self.entry) if self.ceiling else None
+
+    @property
+    def share(self) -> float | None:
+        """The share of the ceiling, counting the bytes of y too."""
+        share = self.share_of_x
+        return share and share * (1 + self.case.y_bytes / self.case.x_bytes)
+
+    @property
+    def above_ceiling(self) -> bool:
+        return (self.share or 0) > _ABOVE_CEILING
+
+    @property
+    def speed_up(self) -> float | None:
+        return ratio(self.baseline, self.entry) if self.baseline else None
+
+
+def standings(results: Results, *kinds: str) -> Iterator[Standing]:
+    for case in results.cases:
+        if case.kind in kinds:
+            yield from (Standing(case, entry) for entry in case.having("ours"))
+
+
+class Crossover(NamedTuple):
+    """Passes that differ only in their rows, on both devices."""
+
+    family: str
+    points: list[tuple[int, float, float, float]]  # X's bytes; CPU, GPU, and GPU with its upload
+
+    @property
+    def ahead_from(self) -> int | None:
+        """The smallest size from which the GPU stays ahead."""
+        behind = max((size for size, cpu, gpu, _ in self.points if gpu >= cpu), default=0)
+        return min((size for size, *_ in self.points if size > behind), default=None)
+
+    def __str__(self) -> str:
+        if self.ahead_from is None:
+            return f"{self.family}: the CPU is ahead at {size_text(self.points[-1][0])}."
+        size, cpu, gpu, uploaded = self.points[-1]
+        return (
+            f"{self.family}: the GPU is ahead from {size_text(self.ahead_from)}. At "
+            f"{size_text(size)}, {math.ceil((uploaded - gpu) / (cpu - gpu))} passes repay the upload."
+        )
+
+
+def crossovers(results: Results) -> list[Crossover]:
+    families = defaultdict(list)
+    for case in results.cases:
+        cpu, gpu = (fastest(case.having("ours", device=device)) for device in get_args(Device))
+        if case.kind == "pass" and cpu and gpu:
+            family = f"{case.loss}, {case.dtype}, {case.layout} order, {case.columns:,} features"
+            uploaded = gpu.typical + (gpu.setup_seconds or 0)
+            point = (case.x_bytes, cpu.typical, gpu.typical, uploaded)
+            families[f"{family}, {threads_text(case.threads)}"].append(point)
+    return [Crossover(family, sorted(points)) for family, points in families.items()]
+
+
+def _scaled(value: float, units: dict[str, float]) -> str:
+    """Three digits, in the largest of the ascending units that leaves at least 1."""
+    fitting = [name for name, size in units.items() if value >= 0.9995 * size]
+    unit = fitting[-1] if fitting else next(iter(units))
+    number = value / units[unit]
+    return f"{number:.3g} {unit}" if number < 999 else f"{number:,.0f} {unit}"
+
+
+def time_text(seconds: float) -> str:
+    return _scaled(seconds, {"µs": 1e-6, "ms": 1e-3, "s": 1})
+
+
+def size_text(size: float) -> str:
+    return _scaled(size, {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12})
+
+
+def times_text(factor: float) -> str:
+    return f"{factor:.{2 if factor < 10 else 1 if factor < 100 else 0}f}×"
+
+
+def threads_text(threads: int) -> str:
+    return f"{threads} thread{'s' * (threads != 1)}"

@@ -1,0 +1,100 @@
+"""The hardware and the libraries that a run used."""
+
+import os
+import platform
+import re
+import subprocess
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+from .. import __version__
+from .results import Machine
+
+_LIBRARIES = (
+    *("numpy", "scipy", "numba", "llvmlite", "scikit-learn", "cupy", "cupy-cuda12x"),
+    *("cupy-cuda13x", "jax", "torch", "scikit-learn-intelex", "glum", "cuml-cu12", "cuml-cu13"),
+)
+
+
+def _text(path: str | Path) -> str:
+    with suppress(OSError):
+        return Path(path).read_text()
+    return ""
+
+
+def _output(*command: str) -> str:
+    with suppress(OSError, subprocess.SubprocessError):
+        done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=10)
+        return done.stdout.strip()
+    return ""
+
+
+def _field(text: str, name: str) -> str:
+    found = re.search(rf"^{name}\s*:\s*(.*)$", text, re.MULTILINE)
+    return found[1].strip() if found else ""
+
+
+def _cpu_name() -> str:
+    info = _text("/proc/cpuinfo")
+    if platform.system() == "Darwin":
+        name = _output("sysctl", "-n", "machdep.cpu.brand_string")
+    else:
+        name = _field(info, "model name")
+    name = " ".join((name or platform.processor() or platform.machine()).split())
+    # Virtual machines give several generations of processor one name, and Arm gives none.
+    model = [_field(info, key) for key in ("cpu family", "model", "CPU implementer", "CPU part")]
+    return f"{name} (model {'-'.join(filter(None, model))})" if any(model) else name
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def cache_bytes() -> int | None:
+    """The size of the largest cache, where the system tells."""
+    files = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+    sizes = [re.fullmatch(r"(\d+)K\s*", _text(file)) for file in files]
+    return max((int(size[1]) << 10 for size in sizes if size), default=None)
+
+
+def _physical_bytes() -> int | None:
+    with suppress(AttributeError, ValueError, OSError):
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return None
+
+
+def free_bytes() -> int | None:
+    """The memory that this process may still take, where the system tells."""
+    available = _field(_text("/proc/meminfo"), "MemAvailable")
+    limits = [int(available.split()[0]) << 10 if available else _physical_bytes()]
+    for container_limit in ("memory.max", "memory/memory.limit_in_bytes"):
+        limit = _text(f"/sys/fs/cgroup/{container_limit}").strip()
+        limits.append(int(limit) if limit.isdigit() else None)
+    return min(filter(None, limits), default=None)
+
+
+def resident_bytes(which: str) -> int:
+    """Linux's VmRSS or VmHWM (the peak); 0 elsewhere."""
+    size = _field(_text("/proc/self/status"), which)
+    return int(size.split()[0]) << 10 if size else 0
+
+
+def describe_machine(gpu: str | None) -> Machine:
+    return Machine(_cpu_name(), platform.machine(), _cores(), _physical_bytes(), cache_bytes(), gpu)
+
+
+def library_versions() -> dict[str, str]:
+    versions = {"wdbc-gd": __version__, "python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+def source_commit() -> str | None:
+    """The commit of the checkout that is running, if it is one."""
+    root = Path(__file__).parents[2]
+    if not (root / ".git").exists():
+        return None
+    return _output("git", "-C", str(root), "describe", "--always", "--dirty") or None

@@ -1,0 +1,159 @@
+"""One loss-and-gradient pass: each backend beside the memory ceiling and the plain two products."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from wdbc_kernels import get_backend
+from wdbc_kernels.losses import get_loss
+from wdbc_kernels.reference import loss_terms
+
+from ..objective import Objective
+from . import gpu, yardsticks
+from .array_peers import array_peers
+from .contest import (
+    Call,
+    Contestant,
+    Field,
+    checked,
+    device_of,
+    extra_bytes,
+    optional_peer,
+    relative_error,
+    timed,
+)
+from .plain import two_products
+from .results import Entry, Measured
+
+_TOLERANCE = {"float64": 1e-12, "float32": 1e-5}
+_RIVALS_TOLERANCE = {"float64": 1e-10, "float32": 5e-3}  # they sum float32 rows in float32
+_PAGE_BYTES = 4096
+_SHRUNK_ENTRIES = 200_000
+
+
+@lru_cache(maxsize=1)
+def random_rows(
+    rows: int, columns: int, dtype: str, layout: str
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """X, labels of ±1, and a w that is far from any optimum and gives scores of order 1."""
+    rng = np.random.default_rng([rows, columns])
+    size = rows * columns * np.dtype(dtype).itemsize
+    # Where X starts changes the speed of vector loads. It always starts where the allocator puts
+    # large arrays, 16 bytes into a page, which is repeatable and no favour to anyone.
+    memory = np.empty(size + _PAGE_BYTES, dtype=np.uint8)
+    start = (16 - memory.ctypes.data) % _PAGE_BYTES
+    flat: Any = memory[start : start + size].view(dtype)
+    rng.random(out=flat, dtype=flat.dtype)
+    flat *= 3.5
+    flat -= 1.5
+    y = rng.choice(np.array([-1, 1], dtype=dtype), rows)
+    w = rng.choice([-1, 1], columns) / math.sqrt(columns)
+    return flat.reshape((rows, columns), order=layout), y, w.astype(dtype)
+
+
+class _Expected:
+    """The pass in float64 arithmetic, from the reference backend."""
+
+    def __init__(self, loss_name: str, X: np.ndarray, y: np.ndarray, w: np.ndarray) -> None:
+        loss, block, full_w = get_loss(loss_name), get_backend("numpy").place(X, y), np.append(w, 0)
+        self.value, gradient = block.loss_grad(loss, full_w.astype(np.float64), precise=True)
+        self.gradient = gradient[:-1]
+        self._rivals_factor = 2 if loss_name == "squared" else 1
+        self._dtype = X.dtype.name
+        self._kink_error = 0.0
+        if not loss.smooth:  # rounding may put a row on either side of a kink
+            scores = block.scores(full_w.astype(np.float64), precise=True)
+            rounding = 16 * float(np.finfo(X.dtype).eps)
+            left, right = (loss_terms(loss, scores + side * rounding, y)[1] for side in (-1, 1))
+            near = left != right
+            jumps = (right - left)[near] @ np.linalg.norm(X[near], axis=1)
+            self._kink_error = float(jumps / (np.linalg.norm(self.gradient) or 1))
+
+    def check(self, entry: Entry, value: Any, gradient: np.ndarray) -> None:
+        ours = entry.role == "ours"
+        tolerance = (_TOLERANCE if ours else _RIVALS_TOLERANCE)[self._dtype]
+        if value is not None:
+            checked(f"{entry.name}'s loss", relative_error(float(value), self.value), tolerance)
+        error = relative_error(gradient * (1 if ours else self._rivals_factor), self.gradient)
+        entry.error = checked(f"{entry.name}'s gradient", error, tolerance + self._kink_error)
+
+    def rival(
+        self, entry: Entry, call: Call, to_host: Callable[[Any], np.ndarray] = np.asarray
+    ) -> Contestant:
+        value, gradient = call()
+        self.check(entry, value, to_host(gradient))
+        return Contestant(entry, call)
+
+
+@dataclass(frozen=True)
+class PassCase:
+    rows: int
+    columns: int
+    loss: str = "squared"
+    dtype: str = "float64"
+    layout: str = "C"
+
+    def record(self, threads: int) -> Measured:
+        y_bytes = self.rows * np.dtype(self.dtype).itemsize
+        name = f"pass {self.loss} {self.dtype} {self.layout} {self.rows}x{self.columns}"
+        described = (self.loss, self.dtype, self.layout, self.rows, self.columns)
+        return Measured(name, "pass", *described, y_bytes * self.columns, y_bytes, threads)
+
+    def shrunk(self) -> "PassCase":
+        return replace(self, rows=min(self.rows, math.ceil(_SHRUNK_ENTRIES / self.columns)))
+
+    def contestants(self, field: Field) -> list[Contestant]:
+        X, y, w = data = random_rows(self.rows, self.columns, self.dtype, self.layout)
+        expected = _Expected(self.loss, *data)
+        found = [self._ours(backend, expected, *data) for backend in field.backends]
+        if "cpu" in field.devices:
+            plain = partial(two_products, np, self.loss, X, y, w)
+            found.append(expected.rival(Entry("NumPy", "baseline"), plain))
+            found += yardsticks.ceilings(X) + yardsticks.references(X, field.threads)
+        if "gpu" in field.devices:
+            found += self._gpu_rivals(expected, *data)
+        for device in field.devices:
+            for peer in array_peers(field, device):
+                with optional_peer(peer.name_on(device)):
+                    if call := peer.one_pass(device, self.loss, X, y, w):
+                        entry = Entry(peer.name_on(device), "peer", device)
+                        found.append(expected.rival(entry, call, peer.to_host))
+        return found
+
+    def _ours(
+        self, backend: str, expected: _Expected, X: np.ndarray, y: np.ndarray, w: np.ndarray
+    ) -> Contestant:
+        entry = Entry(backend, "ours", device_of(backend))
+        w = w.astype(np.float64)
+
+        def set_up() -> Objective:
+            objective = Objective(X, y, loss=self.loss, backend=backend)
+            if entry.device == "gpu":
+                gpu.synchronise()
+            return objective
+
+        result, cold_seconds = timed(lambda: set_up()(w))
+        expected.check(entry, *result)
+        if entry.device == "cpu":
+            entry.references = [*yardsticks.REFERENCES, "NumPy"]
+            entry.extra_bytes = extra_bytes(lambda: set_up()(w))
+        else:
+            entry.references = ["CuPy", "cublas.gemv"]
+        objective, setup_seconds = timed(set_up)
+        call = partial(objective, w)  # it returns host arrays, so it has waited for a GPU
+        entry.setup_seconds = setup_seconds
+        entry.compile_seconds = max(cold_seconds - setup_seconds - timed(call)[1], 0.0)
+        return Contestant(entry, call)
+
+    def _gpu_rivals(
+        self, expected: _Expected, X: np.ndarray, y: np.ndarray, w: np.ndarray
+    ) -> Iterator[Contestant]:
+        on_device = gpu.upload(X, y, w)
+        yield from gpu.ceilings(X, on_device[0])
+        for name, call in gpu.baselines(self.loss, *on_device).items():
+            rival = expected.rival(Entry(name, "baseline", "gpu"), call, lambda found: found.get())
+            yield replace(rival, finish=gpu.synchronise)

@@ -1,0 +1,99 @@
+"""One self-contained HTML page for one or several results."""
+
+import base64
+import io
+import os
+import warnings
+from collections.abc import Iterator
+from html import escape
+from importlib.resources import files
+from string import Template
+
+from matplotlib.figure import Figure
+
+from ..io.atomic import replacing
+from . import charts
+from .figures import crossovers, size_text
+from .results import Results
+from .tables import Table, tables
+
+_CHARTS = (
+    (
+        charts.bandwidth,
+        "Bandwidth against size",
+        "Bytes of X and y per second in one loss-and-gradient pass. The dashed line is the "
+        "ceiling: the fastest plain read of the same X.",
+    ),
+    (
+        charts.speed_ups,
+        "Speed-ups",
+        "Each backend against the plain two products and the peers, on the same device.",
+    ),
+    (charts.shares, "Share of the ceiling", "At 1, the pass costs no more than reading its data."),
+    (
+        charts.gpu_against_cpu,
+        "Where the GPU overtakes the CPU",
+        "One pass on each device. A vertical line marks the size from which the GPU stays ahead.",
+    ),
+    (
+        charts.solutions,
+        "Time to a solution",
+        "Whole fits, to the same gap on the same objective. Ours are blue.",
+    ),
+)
+
+
+def _image(figure: Figure, description: str) -> str:
+    """An SVG in an `img` cannot clash with another's ids, nor run anything."""
+    drawing = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, in its own fonts
+        figure.savefig(drawing, format="svg", metadata={"Date": None})
+    encoded = base64.b64encode(drawing.getvalue()).decode()
+    return f'<img alt="{escape(description)}" src="data:image/svg+xml;base64,{encoded}">'
+
+
+def _table(table: Table) -> str:
+    def row(tag: str, cells: list[str]) -> str:
+        classes = [""] * table.text_columns + [' class="number"'] * len(cells)
+        pairs = zip(classes, cells, strict=False)
+        return "<tr>" + "".join(f"<{tag}{kind}>{escape(cell)}</{tag}>" for kind, cell in pairs)
+
+    rows = "\n".join([row("th", table.headings), *(row("td", cells) for cells in table.rows)])
+    return (
+        f'<h3>{escape(table.title)}</h3><div class="scroll"><table>{rows}</table></div>'
+        f'<p class="note">{escape(" ".join(table.notes))}</p>'
+    )
+
+
+def _runs_table(runs: charts.Runs) -> Table:
+    rows = [
+        [
+            *(label, str(run.machine)),
+            size_text(run.machine.memory_bytes) if run.machine.memory_bytes else "",
+            *(run.created.replace("T", " ")[:16], run.commit or ""),
+        ]
+        for label, run in runs.items()
+    ]
+    return Table("Runs", ["run", "hardware", "memory", "time (UTC)", "commit"], rows, 5, [])
+
+
+def _details(label: str, run: Results) -> Iterator[str]:
+    libraries = ", ".join(f"{name} {version}" for name, version in run.libraries.items())
+    yield f"<h2>All figures: {escape(label)}</h2>"
+    yield f'<p><code>{escape(run.command)}</code></p><p class="note">{escape(libraries)}</p>'
+    yield from (f"<p>{escape(str(crossover))}</p>" for crossover in crossovers(run))
+    yield from map(_table, tables(run))
+
+
+def write_report(runs: charts.Runs, path: str | os.PathLike[str]) -> None:
+    parts = [_table(_runs_table(runs))]
+    with charts.style():
+        for draw, title, caption in _CHARTS:
+            if figure := draw(runs):
+                parts.append(f"<h2>{title}</h2><p>{caption}</p>{_image(figure, title)}")
+    for label, run in runs.items():
+        parts += _details(label, run)
+    page = Template(files("wdbc_gd.bench").joinpath("report.html").read_text(encoding="utf-8"))
+    with replacing(path) as draft:
+        draft.write_text(page.substitute(body="\n".join(parts)), "utf-8", errors="replace")

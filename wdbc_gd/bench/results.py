@@ -1,0 +1,177 @@
+"""What a benchmark run measured, and its JSON file."""
+
+import json
+import math
+import os
+from dataclasses import asdict, dataclass, field, is_dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+from ..io.atomic import replacing
+
+FORMAT = "wdbc-gd-bench"
+VERSION = 1
+PYTEST_KEY = "wdbc_gd"  # in pytest-benchmark's `extra_info` and `machine_info`
+
+Role = Literal["ours", "baseline", "peer", "ceiling", "reference"]
+Device = Literal["cpu", "gpu"]
+
+
+@dataclass
+class Entry:
+    """One contestant's figures. Sample k of every entry of a case was taken in round k."""
+
+    name: str
+    role: Role
+    device: Device = "cpu"
+    seconds: list[float] = field(default_factory=list)  # per call
+    references: list[str] = field(default_factory=list)  # the entries that `compare` divides by
+    error: float | None = None
+    reached: bool = True  # False: it fell short of the case's gap, so its time is a lower bound
+    compile_seconds: float | None = None
+    setup_seconds: float | None = None  # checking the rows and, on a GPU, uploading them
+    extra_bytes: int | None = None
+    settings: str = ""
+
+    @property
+    def typical(self) -> float:
+        return median(self.seconds)
+
+
+@dataclass
+class Measured:
+    """One case, and everything that was timed on it."""
+
+    name: str
+    kind: Literal["pass", "descent", "fit"]
+    loss: str
+    dtype: str
+    layout: str
+    rows: int
+    columns: int
+    x_bytes: int
+    y_bytes: int
+    threads: int
+    entries: list[Entry] = field(default_factory=list)
+
+    def having(self, *roles: Role, device: Device | None = None) -> list[Entry]:
+        return [
+            entry
+            for entry in self.entries
+            if entry.role in roles and device in (None, entry.device)
+        ]
+
+
+@dataclass
+class Machine:
+    cpu: str
+    architecture: str
+    cores: int
+    memory_bytes: int | None = None
+    cache_bytes: int | None = None
+    gpu: str | None = None
+
+    def __str__(self) -> str:
+        processor = f"{self.cpu}, {self.cores} core{'s' * (self.cores != 1)}"
+        return f"{processor}, {self.gpu}" if self.gpu else processor
+
+
+@dataclass
+class Results:
+    created: str
+    machine: Machine
+    libraries: dict[str, str]
+    cases: list[Measured]
+    command: str = ""
+    commit: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return {"format": FORMAT, "version": VERSION, **asdict(self)}
+
+
+def save_results(results: Results, path: str | os.PathLike[str]) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(results.as_json(), allow_nan=False) + "\n", encoding="utf-8")
+
+
+def load_results(path: str | os.PathLike[str]) -> Results:
+    """Read a file of `wdbc-gd bench --save`, or of pytest-benchmark."""
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not a JSON file: {error}") from None
+    if not isinstance(document, dict) or not (
+        document.get("format") == FORMAT or {"benchmarks", "machine_info"} <= document.keys()
+    ):
+        raise ValueError(f"{path} holds results of neither wdbc-gd bench nor pytest-benchmark")
+    try:
+        if "benchmarks" in document:
+            document = _from_pytest_benchmark(document)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise ValueError(f"{path} is damaged: pytest-benchmark's {error} is missing") from None
+    if document.get("version") != VERSION:
+        raise ValueError(
+            f"{path} has results format {document.get('version')!r}, and this release reads "
+            f"format {VERSION}: upgrade wdbc-gd"
+        )
+    try:
+        results = _typed(Results, document, "results")
+        _check_figures(results)
+    except ValueError as error:
+        raise ValueError(f"{path} is damaged: {error}") from None
+    return results
+
+
+def _from_pytest_benchmark(document: dict[str, Any]) -> dict[str, Any]:
+    """Benchmarks with no record of ours in `extra_info` have no reference, and are left out."""
+    info = document["machine_info"]
+    cpu = info.get("cpu", {})
+    foreign = {
+        "version": VERSION,
+        "libraries": {},
+        "machine": {
+            "cpu": cpu.get("brand_raw", "unknown"),
+            "architecture": info.get("machine", "unknown"),
+            "cores": cpu.get("count", 1),
+        },
+    }
+    records = [each.get("extra_info", {}).get(PYTEST_KEY) for each in document["benchmarks"]]
+    return info.get(PYTEST_KEY, foreign) | {
+        "created": document["datetime"],
+        "command": "pytest benchmarks",
+        "commit": document.get("commit_info", {}).get("id", "")[:12] or None,
+        "cases": [record for record in records if record],
+    }
+
+
+def _typed(kind: Any, value: Any, where: str) -> Any:
+    """`value` as the annotated type. Unknown keys are ignored, so a format can gain fields."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if type(None) in arguments:
+        return None if value is None else _typed(arguments[0], value, where)
+    if origin is Literal and value in arguments:
+        return value
+    if origin is list and isinstance(value, list):
+        return [_typed(arguments[0], each, where) for each in value]
+    if origin is dict and isinstance(value, dict):
+        return {key: _typed(arguments[1], each, where) for key, each in value.items()}
+    if is_dataclass(kind) and isinstance(value, dict):
+        hints = get_type_hints(kind)
+        known = {key: _typed(hints[key], value[key], key) for key in hints if key in value}
+        try:
+            return kind(**known)  # type: ignore[operator]
+        except TypeError:
+            raise ValueError(f"a field of {where!r} is missing") from None
+    if type(value) is kind or (kind is float and type(value) is int):
+        return value
+    raise ValueError(f"{where!r} cannot be {value!r:.40}")
+
+
+def _check_figures(results: Results) -> None:
+    for case in results.cases:
+        if min(case.rows, case.columns, case.x_bytes) < 1:
+            raise ValueError(f"{case.name} has no data")
+        for entry in case.entries:
+            if not entry.seconds or not all(0 < each < math.inf for each in entry.seconds):
+                raise ValueError(f"{entry.name} in {case.name} needs times above 0")

@@ -1,0 +1,102 @@
+"""Run cases: refuse what cannot fit, set the threads, check, and time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+import numba
+from threadpoolctl import threadpool_limits
+
+from wdbc_kernels import available_backends, get_backend
+from wdbc_kernels.cpu.team import thread_count
+
+from . import gpu, machine
+from .contest import Case, Contestant, Field, WrongResultError
+from .figures import size_text
+from .results import Measured, Results
+from .timing import time_in_turns
+
+_VECTORS = 10  # of float64, with an entry per row or per column, that the baselines hold at once
+
+
+def fields(backends: Sequence[str], peers: bool, threads: Sequence[int]) -> list[Field]:
+    """One field for each count of threads. A backend that is named must work."""
+    names = list(dict.fromkeys(get_backend(name).name for name in backends))
+    most = numba.config.NUMBA_NUM_THREADS
+    for count in threads:
+        if not 1 <= count <= most:
+            raise ValueError(f"threads must be from 1 to {most} on this machine, not {count}")
+    counts = dict.fromkeys(threads or [thread_count()])
+    return [Field(names or available_backends(), peers, count) for count in counts]
+
+
+def refuse_if_too_large(case: Measured, field: Field) -> None:
+    vectors = 8 * _VECTORS * (case.rows + case.columns)
+    host_copies = 3 if case.kind == "fit" else 1 + field.peers
+    places = [("memory", host_copies, machine.free_bytes())]
+    if "gpu" in field.devices:  # ours and the baselines each hold X, and uploads are staged
+        places = [
+            ("memory", host_copies + 1, machine.free_bytes()),
+            ("GPU memory", 2 + 2 * field.peers, gpu.free_bytes()),
+        ]
+    for place, copies, free in places:
+        needed = copies * case.x_bytes + vectors
+        if free is not None and needed > free:
+            raise ValueError(
+                f"{case.name} needs about {size_text(needed)} of {place}, and {size_text(free)} "
+                "is free: choose a smaller --shape or another --suite"
+            )
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    before = thread_count()
+    if count == before == numba.config.NUMBA_DEFAULT_NUM_THREADS:
+        yield  # every library keeps its own default
+        return
+    numba.set_num_threads(count)
+    try:
+        with threadpool_limits(count):
+            yield
+    finally:
+        numba.set_num_threads(before)
+
+
+def measure(case: Case, field: Field, time: Callable[[list[Contestant]], None]) -> Measured:
+    """Check the case's contestants, and have `time` take their samples."""
+    record = case.record(field.threads)
+    with _threads(field.threads):
+        try:
+            contestants = case.contestants(field)
+        except WrongResultError as error:
+            raise WrongResultError(f"{record.name}: {error}") from None
+        with _threads(field.threads):  # again, for the libraries that have just been loaded
+            time(contestants)
+    record.entries = [contestant.entry for contestant in contestants]
+    return record
+
+
+def empty_results(backends: Sequence[str]) -> Results:
+    return Results(
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        machine=machine.describe_machine(gpu.card_name() if "cupy" in backends else None),
+        libraries=machine.library_versions(),
+        cases=[],
+        commit=machine.source_commit(),
+    )
+
+
+def run(
+    cases: Sequence[Case],
+    chosen: Sequence[Field],
+    rounds: int,
+    starting: Callable[[str], None] = lambda name: None,
+) -> Results:
+    for case in cases:
+        refuse_if_too_large(case.record(1), chosen[0])
+    results = empty_results(chosen[0].backends)
+    for case in cases:
+        for field in chosen:
+            starting(case.record(field.threads).name)
+            results.cases.append(measure(case, field, lambda each: time_in_turns(each, rounds)))
+    return results
