@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from . import backends, bench, compare, lab
+from . import backends, bench, compare, evaluate, lab, predict, train
 from .console import notices, report_mistake
 
 app = typer.Typer(
@@ -16,6 +16,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+for command in (train.train, evaluate.evaluate, predict.predict):
+    app.command()(command)
 for command in (lab.lab, backends.backends, bench.bench, compare.compare):
     app.command()(command)
 

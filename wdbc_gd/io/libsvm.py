@@ -25,6 +25,7 @@ class SparseTable(Table):
 
     matrix: Any = None
     labelled: bool = True
+    first_index: int = 1
 
     def where(self, row: int, column: int) -> str:
         return f"{self.source}, {self.place(row)}"
@@ -68,8 +69,16 @@ def read_libsvm(source: Source) -> SparseTable:
     def place(row: int) -> str:
         return f"line {next(islice(_rows(content()), row, None))[0]}"
 
-    columns = [pa.chunked_array([labels])]
-    return SparseTable(source.name, "LIBSVM", columns, ["label"], place, ".", matrix, labelled)
+    return SparseTable(
+        source.name,
+        "LIBSVM",
+        [pa.chunked_array([labels])],
+        ["label"],
+        place,
+        matrix=matrix,
+        labelled=labelled,
+        first_index=int(matrix.indices.min(initial=1)),
+    )
 
 
 def _is_finite(text: str) -> bool:

@@ -1,0 +1,36 @@
+"""Arguments that `train`, `evaluate` and `predict` share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+class Missing(StrEnum):
+    drop = "drop"
+    mean = "mean"
+
+
+def reading_option(help: str, **settings: Any) -> Any:
+    return typer.Option(help=help, rich_help_panel="Reading the file", **settings)
+
+
+FileArgument = Annotated[
+    Path, typer.Argument(help="CSV, TSV, xlsx, Parquet, .npy, LIBSVM or the lab's format.")
+]
+ModelArgument = Annotated[Path, typer.Argument(help="A model file, from train or save_model.")]
+TargetOption = Annotated[
+    str | None,
+    reading_option("The column to predict, by name or by number from 1.", metavar="COLUMN"),
+]
+IdOption = Annotated[
+    str | None, reading_option("The column that identifies a row.", metavar="COLUMN")
+]
+EncodingOption = Annotated[
+    str | None, reading_option("The text encoding, such as cp1252, if the guess is wrong.")
+]
+MissingOption = Annotated[
+    Missing | None,
+    reading_option("Drop rows with a missing cell, or fill in the training mean."),
+]

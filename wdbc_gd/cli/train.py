@@ -1,0 +1,140 @@
+"""`wdbc-gd train`."""
+
+import time
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .console import BackendOption, JsonOption, note, print_json
+from .file_options import (
+    EncodingOption,
+    FileArgument,
+    IdOption,
+    MissingOption,
+    TargetOption,
+    reading_option,
+)
+from .train_report import describe_data, describe_fit, print_data, print_fit, showing_progress
+
+
+class Task(StrEnum):
+    classification = "classification"
+    regression = "regression"
+
+
+class ClassWeight(StrEnum):
+    balanced = "balanced"
+
+
+def _model(help: str, **settings: Any) -> Any:
+    return typer.Option(help=help, rich_help_panel="The model", **settings)
+
+
+def _solver(help: str, **settings: Any) -> Any:
+    return typer.Option(help=help, rich_help_panel="The solver", **settings)
+
+
+def train(
+    file: FileArgument,
+    model: Annotated[Path | None, typer.Option(help="Save the model here, as JSON.")] = None,
+    validate: Annotated[Path | None, typer.Option(help="Also measure on this file.")] = None,
+    holdout: Annotated[
+        float | None, typer.Option(help="Keep this fraction of the rows back, and measure on it.")
+    ] = None,
+    plot: Annotated[Path | None, typer.Option(help="Draw the objective's descent here.")] = None,
+    json: JsonOption = False,
+    target: TargetOption = None,
+    id: IdOption = None,
+    ignore: Annotated[
+        list[str] | None, reading_option("A column to leave out; repeatable.", metavar="COLUMN")
+    ] = None,
+    encoding: EncodingOption = None,
+    missing: MissingOption = None,
+    task: Annotated[
+        Task | None, _model("By default, classification for a text or two-valued target.")
+    ] = None,
+    loss: Annotated[str | None, _model("By default, logistic or half_squared.")] = None,
+    delta: Annotated[float | None, _model("Where the huber loss turns linear.")] = None,
+    alpha: Annotated[
+        float | None, _model("The penalty's strength. By default 1/rows, or 0 for regression.")
+    ] = None,
+    l1_ratio: Annotated[float, _model("The L1 share of the penalty.")] = 0.0,
+    fit_intercept: Annotated[bool, _model("Add a constant to the score.")] = True,
+    standardize: Annotated[bool, _model("Make the penalty blind to the columns' units.")] = True,
+    class_weight: Annotated[ClassWeight | None, _model("Give each class equal weight.")] = None,
+    solver: Annotated[str, _solver("The algorithm; auto picks one for the loss.")] = "auto",
+    backend: BackendOption = "auto",
+    tol: Annotated[float | None, _solver("The relative gap to the optimum to stop at.")] = None,
+    max_iter: Annotated[int | None, _solver("The most iterations; epochs for sgd.")] = None,
+    step: Annotated[float | None, _solver("The step size of gd and sgd.")] = None,
+    schedule: Annotated[str | None, _solver("How the step size changes.")] = None,
+    batch_size: Annotated[int, _solver("Rows per step of sgd.")] = 1,
+    average: Annotated[bool, _solver("Average the steps of sgd.")] = False,
+    shuffle: Annotated[bool, _solver("Shuffle the rows for each epoch of sgd.")] = True,
+    random_state: Annotated[int, _solver("The seed for shuffling and --holdout.", min=0)] = 0,
+) -> None:
+    """Fit a linear model to a file, and report how well it does."""
+    from ..io.examples import Reading, read_for_evaluation, read_for_training
+    from ..io.model_file import write_model
+    from ..io.outputs import check_outputs
+    from ..workflow.fitting import fit, make_estimator, scores, solutions
+    from ..workflow.results import measure
+
+    if validate and holdout is not None:
+        raise ValueError("give --validate or --holdout, not both")
+    check_outputs([model, plot], [file, validate])
+    if plot:
+        from ..workflow.plot import check_picture_path, plot_fit
+
+        check_picture_path(plot)
+
+    reading = Reading(target, id, ignore or (), encoding, missing)
+    data = read_for_training(file, reading, task, holdout, random_state)
+    validation = data.holdout
+    if validate:  # its columns are found through the schema, as they may be in another order
+        reading = Reading(encoding=encoding, missing=missing)
+        validation = read_for_evaluation(validate, reading, data.schema, data.classes)
+        if validation.dropped:
+            note(f"Rows of {validate} dropped for a missing cell: {validation.dropped:,}.")
+    options = {
+        "loss": loss,
+        "delta": delta,
+        "alpha": alpha,
+        "l1_ratio": l1_ratio,
+        "fit_intercept": fit_intercept,
+        "class_weight": class_weight and class_weight.value,
+        "solver": solver,
+        "backend": backend,
+        "tol": tol,
+        "max_iter": max_iter,
+        "step": step,
+        "schedule": schedule,
+        "batch_size": batch_size,
+        "average": average,
+        "shuffle": shuffle,
+        "random_state": random_state,
+    }
+    estimator = make_estimator(data, options)
+    understood = describe_data(data)
+    if not json:
+        print_data(str(file), understood)
+
+    start = time.perf_counter()
+    with showing_progress():
+        training_scores = fit(estimator, data, standardize)
+    fitted = describe_fit(estimator, time.perf_counter() - start)
+    measures = {"training": measure(data.training.y, training_scores, data.classes)}
+    if validation:
+        measures["validation"] = measure(validation.y, scores(estimator, validation), data.classes)
+
+    if plot:
+        plot_fit(solutions(estimator), data.classes, plot)
+    if model:
+        write_model(estimator, data.schema, model)
+    if json:
+        print_json(understood | fitted | measures)
+    else:
+        print_fit(fitted, measures)
+    note(f"Saved the model to {model}." if model else "To keep the model, add --model FILE.json.")

@@ -1,0 +1,180 @@
+"""Model files: versioned JSON that holds numbers and names, never code."""
+
+import json
+import os
+from dataclasses import asdict
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from wdbc_kernels.loss import Loss
+from wdbc_kernels.losses import LOSSES
+
+from ..estimators import LinearClassifier, LinearRegressor
+from .atomic import replacing
+from .schema import Column, Feature, Schema
+
+Model = LinearClassifier | LinearRegressor
+
+FORMAT, VERSION = "wdbc-gd model", 1
+_TASKS = {"classification": LinearClassifier, "regression": LinearRegressor}
+
+
+def save_model(model: Model, path: str | os.PathLike[str]) -> None:
+    """Write a fitted estimator as JSON. The file is replaced whole or not at all."""
+    if not isinstance(model, Model):
+        raise TypeError(f"expected a LinearClassifier or LinearRegressor, not {type(model)}")
+    check_is_fitted(model)
+    schema, coef = getattr(model, "_loaded_with", (None, None))
+    if coef is not model.coef_:  # never loaded, or fitted again since
+        width, names = int(model.n_features_in_), getattr(model, "feature_names_in_", ())
+        features = [Feature(str(name), at) for at, name in enumerate(names)]
+        schema = Schema(width, width, features or None, named=bool(features))
+    write_model(model, schema, path)
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    """Read a file from `save_model` or `wdbc-gd train`, as an estimator that can predict."""
+    model, schema = read_model(path)
+    if schema.named:
+        names = [name for feature in schema.listed_features() for name in feature.encoded_names]
+        model.feature_names_in_ = np.array(names, dtype=object)
+    setattr(model, "_loaded_with", (schema, model.coef_))  # noqa: B010 (so that saving keeps it)
+    return model
+
+
+def write_model(model: Model, schema: Schema, path: str | os.PathLike[str]) -> None:
+    if not (np.isfinite(model.coef_).all() and np.isfinite(model.intercept_).all()):
+        raise ValueError("the model's coefficients are not finite, so it is not saved")
+    settings = model.get_params()
+    loss = settings.pop("loss")
+    loss = LOSSES.get(loss, loss) if isinstance(loss, str) else loss
+    is_classifier = isinstance(model, LinearClassifier)
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "task": "classification" if is_classifier else "regression",
+        "loss": {
+            "name": loss.name if isinstance(loss, Loss) else loss,
+            "parameters": dict(loss.parameters) if isinstance(loss, Loss) else {},
+            "built_in": isinstance(loss, Loss) and _is_built_in(loss),
+        },
+        "settings": {name: _plain_setting(value) for name, value in settings.items()},
+        "classes": [_plain(label) for label in model.classes_] if is_classifier else None,
+        "columns": asdict(schema),
+        # Python writes the shortest digits that read back as the same float.
+        "intercept": np.atleast_1d(model.intercept_).tolist(),
+        "coef": np.atleast_2d(model.coef_).tolist(),
+    }
+    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+        json.dump(document, file, indent=1, ensure_ascii=False, allow_nan=False)
+        file.write("\n")
+
+
+def _is_built_in(loss: Loss) -> bool:
+    return loss.name in LOSSES and loss.formula == LOSSES[loss.name].formula
+
+
+def _plain(value: Any) -> Any:
+    plain = value.item() if isinstance(value, np.generic) else value
+    if not isinstance(plain, str | Real):
+        raise ValueError(f"a model file holds labels that are text or numbers, not {value!r}")
+    return plain
+
+
+def _plain_setting(value: Any) -> Any:
+    if isinstance(value, dict):  # class weights, as pairs, since JSON's keys can only be text
+        return [[_plain(label), _plain(weight)] for label, weight in value.items()]
+    # Objects, such as a random generator, do not affect predictions.
+    return _plain(value) if isinstance(value, str | Real | np.generic) else None
+
+
+def read_model(path: str | os.PathLike[str]) -> tuple[Model, Schema]:
+    """The estimator, which takes the encoded matrix, and the way from a file's columns to that."""
+    data = Path(path).read_bytes()
+    foreign = ValueError(f"{path} is not a model file from `wdbc-gd train` or save_model")
+    try:
+        document = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        if FORMAT.encode() not in data[:200]:
+            raise foreign from None
+        raise ValueError(f"{path} is damaged or cut short: {error}") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise foreign
+    version = document.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise ValueError(
+            f"{path} is a model file of version {version}, and this release reads up to version "
+            f"{VERSION}; upgrade wdbc-gd"
+        )
+    try:
+        _require(version == VERSION, "version")
+        schema = _schema(document["columns"])
+        return _estimator(document, schema.width), schema
+    except KeyError as error:
+        raise ValueError(f"{path} is damaged: it lacks {error}") from None
+    except (TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise ValueError(f"{path} is damaged: {error}") from None
+
+
+def _require(condition: object, entry: str) -> None:
+    if not condition:
+        raise ValueError(f"the entry {entry!r} is not valid")
+
+
+def _floats(values: Any, shape: tuple[int, ...], entry: str) -> np.ndarray:
+    array = np.array(values)
+    _require(array.shape == shape and array.dtype.kind in "if" and np.isfinite(array).all(), entry)
+    return array.astype(np.float64)
+
+
+def _schema(stored: dict[str, Any]) -> Schema:
+    features = stored["features"] and [Feature(**feature) for feature in stored["features"]]
+    target, id = (
+        None if stored[key] is None else Column(**stored[key]) for key in ("target", "id")
+    )
+    schema = Schema(**stored | {"features": features, "target": target, "id": id})
+    sizes = (schema.width, schema.file_columns, schema.first_index)
+    _require(all(type(size) is int for size in sizes) and schema.first_index in (0, 1), "columns")
+    for column in filter(None, [*(features or ()), target, id]):
+        _require(isinstance(column.name, str), "name")
+        _require(type(column.position) is int, "position")
+        _require(0 <= column.position < schema.file_columns, "position")
+    for feature in features or ():
+        if feature.categories is not None:
+            _require(isinstance(feature.categories, list), "categories")
+            _require(all(isinstance(each, str) for each in feature.categories), "categories")
+        if feature.categories is not None or feature.means is not None or schema.fills_missing:
+            _floats(feature.means, (len(feature.encoded_names),), "means")
+    if features is not None:
+        _require(sum(len(each.encoded_names) for each in features) == schema.width, "features")
+    return schema
+
+
+def _estimator(document: dict[str, Any], width: int) -> Model:
+    _require(document["task"] in _TASKS, "task")
+    stored, settings = document["loss"], dict(document["settings"])
+    loss = stored["name"]
+    _require(isinstance(loss, str) and (loss in LOSSES or not stored["built_in"]), "loss")
+    if stored["built_in"] and stored["parameters"] != dict(LOSSES[loss].parameters):
+        loss = LOSSES[loss](**stored["parameters"])
+    if isinstance(settings.get("class_weight"), list):
+        settings["class_weight"] = dict(settings["class_weight"])
+    model = _TASKS[document["task"]](loss=loss, **settings)
+    model.n_features_in_ = width
+    if isinstance(model, LinearRegressor):
+        model.coef_ = _floats(document["coef"], (1, width), "coef")[0]
+        model.intercept_ = float(_floats(document["intercept"], (1,), "intercept")[0])
+        return model
+    classes = document["classes"]
+    _require(isinstance(classes, list) and len(set(classes)) == len(classes) > 1, "classes")
+    kinds = set(map(type, classes))
+    _require(kinds == {str} or kinds <= {int, float, bool}, "classes")
+    rows = 1 if len(classes) == 2 else len(classes)
+    model.classes_ = np.array(classes)
+    model.coef_ = _floats(document["coef"], (rows, width), "coef")
+    model.intercept_ = _floats(document["intercept"], (rows,), "intercept")
+    return model

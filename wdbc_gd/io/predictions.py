@@ -1,0 +1,34 @@
+"""Write predictions as CSV that is safe to open in a spreadsheet."""
+
+import csv
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+import numpy as np
+
+from .cells import is_number
+from .examples import Queries
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+
+
+def _inert(cell: Any) -> Any:
+    """A spreadsheet shows a cell that starts with an apostrophe, rather than running it."""
+    if not isinstance(cell, str):
+        return cell
+    text = cell.strip()
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) and not is_number(text) else text
+
+
+def write_predictions(file: TextIO, queries: Queries, results: dict[str, np.ndarray]) -> None:
+    """A line for every row of the input, so that the two line up. A dropped row's is empty."""
+    header = list(results)
+    answers = zip(*(column.tolist() for column in results.values()), strict=True)
+    blank = [""] * len(header)
+    rows: Iterator[Any] = (next(answers) if used else blank for used in queries.complete)
+    if queries.id_name is not None:
+        header.insert(0, queries.id_name)
+        rows = ((id, *row) for id, row in zip(queries.ids, rows, strict=True))
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(map(_inert, header))
+    writer.writerows(map(_inert, row) for row in rows)

@@ -1,0 +1,45 @@
+"""The picture that `train --plot` draws."""
+
+from pathlib import Path
+from typing import Any
+
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from ..io.atomic import replacing
+from ..solvers.solution import Solution
+
+_LEGEND_ENTRIES = 10
+
+
+def check_picture_path(path: Path) -> None:
+    if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+        raise ValueError(f"--plot {path}: end the name with a picture type, such as .png or .svg")
+
+
+def plot_fit(solutions: list[Solution], classes: list[Any] | None, path: Path) -> None:
+    """The objective against iterations and against time; a line per class beyond two."""
+    figure = Figure(figsize=(9, 3.8), layout="constrained")
+    by_iteration, by_time = figure.subplots(1, 2, sharey=True)
+    lines = []
+    for solution in solutions:
+        history = solution.history
+        iterations = range(solution.n_iter + 1 - len(history), solution.n_iter + 1)
+        marker = "o" if len(history) <= 50 else ""
+        lines += by_iteration.plot(iterations, history, marker=marker, markersize=3)
+        by_time.plot(solution.seconds, history, marker=marker, markersize=3)
+    lowest = min(solution.history.min() for solution in solutions)
+    if 0 < 20 * lowest < max(solution.history.max() for solution in solutions):
+        by_iteration.set_yscale("log")
+    by_iteration.set(xlabel="iteration", ylabel="objective")
+    by_iteration.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    by_time.set(xlabel="seconds")
+    for axes in (by_iteration, by_time):
+        axes.grid(alpha=0.3)
+    if classes and 1 < len(solutions) <= _LEGEND_ENTRIES:
+        labels = [str(label).replace("$", r"\$") for label in classes]
+        figure.legend(lines, labels, title="class", loc="outside right upper")
+    figure.suptitle(f"Training with {solutions[0].solver} on {solutions[0].backend}")
+    with replacing(path) as draft:
+        figure.savefig(draft, dpi=130)
