@@ -1,5 +1,8 @@
+from contextlib import nullcontext
+
 import pytest
 
+from tests.cuda.support import any_gpu
 from wdbc_kernels import get_backend
 
 
@@ -8,10 +11,14 @@ def _no_backend_setting(monkeypatch):
     monkeypatch.delenv("WDBC_BACKEND", raising=False)
 
 
-@pytest.fixture(params=["numpy", "numba"])
+@pytest.fixture(params=["numpy", "numba", "cupy"])
 def backend_name(request):
-    """Each backend's name, usable as `backend=` for the length of the test."""
-    return request.param
+    """Each backend's name, usable as `backend=` for the length of the test.
+
+    "cupy" runs on the GPU if there is one, and otherwise on the emulator.
+    """
+    with any_gpu() if request.param == "cupy" else nullcontext():
+        yield request.param
 
 
 @pytest.fixture

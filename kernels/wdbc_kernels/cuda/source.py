@@ -1,0 +1,50 @@
+"""Assemble the CUDA source of one file under `kernels/`, for given types, sizes and loss."""
+
+import re
+from dataclasses import dataclass, field
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from ..expr import Formula
+from ..render import cuda_source
+
+OPTIONS = ("--std=c++17",)
+
+_C_TYPES = {"float32": "float", "float64": "double", "int32": "int", "int64": "long long"}
+_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Program:
+    """What is compiled in one piece. Equal programs have the same source."""
+
+    file: str
+    settings: tuple[tuple[str, Any], ...]
+    digest: str | None  # stands for the formula, which is slow to hash
+    formula: Formula | None = field(compare=False, repr=False)
+
+    def source(self) -> str:
+        declarations = "".join(_declaration(name, value) for name, value in self.settings)
+        return declarations + self._text(f"{self.file}.cu", set())
+
+    def _text(self, name: str, included: set[str]) -> str:
+        if name in included:
+            return ""
+        included.add(name)
+        if name == "loss.cuh" and self.formula is not None:
+            return cuda_source(self.formula)
+        text = (files(__package__) / "kernels" / name).read_text(encoding="ascii")
+        return _INCLUDE.sub(lambda match: self._text(match[1], included), text)
+
+
+def program(file: str, formula: Formula | None = None, **settings: int | np.dtype) -> Program:
+    """A dtype among the settings becomes a type of that name, and a number a constant."""
+    return Program(file, tuple(settings.items()), formula.digest if formula else None, formula)
+
+
+def _declaration(name: str, value: int | np.dtype) -> str:
+    if isinstance(value, np.dtype):
+        return f"using {name} = {_C_TYPES[value.name]};\n"
+    return f"constexpr int {name} = {int(value)};\n"

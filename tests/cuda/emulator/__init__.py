@@ -1,0 +1,113 @@
+"""A stand-in for the `cupy` module that runs the backend's own CUDA source on the CPU.
+
+It is for tests only. It shows that kernels and host code compute the right thing, and nothing
+about speed, streams, or races between thread blocks.
+"""
+
+import threading
+from contextlib import contextmanager
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+
+from wdbc_kernels import selector
+from wdbc_kernels.cuda import device
+
+from .arrays import Array, on_device
+from .kernels import Kernel
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+class EmulatedCupy:
+    """Two GPUs of three multiprocessors. `log` lists transfers, launches and waits."""
+
+    __version__ = "emulator"
+    ndarray = Array
+    exp, stack, where = (staticmethod(on_device(each)) for each in (np.exp, np.stack, np.where))
+
+    def __init__(self, backward=False, sanitized=False, edit=lambda source: source):
+        self.backward, self.sanitized, self.edit = backward, sanitized, edit
+        self.largest_allocation, self.log, self._thread = 1 << 32, [], threading.local()
+        properties = {"name": b"the CPU", "multiProcessorCount": 3, "totalGlobalMem": 1 << 32}
+        stream = SimpleNamespace(synchronize=lambda: self.log.append(("wait", None)))
+        self.cuda = SimpleNamespace(
+            Device=self._use_device,
+            get_current_stream=lambda: stream,
+            memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
+            runtime=SimpleNamespace(
+                getDevice=self.current_device,
+                getDeviceCount=lambda: 2,
+                getDeviceProperties=lambda index: properties,
+            ),
+        )
+
+    def current_device(self):
+        return getattr(self._thread, "device", 0)
+
+    @contextmanager
+    def _use_device(self, index):
+        previous, self._thread.device = self.current_device(), index
+        try:
+            yield
+        finally:
+            self._thread.device = previous
+
+    def empty(self, shape, dtype=float):
+        """Filled with NaN (or -1), so that reading what was never written shows."""
+        memory = np.empty(shape, dtype)
+        if memory.nbytes > self.largest_allocation:
+            raise OutOfMemoryError(f"Out of memory allocating {memory.nbytes:,} bytes")
+        memory.reshape(-1).view(np.uint8).fill(0xFF)
+        return Array(memory, self.current_device(), self.log)
+
+    def zeros(self, shape, dtype=float):
+        array = self.empty(shape, dtype)
+        array.memory.fill(0)
+        return array
+
+    def asarray(self, values, dtype=None):
+        if isinstance(values, Array):
+            return values.astype(dtype or values.dtype, copy=False)
+        host = np.array(values, dtype)
+        if host.dtype.kind not in "biufc":
+            raise ValueError(f"Unsupported dtype {host.dtype}")
+        self.log.append(("upload", host.nbytes))
+        return Array(host, self.current_device(), self.log)
+
+    def from_dlpack(self, foreign):
+        """What `__dlpack__` gives here is an emulated array, not a capsule."""
+        array = foreign.__dlpack__()
+        if array.device_index != self.current_device():
+            raise RuntimeError("the array's GPU is not the current one")
+        return array
+
+    def RawModule(self, *, code, options):
+        return SimpleNamespace(get_function=lambda name: Kernel(self, self.edit(code), name))
+
+
+@contextmanager
+def standing_in(import_cupy):
+    """The backend gets its CuPy from this function, and the selector forgets what it had found."""
+
+    def forget():
+        selector._load.cache_clear()
+        selector._gpu_doubt.cache_clear()
+
+    forget()
+    try:
+        with mock.patch.object(device, "import_cupy", import_cupy):
+            yield
+    finally:
+        forget()
+
+
+@contextmanager
+def emulated_gpu(**options):
+    """Backend cupy runs on a new `EmulatedCupy`, which this gives."""
+    cupy = EmulatedCupy(**options)
+    with standing_in(lambda: cupy):
+        yield cupy

@@ -1,0 +1,42 @@
+"""Compile with NVRTC, which needs neither a GPU nor a driver."""
+
+import re
+from functools import cache
+
+from wdbc_kernels.cuda.source import OPTIONS
+
+from .support import missing_tool
+
+
+@cache
+def _bindings():
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError) as error:
+        missing_tool(f"NVRTC (cuda-bindings and cuda-toolkit[nvrtc]) cannot be loaded: {error}")
+    return nvrtc
+
+
+def compile_source(source, architecture):
+    """The assembler's report. A compiler's error or warning fails the test."""
+    nvrtc = _bindings()
+    # CuPy adds -ftz=true to every compilation.
+    options = [*OPTIONS, "-ftz=true", f"-arch={architecture}", "--ptxas-options=-v"]
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
+    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    nvrtc.nvrtcGetProgramLog(program, log)
+    nvrtc.nvrtcDestroyProgram(program)
+    report = log.decode()
+    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, report
+    assert "warning" not in report, report
+    return report
+
+
+def local_bytes(report):
+    """The bytes that live in slow local memory: spilled registers, and arrays on the stack."""
+    sizes = re.findall(r"(\d+) bytes (?:stack frame|spill stores|spill loads)", report)
+    assert sizes, f"the assembler reported nothing:\n{report}"
+    return sum(map(int, sizes))
