@@ -1,13 +1,15 @@
 """What the blocks of all backends that compute in host memory have in common."""
 
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 
-from .backend import Backend, Block, Data
+from .backend import Backend, Block, Data, UpdateRule
+from .loss import Loss
 
 
-class HostBlock:
+class HostBlock(ABC):
     """Holds the caller's arrays as they are."""
 
     def __init__(self, backend: Backend, X: Any, y: np.ndarray, weights: np.ndarray | None) -> None:
@@ -21,6 +23,27 @@ class HostBlock:
 
     def to_host(self) -> Data:
         return Data(self.X, self.y, self.weights)
+
+    @abstractmethod
+    def loss_grad(
+        self, loss: Loss, w: np.ndarray, precise: bool = False
+    ) -> tuple[float, np.ndarray]: ...
+
+    @np.errstate(all="ignore")
+    def descend(
+        self, loss: Loss, w: np.ndarray, steps: np.ndarray, rule: UpdateRule, precise: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        w, values = w.copy(), np.empty(len(steps))
+        for index, step in enumerate(steps):
+            values[index], gradient = self.loss_grad(loss, w, precise)
+            w = rule.apply(w, gradient, step)
+        return w, values
+
+    def _checked(self, w: np.ndarray) -> np.ndarray:
+        """Compiled code reads w through a bare pointer."""
+        if len(w) != self.shape[1] + 1:
+            raise ValueError(f"w has {len(w)} entries, not {self.shape[1]} and an intercept")
+        return np.ascontiguousarray(w, np.float64)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Subclasses keep addresses, which mean nothing in another process.

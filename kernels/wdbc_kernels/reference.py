@@ -106,16 +106,6 @@ class NumpyBlock(HostBlock):
         return total
 
     @_ieee
-    def descend(
-        self, loss: Loss, w: np.ndarray, steps: np.ndarray, rule: UpdateRule, precise: bool = False
-    ) -> tuple[np.ndarray, np.ndarray]:
-        w, values = w.copy(), np.empty(len(steps))
-        for index, step in enumerate(steps):
-            values[index], gradient = self.loss_grad(loss, w, precise)
-            w = rule.apply(w, gradient, step)
-        return w, values
-
-    @_ieee
     def sweep(
         self,
         loss: Loss,

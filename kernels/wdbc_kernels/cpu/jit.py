@@ -1,0 +1,107 @@
+"""Compile with numba, and keep the machine code on disk for later processes.
+
+numba's own cache misses edits to a kernel's helpers, raises on a damaged file or a read-only home,
+and shares an index between processes. Here each entry is one checksummed file, named by everything
+that it depends on.
+"""
+
+import hashlib
+import logging
+import os
+import pickle
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import serialize
+from numba.core.caching import NullCache
+from numba.core.ccallback import CFunc
+from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
+from numba.misc.appdirs import user_cache_dir
+
+log = logging.getLogger("wdbc_kernels.compile")
+
+_OPTIONS = {"error_model": "numpy", "boundscheck": False}
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+@cache
+def _cache_folder() -> Path:
+    sources = hashlib.sha256(f"{sys.version} {numba.__version__}".encode())
+    here = Path(__file__).parent
+    for path in [*sorted(here.glob("*.py")), here.parent / "render.py"]:
+        sources.update(path.read_bytes())
+    root = Path(numba.config.CACHE_DIR or user_cache_dir())
+    return root / "wdbc-gd" / sources.hexdigest()[:16]
+
+
+class _DiskCache(NullCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._name = f"{function.__module__}.{function.__qualname__}"
+
+    def _path(self, signature: Any, context: Any) -> Path:
+        key = f"{signature} {context.codegen().magic_tuple()}"
+        return _cache_folder() / f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(OSError):
+            stored = self._path(signature, context).read_bytes()
+            checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+            if hashlib.sha256(payload).digest() == checksum:
+                rtsys.initialize(context)
+                return CompileResult._rebuild(context, *pickle.loads(payload))
+        log.info("compiling %s", self._name)
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if compiled.library.has_dynamic_globals:
+            raise AssertionError(f"{self._name} holds an address of this process")
+        payload = serialize.dumps(compiled._reduce())
+        path = self._path(signature, compiled.target_context)
+        with suppress(OSError):  # with nowhere to write, each process compiles for itself
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+                file.write(hashlib.sha256(payload).digest() + payload)
+            os.replace(file.name, path)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """An entry point: called from Python, cached on disk, and run without the GIL."""
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher._cache = _DiskCache(function)
+    return dispatcher
+
+
+def _for_compiled_callers(function: Callable[..., Any], **options: bool) -> Any:
+    wrapperless = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    dispatcher = numba.njit(**wrapperless, **_OPTIONS, **options)(function)
+    # numba would compile the function again for each constant that a caller passes.
+    resolve = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda arguments, keywords: resolve(
+        tuple(map(numba.types.unliteral, arguments)), keywords
+    )
+    return dispatcher
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """A function that only compiled code calls."""
+    return _for_compiled_callers(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A helper that is too small or too hot to be worth a call."""
+    return _for_compiled_callers(function, forceinline=True)
+
+
+def callback(function: Callable[..., Any], signature: Any) -> Any:
+    """A cached C function, which kernels call through its `.address`."""
+    compiled = CFunc(function, (signature.args, signature.return_type), {}, dict(_OPTIONS))
+    compiled._cache = _DiskCache(function)
+    compiled.compile()
+    return compiled

@@ -1,0 +1,96 @@
+"""The two products of a tile of X with a vector, four lines at a time.
+
+A line is a row of a C-ordered X or a column of a Fortran-ordered one, so the same two products
+give scores and gradient in one order, and gradient and scores in the other. They share one loop:
+while it reuses one tile from the cache, the next streams in, and memory never waits. Software
+prefetching does not achieve that, because it can keep too few requests in flight.
+"""
+
+from typing import NamedTuple
+
+from .jit import helper, inlined
+from .pointers import Pointer, opaque
+from .simd import add_totals, constant, first_lanes, lanes, load, load_masked, multiply_add, store
+
+
+class Shape(NamedTuple):
+    """Line 4g + k of a tile starts `g * group_stride + k * line_stride` entries into it."""
+
+    line_stride: int
+    group_stride: int
+    lines: int
+    length: int
+
+
+class Product(NamedTuple):
+    """`out += tile × vector`. Both vectors are zero-padded."""
+
+    tile: Pointer
+    vector: Pointer
+    out: Pointer
+
+
+@inlined
+def _multiply(shape: Shape, dot: Product, add: Product, dotting: bool, adding: bool) -> None:
+    like = dot.out
+    whole = shape.length & -lanes(like)
+    tail = first_lanes(like, shape.length - whole)
+    b, c, d = shape.line_stride, 2 * shape.line_stride, 3 * shape.line_stride
+    of_a = of_b = of_c = of_d = constant(like, 0)
+    line = start = 0
+    while line < shape.lines:
+        if line + 4 > shape.lines:  # a short last group repeats its final line
+            d = (shape.lines - 1 - line) * shape.line_stride
+            b, c = min(b, d), d
+        sum_a = sum_b = sum_c = sum_d = constant(like, 0)
+        if adding:
+            of_a, of_b = constant(like, add.vector[line]), constant(like, add.vector[line + 1])
+            of_c, of_d = constant(like, add.vector[line + 2]), constant(like, add.vector[line + 3])
+        at = 0
+        while at < whole:
+            if dotting:
+                x, factor = dot.tile + (start + at), load(dot.vector + at, like)
+                sum_a = multiply_add(load(x, like), factor, sum_a)
+                sum_b = multiply_add(load(x + b, like), factor, sum_b)
+                sum_c = multiply_add(load(x + c, like), factor, sum_c)
+                sum_d = multiply_add(load(x + d, like), factor, sum_d)
+            if adding:
+                # Backwards, so that wide lines of the two tiles do not fight for one cache set.
+                back = whole - lanes(like) - at
+                x = add.tile + (start + back)
+                added = multiply_add(load(x + b, like), of_b, load(x, like) * of_a)
+                added = multiply_add(load(x + c, like), of_c, added)
+                added = multiply_add(load(x + d, like), of_d, added)
+                store(add.out + back, load(add.out + back, like) + added)
+            at = opaque(at + lanes(like))
+        if dotting:
+            if whole < shape.length:
+                x, factor = dot.tile + (start + whole), load(dot.vector + whole, like)
+                sum_a = multiply_add(load_masked(x, tail), factor, sum_a)
+                sum_b = multiply_add(load_masked(x + b, tail), factor, sum_b)
+                sum_c = multiply_add(load_masked(x + c, tail), factor, sum_c)
+                sum_d = multiply_add(load_masked(x + d, tail), factor, sum_d)
+            add_totals(dot.out + line, sum_a, sum_b, sum_c, sum_d)
+        if adding and whole < shape.length:
+            x = add.tile + (start + whole)
+            added = multiply_add(load_masked(x + b, tail), of_b, load_masked(x, tail) * of_a)
+            added = multiply_add(load_masked(x + c, tail), of_c, added)
+            added = multiply_add(load_masked(x + d, tail), of_d, added)
+            store(add.out + whole, load(add.out + whole, like) + added)
+        line += 4
+        start = opaque(start + shape.group_stride)
+
+
+@inlined
+def multiply_both(shape: Shape, dot: Product, add: Product) -> None:
+    """dot.out[i] += line i · dot.vector, and add.out += Σ add.vector[i] · line i."""
+    _multiply(shape, dot, add, True, True)
+
+
+@helper
+def multiply_one(shape: Shape, product: Product, dotting: bool) -> None:
+    """One of the two products of `multiply_both`."""
+    if dotting:
+        _multiply(shape, product, product, True, False)
+    else:
+        _multiply(shape, product, product, False, True)
