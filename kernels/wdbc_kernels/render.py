@@ -1,6 +1,7 @@
 """Print a traced formula as source code: a language is a table from operation to text."""
 
 import math
+import struct
 from collections.abc import Callable, Mapping
 
 from .expr import Formula, Step
@@ -86,15 +87,13 @@ def _expressions(
 
 
 def _python_number(value: float) -> str:
-    return repr(value) if math.isfinite(value) else _overflowing(value, "1e999")
+    """inf and NaN have no literal."""
+    return {"inf": "1e999", "-inf": "-1e999", "nan": "0.0 * 1e999"}.get(repr(value), repr(value))
 
 
 def _cuda_number(value: float) -> str:
-    return repr(value) if math.isfinite(value) else _overflowing(value, "(1e300 * 1e300)")
-
-
-def _overflowing(value: float, infinity: str) -> str:
-    """inf and NaN have no literal in Python, nor in CUDA C without includes."""
-    if math.isnan(value):
-        return f"0.0 * {infinity}"
-    return infinity if value > 0 else f"-{infinity}"
+    """Without includes, inf and NaN can be written only as their bits."""
+    if math.isfinite(value):
+        return repr(value)
+    (bits,) = struct.unpack("q", struct.pack("d", value))
+    return f"__longlong_as_double({bits:#x}LL)"

@@ -7,6 +7,8 @@ from wdbc_kernels.cuda.source import OPTIONS
 
 from .support import missing_tool
 
+_ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
+
 
 @cache
 def _bindings():
@@ -22,8 +24,9 @@ def _bindings():
 def compile_source(source, architecture):
     """The assembler's report. A compiler's error or warning fails the test."""
     nvrtc = _bindings()
-    # CuPy adds -ftz=true to every compilation.
-    options = [*OPTIONS, "-ftz=true", f"-arch={architecture}", "--ptxas-options=-v"]
+    options = [*OPTIONS, *_ADDED_BY_CUPY, f"-arch={architecture}", "--ptxas-options=-v"]
+    if nvrtc.nvrtcVersion()[1:] >= (12, 9):
+        options.append("--no-cache")  # a cached compilation comes without a report
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
     log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]

@@ -159,8 +159,6 @@ class Device:
 
 def _exactly_typed(argument: Any) -> Any:
     """CuPy passes bytes without checking them, so the kernels take only 64-bit numbers."""
-    if argument is None:
-        return np.uint64(0)
     if isinstance(argument, int | np.integer):
         return np.int64(argument)
     return np.float64(argument) if isinstance(argument, float) else argument

@@ -100,6 +100,8 @@ T __shfl_sync(unsigned mask, T value, int source, int width, int line = __builti
   return emulator::shuffle_value(mask, value, first + source % width, line);
 }
 
+inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
+
 #define BOTH_PRECISIONS(name)                                    \
   inline float name(float x) { return __builtin_##name##f(x); }  \
   inline double name(double x) { return __builtin_##name(x); }

@@ -1,0 +1,75 @@
+"""What the host code asks for compiles under NVRTC, and on sm_90 stays in registers."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tests.kernels.test_contract import every_operation
+from tests.oracle import make_rows
+from wdbc_kernels.backend import UpdateRule
+from wdbc_kernels.cuda.backend import CupyBackend
+from wdbc_kernels.losses import LOSSES, logistic
+
+from .emulator import EmulatedCupy
+from .exercise import as_if_large
+from .nvrtc import compile_source, local_bytes
+
+every_architecture = pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90"])
+NARROW, MEDIUM, WIDE, TWO_PASSES = 30, 256, 4096, 4099
+_checked = set()
+
+
+class Recorder(EmulatedCupy):
+    """Notes each source, and runs nothing."""
+
+    def __init__(self):
+        super().__init__()
+        self.sources = set()
+
+    def RawModule(self, *, code, options):
+        self.sources.add(code)
+        return SimpleNamespace(get_function=lambda name: lambda grid, block, arguments: None)
+
+    def place(self, columns, dtype, layout="C"):
+        X, y, _, w = make_rows(2, columns, dtype, layout)
+        return CupyBackend(self).place(X, y), w
+
+    def assert_compiles(self, architecture):
+        assert self.sources
+        for source in self.sources:
+            if (source, architecture) not in _checked:
+                report = compile_source(source, architecture)
+                assert architecture != "sm_90" or local_bytes(report) == 0, source[:300] + report
+                _checked.add((source, architecture))
+
+
+@every_architecture
+@pytest.mark.parametrize("loss", [*LOSSES.values(), every_operation], ids=lambda loss: loss.name)
+def test_every_pass(loss, architecture):
+    recorder = Recorder()
+    for dtype in (np.float32, np.float64):
+        for columns in (NARROW, MEDIUM, WIDE, TWO_PASSES):
+            block, w = recorder.place(columns, dtype)
+            block.loss_grad(loss, w)
+        block, w = recorder.place(NARROW, dtype, "csr")
+        block.loss_grad(loss, w)
+    recorder.assert_compiles(architecture)
+
+
+@every_architecture
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_other_kernels(dtype, architecture):
+    recorder = Recorder()
+    # At 512 columns the descent needs the most shared memory; 4095 allows no vector loads.
+    for columns, layout in [(NARROW, "F"), (512, "C"), (4095, "C"), (NARROW, "csr")]:
+        block, w = recorder.place(columns, dtype, layout)
+        rule, steps = UpdateRule.plain(columns), np.ones(2)
+        block.scores(w)
+        block.loss_grad(logistic, w, precise=True)
+        block.descend(logistic, w, steps, rule)
+        block.sweep(logistic, w, steps, rule, np.arange(2), 1)
+        if columns == NARROW:
+            with as_if_large():
+                block.sweep(logistic, w, steps, rule, np.arange(2), 1)
+    recorder.assert_compiles(architecture)
