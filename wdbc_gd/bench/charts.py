@@ -104,13 +104,12 @@ def _bandwidths(runs: Runs) -> dict[str, dict[tuple[str, str, str], dict[int, fl
     for (family, columns), rungs in ladders.items():
         if lengths[family, columns] < min(max(lengths.values()), 3):
             continue
-        lines = panels[f"{family}, {columns:,} features"]
         for label, standing in rungs:
+            lines = panels[f"{standing.entry.device.upper()}: {family}, {columns:,} features"]
             case, size = standing.case, standing.case.x_bytes
             lines[label, standing.entry.name, "ours"][size] = standing.rate
             if standing.ceiling_rate:
-                name = f"{standing.entry.device.upper()} ceiling"
-                lines[label, name, "ceiling"][size] = standing.ceiling_rate
+                lines[label, "ceiling", "ceiling"][size] = standing.ceiling_rate
             for rival in case.having("baseline", "peer", device=standing.entry.device):
                 lines[label, rival.name, rival.role][size] = Standing(case, rival).rate
     return panels
@@ -133,11 +132,7 @@ def bandwidth(runs: Runs) -> Figure | None:
             (line,) = axes[title].plot(*points, look, color=colour, markersize=5)
             handles[_named(runs, label, name)] = line
         _log_axis(axes[title].xaxis, size_text)
-        if any(name == "GPU ceiling" for _, name, _ in lines):
-            _log_axis(axes[title].yaxis, "{:g}".format)
-        else:
-            axes[title].set_ylim(bottom=0)
-        axes[title].set(xlabel="size of X", ylabel="GB/s")
+        axes[title].set(xlabel="size of X", ylabel="GB/s", ylim=(0, None))
         axes[title].grid()
     _legend(figure, handles)
     return figure

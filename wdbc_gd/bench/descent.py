@@ -35,9 +35,8 @@ class DescentCase:
     def record(self, threads: int) -> Measured:
         A, b = wdbc_file("train.data")
         name = f"lab descent {self.steps} steps"
-        return Measured(
-            name, "descent", "squared", "float64", "C", *A.shape, A.nbytes, b.nbytes, threads
-        )
+        described = ("squared", "float64", "C", len(A), A.shape[1])
+        return Measured(name, "descent", *described, A.nbytes, b.nbytes, threads)
 
     def shrunk(self) -> "DescentCase":
         return replace(self, steps=min(self.steps, 300))
@@ -67,7 +66,8 @@ class DescentCase:
             enter(Entry("NumPy", "baseline"), plain)
             found += yardsticks.references(A, field.threads)
         if "gpu" in field.devices:
-            loop = partial(descent_loop, *gpu.upload(A, b, start), sigma=_SIGMA, steps=self.steps)
+            device_A, device_b, device_start = gpu.upload(A, b, start)
+            loop = partial(descent_loop, device_A, device_b, device_start, _SIGMA, self.steps)
             enter(Entry("CuPy", "baseline", "gpu"), loop, lambda w: w.get())
         for device in field.devices:
             for peer in array_peers(field, device):

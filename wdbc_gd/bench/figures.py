@@ -94,9 +94,10 @@ class Crossover(NamedTuple):
         if self.ahead_from is None:
             return f"{self.family}: the CPU is ahead at {size_text(self.points[-1][0])}."
         size, cpu, gpu, uploaded = self.points[-1]
+        passes = math.ceil((uploaded - gpu) / (cpu - gpu))
         return (
-            f"{self.family}: the GPU is ahead from {size_text(self.ahead_from)}. At "
-            f"{size_text(size)}, {math.ceil((uploaded - gpu) / (cpu - gpu))} passes repay the upload."
+            f"{self.family}: the GPU is ahead from {size_text(self.ahead_from)}. "
+            f"Passes that repay the upload at {size_text(size)}: {passes}."
         )
 
 

@@ -38,7 +38,7 @@ def rivals(problem: Problem, rows: int, field: Field) -> Iterator[Rival]:
         if field.has_peer(package) and device in ("cpu", *field.devices):
             threads = field.threads if package == "sklearnex" else None
             fit = _fitter(path, {"fit_intercept": problem.intercept, **settings}, threads)
-            iterative = _NO_TOLERANCE in (settings.get("tol"), settings.get("gradient_tol"))
+            iterative = bool(settings.get("tol") or settings.get("gradient_tol"))
             yield Rival(name, fit, iterative, device=device)
 
 
@@ -67,7 +67,6 @@ def _peers(problem: Problem, rows: int) -> list[tuple[str, str, dict[str, Any]]]
     sklearn, intel, cuml = (f"{name}.linear_model." for name in ("sklearn", "sklearnex", "cuml"))
     glum = "glum.GeneralizedLinearRegressor"
     penalty = {"alpha": problem.alpha, "l1_ratio": problem.l1_ratio}
-    glum_settings = {**penalty, "gradient_tol": _NO_TOLERANCE}
 
     if problem.gap is None:
         loss = "log_loss" if problem.loss == "logistic" else problem.loss
@@ -82,13 +81,17 @@ def _peers(problem: Problem, rows: int) -> list[tuple[str, str, dict[str, Any]]]
             return [
                 ("cuML", cuml + logit, with_c),
                 ("scikit-learn newton-cholesky", sklearn + logit, cholesky),
-                ("glum", glum, {**glum_settings, "family": "binomial"}),
+                ("glum", glum, {**penalty, "family": "binomial", "gradient_tol": _NO_TOLERANCE}),
                 ("scikit-learn-intelex newton-cg", intel + logit, cg),
                 ("scikit-learn-intelex lbfgs", intel + logit, with_c),
                 ("scikit-learn lbfgs", sklearn + logit, with_c),
             ]
         svm = {**with_c, "loss": problem.loss, "dual": problem.loss == "hinge", "random_state": 0}
-        return [("LinearSVC", "sklearn.svm.LinearSVC", svm)]
+        # The dual solver sets rows aside until it meets its tolerance, so it needs a real one.
+        return [
+            (f"LinearSVC, tol {tol:g}", "sklearn.svm.LinearSVC", {**svm, "tol": tol})
+            for tol in ((0.1, 0.001) if svm["dual"] else [_NO_TOLERANCE])
+        ]
 
     if problem.loss == "absolute":
         return [
@@ -101,7 +104,8 @@ def _peers(problem: Problem, rows: int) -> list[tuple[str, str, dict[str, Any]]]
         return [
             ("cuML", cuml + "ElasticNet", descent),
             ("scikit-learn, Gram matrix", sklearn + "ElasticNet", {**descent, "precompute": True}),
-            ("glum", glum, {**glum_settings, "family": "normal"}),
+            # glum needs one iteration, whose inner descent runs to this tolerance.
+            ("glum", glum, {**penalty, "family": "normal", "gradient_tol": 1e-5}),
             ("scikit-learn", sklearn + "ElasticNet", descent),
         ]
 

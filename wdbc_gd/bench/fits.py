@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,8 @@ from .contest import (
 from .fit_rivals import Model, Rival, fitted, rivals
 from .problems import LEAST_SQUARES, Problem
 from .results import Entry, Measured
+
+Shape = tuple[int, int] | None  # of generated data; None is WDBC
 
 _GD_STEPS = 100
 _SHRUNK_SHAPE = (2000, 12)
@@ -64,13 +66,24 @@ def _quietly(fit: Callable[..., Model], *arguments: Any, **settings: Any) -> Mod
         return fit(*arguments, **settings)
 
 
+def _rows(problem: Problem, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
+    X, labels, targets = datasets.correlated(*shape) if shape else datasets.wdbc()
+    return X, labels if problem.classifies else targets
+
+
+@cache  # several problems, and every count of threads, share an objective
+def _optimum(problem: Problem, shape: Shape) -> float:
+    return problem.optimum(*_rows(problem, shape))
+
+
 class _Race:
     """A problem on its data, and the contestants so far."""
 
-    def __init__(self, problem: Problem, X: np.ndarray, y: np.ndarray) -> None:
-        self.problem, self.X, self.y = problem, X, y
+    def __init__(self, problem: Problem, shape: Shape) -> None:
+        X, self.y = _rows(problem, shape)
+        self.problem, self.X = problem, X
         self.target = math.inf if problem.gap is None else problem.gap
-        self.optimum = problem.optimum(X, y)
+        self.optimum = _optimum(replace(problem, name="", gap=None), shape)
         self.contestants: list[Contestant] = []
         self._patience = max(_PATIENCE_SECONDS_A_GB * X.nbytes / 1e9, _LEAST_PATIENCE_SECONDS)
 
@@ -123,7 +136,7 @@ class _Race:
 @dataclass(frozen=True)
 class FitCase:
     problem: Problem
-    shape: tuple[int, int] | None = None  # of generated data; None is WDBC
+    shape: Shape = None
 
     def record(self, threads: int) -> Measured:
         rows, columns = self.shape or datasets.wdbc().X.shape
@@ -135,18 +148,17 @@ class FitCase:
         return replace(self, shape=_SHRUNK_SHAPE) if self.shape else self
 
     def contestants(self, field: Field) -> list[Contestant]:
-        X, labels, targets = datasets.correlated(*self.shape) if self.shape else datasets.wdbc()
-        race = _Race(self.problem, X, labels if self.problem.classifies else targets)
+        race = _Race(self.problem, self.shape)
         for backend in field.backends:
             for method, fit in self._our_fits(backend):
                 race.enter_ours(backend, method, fit)
-        for rival in rivals(self.problem, len(X), field):
+        for rival in rivals(self.problem, len(race.y), field):
             if rival.role == "baseline":
                 race.enter_rival(rival)
             else:
                 with optional_peer(rival.name):
                     race.enter_rival(rival)
-        return race.contestants + yardsticks.references(X, field.threads)
+        return race.contestants + yardsticks.references(race.X, field.threads)
 
     def _our_fits(self, backend: str) -> Iterator[tuple[str, Callable[..., Model]]]:
         problem = self.problem

@@ -8,6 +8,7 @@ from scipy import optimize, special
 
 _NEWTON_STEPS = 200
 _HINGE_SMOOTHINGS = 10.0 ** -np.arange(8)
+_HINGE_PROGRESS = 1e-6  # each smoothing gains ten times as much as all later ones
 _HESSIAN_ROWS = 1 << 14
 
 _VALUES = {
@@ -108,6 +109,7 @@ def _newton(problem: Problem, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray,
         first, _ = _derivatives(problem.loss, margin + step * moves, smoothing)
         return first @ moves + (ridge * (w + step * direction)) @ direction
 
+    reached = np.inf
     for smoothing in _HINGE_SMOOTHINGS if problem.loss == "hinge" else [0.0]:
         for _ in range(_NEWTON_STEPS):
             first, second = _derivatives(problem.loss, margin, smoothing)
@@ -119,7 +121,7 @@ def _newton(problem: Problem, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray,
                 hessian += scaled.T @ scaled
             direction = np.zeros(columns + 1)
             direction[free] = -np.linalg.solve(hessian[free, free], gradient[free])
-            if -(gradient @ direction) <= rows * max(1e-14, smoothing / 1000):
+            if -(gradient @ direction) <= rows * (1e-11 if smoothing else 1e-14):
                 break
             along = (direction, y * (X @ direction[:-1] + direction[-1]), smoothing)
             step = 1.0
@@ -127,4 +129,7 @@ def _newton(problem: Problem, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray,
                 step = optimize.brentq(slope_along, 0, 1, args=along, xtol=1e-14, rtol=1e-3)
             w += step * direction
             margin += step * along[1]
+        before, reached = reached, problem.objective(X, y, w[:-1], w[-1])
+        if abs(before - reached) < _HINGE_PROGRESS * reached:
+            break
     return w[:-1], float(w[-1])

@@ -1,0 +1,155 @@
+import json
+import subprocess
+import sys
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+import pytest
+import threadpoolctl
+
+from tests import oracle
+from wdbc_gd.bench import array_peers, passes, plain, run
+from wdbc_gd.bench.contest import Contestant, Field, extra_bytes
+from wdbc_gd.bench.results import Entry, load_results
+from wdbc_gd.bench.suites import Selection, parse_shape
+from wdbc_gd.bench.timing import time_in_turns
+from wdbc_kernels.cpu.team import thread_count
+from wdbc_kernels.losses import LOSSES
+
+ROOT = Path(__file__).parents[2]
+ONE_PASS = ["bench", "--suite", "pass", "--shape", "300x30", "--dtype", "float64", "--rounds", "3"]
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_the_baseline_computes_the_loss_in_the_type_of_x(loss):
+    X, y, _, w = oracle.make_rows(50, 7, np.float32)
+    value, gradient = plain.two_products(np, loss, X, y, w[:-1].astype(np.float32))
+    expected_value, expected = oracle.loss_grad(loss, X, y, None, np.append(w[:-1], 0))
+    assert gradient.dtype == np.float32
+    assert oracle.relative_error(gradient * (1 + (loss == "squared")), expected[:-1]) < 1e-5
+    assert loss in ("squared", "half_squared") or value == pytest.approx(expected_value, rel=1e-5)
+
+
+def test_shapes_and_selections():
+    assert parse_shape("1,000 x 30", "float64") == (1000, 30)
+    assert parse_shape("240MBx30", "float32") == (2_000_000, 30)
+    sweep = Selection(["pass"], ["all"], layouts=["C", "F"], shapes=["9x3", "9x3", "9x4"]).cases()
+    assert len(sweep) == 9 * 2 * 2 * 2
+    assert min(case.record(1).x_bytes for case in Selection(["large"]).cases()) >= 240e6
+    (lasso,) = Selection(["fits"], matches=["lasso"]).cases()
+    assert lasso.record(1).name == "fit lasso 500000x100"
+
+
+@pytest.mark.parametrize("layout", "CF")
+def test_generated_rows_have_the_layout_asked_for(layout):
+    X, y, w = passes.random_rows(5, 3, "float32", layout)
+    assert X.flags[f"{layout}_CONTIGUOUS"]
+    assert (X.shape, X.dtype, y.dtype, w.dtype) == ((5, 3), *[np.float32] * 3)
+
+
+def test_contestants_take_turns_and_finish_within_their_samples():
+    log = []
+    contestants = [
+        Contestant(Entry(name, "reference"), partial(log.append, name), partial(log.append, "end"))
+        for name in "ab"
+    ]
+    time_in_turns(contestants, rounds=3)
+    assert [name for name, _ in groupby(each for each in log if each != "end")] == list("ababab")
+    assert [name for name, _ in groupby(log)][1::2] == ["end"] * log.count("end")
+    assert [len(each.entry.seconds) for each in contestants] == [3, 3]
+
+
+def test_extra_memory_counts_a_temporary():
+    assert extra_bytes(lambda: np.ones(5_000_000).sum()) == pytest.approx(40e6, rel=0.1)
+
+
+def test_the_thread_count_holds_while_timing_and_no_longer():
+    def counts():
+        return {thread_count(), *(pool["num_threads"] for pool in threadpoolctl.threadpool_info())}
+
+    seen, before = [], thread_count()
+    run.measure(passes.PassCase(9, 3), Field(["numpy"], False, 1), lambda _: seen.append(counts()))
+    assert (seen, thread_count()) == ([{1}], before)
+
+
+def test_a_run_is_printed_saved_and_comparable(command, tmp_path):
+    saved = tmp_path / "run.json"
+    backends = ["--backend", "numba", "--backend", "numpy"]
+    status, printed, _ = command(*ONE_PASS, *backends, "--suite", "descent", "--save", saved)
+    assert status == 0
+    assert "vs NumPy" in printed
+    assert "lab descent 10000 steps" in printed
+    one_pass = load_results(saved).cases[0]
+    assert [entry.name for entry in one_pass.having("ours")] == ["numba", "numpy"]
+    assert {len(entry.seconds) for entry in one_pass.entries} == {3}
+    assert str(tmp_path) not in saved.read_text()
+    assert command("compare", saved, saved)[0] == 0
+
+
+@pytest.mark.parametrize("factor", [1 + 1e-9, np.nan])
+def test_a_wrong_result_is_never_timed(command, monkeypatch, tmp_path, factor):
+    right = passes.Objective.__call__
+    monkeypatch.setattr(
+        passes.Objective, "__call__", lambda f, w: (right(f, w)[0], right(f, w)[1] * factor)
+    )
+    status, printed, errors = command(*ONE_PASS, "--backend", "numpy", "--save", tmp_path / "a")
+    assert (status, printed, list(tmp_path.iterdir())) == (1, "", [])
+    assert "300x30: numpy's gradient is off the reference" in errors
+
+
+def test_a_peer_with_a_wrong_result_is_left_out(monkeypatch):
+    wrong = array_peers.ArrayPeer("Odd", lambda *_: lambda: (None, np.ones(3)), None, np.asarray)
+    monkeypatch.setattr(passes, "array_peers", lambda *_: [wrong])
+    with pytest.warns(UserWarning, match="Odd is left out.*off the reference"):
+        contestants = passes.PassCase(9, 3).contestants(Field(["numpy"], True, 1))
+    assert "peer" not in [each.entry.role for each in contestants]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--shape 300x30 --shape 1000000000000x1000", "8,080 TB of memory"),
+        ("--shape 300", "ROWSxCOLUMNS"),
+        ("--shape 0x30", "ROWSxCOLUMNS"),
+        ("--loss hing", "unknown loss 'hing'"),
+        ("--dtype float16", "unknown dtype"),
+        ("--layout Z", "unknown layout"),
+        ("--suite al", "unknown suite"),
+        ("--backend tpu", "unknown backend"),
+        ("--threads 0", "threads must be from 1"),
+        ("--match lasso", "no case has 'lasso'"),
+        ("--save absent/a.json", "no folder absent"),
+        ("--from a.json --peers", "--peers does not go with it"),
+        ("--from a.json --report a.json", "overwrite"),
+    ],
+)
+def test_mistakes_are_refused_before_any_work(command, monkeypatch, tmp_path, options, cause):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(run, "measure", lambda *_: pytest.fail("a case was run"))
+    status, _, errors = command("bench", *options.split())
+    assert (status, errors.count("\n")) == (2, 1)
+    assert cause in errors
+
+
+def test_help_imports_nothing_heavy():
+    arguments = [sys.executable, "-X", "importtime", "-m", "wdbc_gd", "bench", "--help"]
+    log = subprocess.run(arguments, check=True, capture_output=True, text=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"numba", "pandas", "sklearn", "matplotlib"}
+
+
+def test_compare_reads_what_pytest_benchmark_saves(command, tmp_path):
+    case = "benchmarks/test_cases.py::test_shapes[numba-pass-squared-float64-C-300x30]"
+    storage = [f"--benchmark-storage={tmp_path}", "--benchmark-save=old"]
+    arguments = [sys.executable, "-m", "pytest", case, "-pno:cacheprovider", *storage]
+    done = subprocess.run(arguments, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    (saved,) = tmp_path.glob("*/0001_old.json")
+    (measured,) = load_results(saved).cases
+    stats = json.loads(saved.read_text())["benchmarks"][0]["stats"]
+    assert measured.having("ours")[0].typical == stats["median"]
+    assert {len(entry.seconds) for entry in measured.having("reference")} == {stats["rounds"]}
+    assert command("compare", saved, saved)[0] == 0
