@@ -77,10 +77,7 @@ def train(
 ) -> None:
     """Fit a linear model to a file, and report how well it does."""
     from ..io.examples import Reading, read_for_evaluation, read_for_training
-    from ..io.model_file import write_model
     from ..io.outputs import check_outputs
-    from ..workflow.fitting import fit, make_estimator, scores, solutions
-    from ..workflow.results import measure
 
     if validate and holdout is not None:
         raise ValueError("give --validate or --holdout, not both")
@@ -98,6 +95,12 @@ def train(
         validation = read_for_evaluation(validate, reading, data.schema, data.classes)
         if validation.dropped:
             note(f"Rows of {validate} dropped for a missing cell: {validation.dropped:,}.")
+
+    # Only now, so that a mistake in a file is reported sooner, and reading has more memory.
+    from ..io.model_file import write_model
+    from ..workflow.fitting import fit, make_estimator, scores, solutions
+    from ..workflow.results import measure
+
     options = {
         "loss": loss,
         "delta": delta,

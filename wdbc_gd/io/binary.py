@@ -4,6 +4,7 @@ import io
 import warnings
 import zipfile
 import zlib
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,10 @@ def read_parquet(source: Source) -> Table:
 
 def read_npy(source: Source) -> Table:
     with source.open() as file:
-        array = np.lib.format.read_array(file, allow_pickle=False)
+        try:
+            array = np.lib.format.read_array(file, allow_pickle=False)
+        except (TokenError, SyntaxError):
+            raise ValueError("its .npy header is damaged") from None
     header = list(array.dtype.names) if array.dtype.names else None
     if array.ndim != (1 if header else 2):
         raise ValueError(f"it holds an array of shape {array.shape}, not rows and columns")
@@ -66,19 +70,19 @@ def read_npy(source: Source) -> Table:
 
 
 def read_xlsx(source: Source) -> Table:
-    """The first visible sheet that holds anything, with formulas as last calculated."""
+    """The visible sheet with the most rows, with formulas as last calculated."""
     from openpyxl import load_workbook
 
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles and the like
             book = load_workbook(io.BytesIO(source.read()), read_only=True, data_only=True)
             sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            filled = ((sheet.title, rows) for sheet in sheets if (rows := _sheet_rows(sheet)))
-            title, records = next(filled, ("", []))
+            contents = ((sheet.title, _sheet_rows(sheet)) for sheet in sheets)
+            title, records = max(contents, key=lambda each: len(each[1]), default=("", []))
     except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, EOFError) as error:
         raise ValueError(f"it is a damaged xlsx file, or another kind of zip ({error})") from None
     if len(sheets) > 1:
-        warnings.warn(f"{source.name} has several sheets; reading {title!r}", stacklevel=2)
+        warnings.warn(f"{source.name} has several sheets; reading the longest, {title!r}", stacklevel=2)
     width = max((len(cells) for _, cells in records), default=0)
     left = next((at for at in range(width) if any(any(c[at : at + 1]) for _, c in records)), 0)
     even = ((row, cells[left:] + [""] * (width - len(cells))) for row, cells in records)

@@ -98,11 +98,8 @@ def _parse(table: Table, column: int) -> pa.ChunkedArray:
         problem = "is not a finite number" if "inf" in cell.lower() else "is not a number"
         if is_number(cell):
             problem = f"does not use the column's decimal mark {decimal!r}"
-        raise ValueError(
-            f"{table.where(row, column)}: {cell!r} {problem}"
-            + (f" (and {more:,} more cells like it)" if more else "")
-            + "; correct it, or leave the column out of training with --ignore"
-        )
+        others = f" (and {more:,} more cells like it)" if more else ""
+        raise ValueError(f"{table.where(row, column)}: {cell!r} {problem}{others}")
     thousands = "," if decimal == "." else "."
     cells = pc.replace_substring_regex(cells, f"[{thousands}{_GAPS}]", "")
     return pc.replace_substring(cells, ",", ".").cast("float64")

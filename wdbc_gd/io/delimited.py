@@ -2,6 +2,7 @@
 
 import io
 import re
+import warnings
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from itertools import islice
@@ -20,9 +21,9 @@ from .table import Table, is_id_name
 
 _SAMPLE_CHARACTERS = 1 << 20
 _NULLS = sorted({spell(mark) for mark in MISSING for spell in (str.lower, str.upper)} | {"NaN"})
-# What Windows and Excel save text as. Left to pick among all, the guess is often an exotic one.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252", "cp1250", "cp1251"]
-_ENCODINGS += ["cp932", "gb18030", "cp949", "cp950"]
+# What Windows and Excel save text as. A table has too few words to tell one code page from
+# another: given more choice, the guess reads España as Espańa, and °C as Korean.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251"]
 
 
 def read_delimited(source: Source, encoding: str | None, verbatim: Collection[str]) -> Table:
@@ -48,6 +49,11 @@ def _decode(data: bytes, encoding: str | None) -> tuple[str, str]:
         raise ValueError(
             "it is not a text table, Parquet, xlsx, .npy or LIBSVM file; "
             "if it is text, name its encoding with --encoding"
+        )
+    if not match.encoding.startswith("utf"):
+        warnings.warn(
+            f"reading the text as {match.encoding}; if letters come out wrong, give --encoding",
+            stacklevel=2,
         )
     return str(match), match.encoding
 
@@ -88,6 +94,7 @@ def _read_regular(source: Source, verbatim: Collection[str]) -> Table | None:
             )
     if columns is None or any(map(_has_line_break, columns)):
         return None
+    pa.default_memory_pool().release_unused()  # the parser's buffers, before a matrix is made
 
     def place(row: int) -> str:  # only a message needs it, so no line numbers are kept
         with _lines(source) as lines:

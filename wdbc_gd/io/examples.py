@@ -66,6 +66,18 @@ def read_for_training(
     holdout: float | None = None,
     seed: int = 0,
 ) -> TrainingData:
+    data = _training_data(path, reading, task, holdout, seed)
+    pa.default_memory_pool().release_unused()  # Arrow would keep the table's memory from the fit
+    return data
+
+
+def _training_data(
+    path: str | os.PathLike[str],
+    reading: Reading,
+    task: str | None,
+    holdout: float | None,
+    seed: int,
+) -> TrainingData:
     table = read_table(path, encoding=reading.encoding)
     target, id, left_out = _assign_roles(table, reading)
     features = [at for at in range(len(table.columns)) if at != target and at not in left_out]

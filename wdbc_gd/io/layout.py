@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from .cells import SPELLINGS, is_missing, is_number
 from .names import tidy
@@ -82,7 +83,7 @@ def find_layout(records: list[Record]) -> Layout:
     used = sum(any(cells) for cells in columns)
 
     if numeric:
-        start = next((at for at, each in enumerate(records) if _is_data(each, numeric)), 1)
+        start = _start_of_number_rows(records, numeric)
     else:
         start = _start_of_text_rows(records, used)
     headings = [each for each in records[:start] if _filled(each[1], used)]
@@ -105,31 +106,48 @@ def _filled(cells: list[str], used: int) -> bool:
     return 2 * (sum(map(bool, cells)) + (cells[0] == "")) > used
 
 
-def _is_data(record: Record, numeric: list[int]) -> bool:
-    line, cells = record
-    seen = [cells[at] for at in numeric if at < len(cells) and not is_missing(cells[at])]
+def _is_data(cells: list[str], numeric: list[int]) -> bool:
+    seen = [cells[at] for at in numeric if at < len(cells) and cells[at]]
     found = [cell for cell in seen if is_number(cell)]
-    words = [cell for cell in seen if not is_number(cell)]
-    if not seen:
-        return any(is_missing(cells[at]) and cells[at] for at in numeric if at < len(cells))
-    if len(found) <= len(words) or (len(found) == 1 and len(numeric) > 2):
+    words = [cell for cell in seen if not is_number(cell) and not is_missing(cell)]
+    if not found:
+        return bool(seen) and not words
+    if words and all(word[0].isdigit() for word in words):
+        return True  # mistyped numbers, to be reported as such
+    is_note = len(found) == 1 and len(cells) <= numeric[-1] and len(numeric) > 2
+    return len(found) > len(words) and not is_note
+
+
+def _is_ruler(cells: list[str]) -> bool:
+    """Whether a row's numbers are headings: years, wavelengths, or the 0, 1, 2 of pandas."""
+    found = [cell for cell in cells if is_number(cell)]
+    if len(found) < 2 or not all(cell.isdecimal() and len(cell) < 7 for cell in found):
         return False
-    # Columns may be headed by numbers: years, or the 0, 1, 2 that pandas writes.
-    if not all(cell.isdecimal() and len(cell) < 7 for cell in found):
+    first, steps = int(found[0]), {int(b) - int(a) for a, b in pairwise(found)}
+    if steps == {1} and (first == 0 or 1900 <= first <= 2100):
         return True
-    first = int(found[0])
-    if [int(cell) for cell in found] != list(range(first, first + len(found))):
-        return True
-    if words:
-        return False
-    if len(found) < 3 or not (first == 0 or 1900 <= first <= 2100):
-        return True
+    return len(found) >= 8 and len(steps) == 1 and steps != {0}
+
+
+def _start_of_number_rows(records: list[Record], numeric: list[int]) -> int:
+    start = next((at for at, (_, cells) in enumerate(records) if _is_data(cells, numeric)), 1)
+    if start + 1 >= len(records):
+        return start
+    (line, cells), below = records[start], [cells for _, cells in records[start + 1 :]]
+    has_header = any(len(above) >= len(cells) and all(above[1:]) for _, above in records[:start])
+    if has_header or not _is_ruler(cells):
+        return start
+    if any(not is_number(cells[at]) for at in numeric if at < len(cells)):
+        return start + 1
+    among_whole = all(cell.isdecimal() for row in below for cell in row if is_number(cell))
+    if _is_ruler(below[0]) or (among_whole and len(numeric) < 5 and "0" in cells):
+        return start  # data may well begin 0, 1, 2
     warnings.warn(
-        f"line {line} counts up from {first}, so it is taken as the header; "
+        f"the numbers on line {line} are evenly spaced, so it is taken as the header; "
         "if it is data, put a header above it",
         stacklevel=2,
     )
-    return False
+    return start + 1
 
 
 def _start_of_text_rows(records: list[Record], used: int) -> int:

@@ -19,6 +19,7 @@ LAB_HEADER = ["id", "diagnosis", *FEATURES]
 LAB_LABELS = {"m": 1.0, "malignant": 1.0, "b": -1.0, "benign": -1.0}
 
 _BINARY_READERS = {b"PAR1": read_parquet, b"\x93NUMPY": read_npy, b"PK\x03\x04": read_xlsx}
+_TOTALS = ("total", "totals", "grand total", "sum")
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 
@@ -36,6 +37,7 @@ def read_table(
     if not table.columns or not len(table):
         raise ValueError(f"{source.name} has no rows of data")
     table = _without_trailing_columns(table)
+    _refuse_total_row(table)
     return replace(table, header=LAB_HEADER) if _has_lab_shape(table) else table
 
 
@@ -64,6 +66,16 @@ def _without_trailing_columns(table: Table) -> Table:
         width -= 1
     header = table.header and table.header[:width]
     return replace(table, columns=table.columns[:width], header=header)
+
+
+def _refuse_total_row(table: Table) -> None:
+    """A row of sums under the data would pass for one huge example."""
+    cells, last = table.columns[0], len(table) - 1
+    is_total = pa.types.is_string(cells.type) and value_key(cells[last]).rstrip(":") in _TOTALS
+    if is_total and pc.index(cells, cells[last]).as_py() == last:
+        raise ValueError(
+            f"{table.where(last, 0)}: {cells[last].as_py()!r} looks like a row of totals; delete it"
+        )
 
 
 def _has_lab_shape(table: Table) -> bool:
