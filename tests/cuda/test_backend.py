@@ -15,8 +15,9 @@ from wdbc_kernels.backend import UpdateRule
 from wdbc_kernels.losses import logistic
 from wdbc_kernels.selector import array_module, is_gpu_array, to_host
 
-from .emulator import Array, EmulatedCupy
+from .emulator import Array, EmulatedCupy, emulated_gpu
 from .exercise import CASES, as_if_large, exercise, stepped
+from .support import need_compiler
 
 every_dtype = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
@@ -79,6 +80,16 @@ def test_device_data_of_any_real_type(cupy, gpu, dtype):
     X, y, _, w = make_rows(20, 5)
     X = np.abs(X).round().astype(dtype)
     assert_pass(gpu.place(cupy.asarray(X), y), X, y, w)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_device_data_at_an_odd_byte(cupy, gpu, dtype, transposed):
+    X, y, _, w = make_rows(6, 6)
+    X = (3 * X).astype(dtype)
+    memory = cupy.asarray(np.frombuffer(b"\0" + X.tobytes(), np.uint8))
+    on_gpu = memory[1:].view(dtype).reshape(X.shape)
+    assert_pass(gpu.place(on_gpu.T if transposed else on_gpu, y), X.T if transposed else X, y, w)
 
 
 class Foreign:
@@ -227,6 +238,21 @@ def test_a_burst_of_steps_never_waits_for_the_host(emulator, columns, layout):
     kinds = [event for event, _ in emulator.log]
     assert events(emulator, "launch").count("update") == 5
     assert kinds == ["upload", *["launch"] * (len(kinds) - 3), "download", "download"]
+
+
+@pytest.mark.parametrize(
+    ("case", "kernel"), [("narrow", "dense_steps"), ("sparse", "sparse_sweep")]
+)
+def test_a_gpu_with_a_watchdog_takes_a_few_steps_a_launch(monkeypatch, case, kernel):
+    need_compiler()
+    monkeypatch.setattr("wdbc_kernels.cuda.block.WATCHDOG_ROWS", CASES[case][0] // 2)
+    launches = []
+    for watchdog in (False, True):
+        with emulated_gpu(watchdog=watchdog) as emulator:
+            exercise(case)
+        launches.append(events(emulator, "launch").count(kernel))
+    # Whole: a descent and a sweep if dense, two sweeps if sparse. Each is cut in three.
+    assert launches == [2, 6]
 
 
 def test_blocks_stay_on_their_device(emulator):

@@ -1,15 +1,17 @@
 """Which backend runs, and what is said when the GPU cannot."""
 
+import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from tests import oracle
-from tests.cuda.emulator import EmulatedCupy, emulated_gpu, standing_in
-from tests.cuda.support import need_compiler
+from tests.cuda.emulator import Array, CudaError, EmulatedCupy, emulated_gpu, standing_in
+from tests.cuda.support import need_compiler, real_cupy
 from wdbc_kernels import available_backends, get_backend, selector
 from wdbc_kernels.backend import BackendUnavailableError
 from wdbc_kernels.losses import logistic
@@ -35,6 +37,13 @@ def assert_runs_on(name, block, X=X):
     assert block.backend.name == name
     found = block.loss_grad(logistic, w, precise=True)[1]
     assert oracle.relative_error(found, oracle.loss_grad("logistic", X, y, None, w)[1]) < 1e-12
+
+
+def raising(error):
+    def call(*arguments, **options):
+        raise error
+
+    return call
 
 
 def test_the_argument_beats_the_environment_which_beats_auto(monkeypatch):
@@ -109,6 +118,22 @@ def test_auto_distrusts_a_gpu_that_fails_its_check(old, new, reason):
         assert_runs_on("numba", block)
 
 
+def test_auto_distrusts_a_gpu_without_cublas(cupy, monkeypatch):
+    monkeypatch.setattr(Array, "__matmul__", raising(ImportError("no libcublas")))
+    with pytest.warns(RuntimeWarning, match="using the CPU: .*no libcublas"):
+        assert_runs_on("numba", place(cupy.asarray(X), y, None))
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "message"),
+    [(2, MemoryError, "ran out of GPU memory"), (700, CudaError, "^CUDA error 700")],
+)
+def test_no_room_for_a_kernels_code_counts_as_a_full_gpu(cupy, status, error, message):
+    cupy.RawModule = raising(CudaError(status))
+    with pytest.raises(error, match=message):
+        place(X, y, None, "cupy").loss_grad(logistic, w)
+
+
 @pytest.mark.usefixtures("_all_data_is_large")
 @pytest.mark.parametrize("room", [100, X.nbytes], ids=["for nothing", "for X but no work"])
 def test_a_full_gpu_stops_cupy_but_not_auto(cupy, room):
@@ -130,19 +155,10 @@ def test_a_gpu_that_was_full_during_its_check_is_tried_again(cupy):
     assert_runs_on("cupy", place(X, y, None))
 
 
-def failing_import(error):
-    def import_cupy():
-        raise error
-
-    return import_cupy
-
-
 def failing_runtime(status, driver_version):
     """CuPy whose device count fails with this cudaError_t."""
-    error = RuntimeError(f"CUDA error {status}")
-    error.status = status
     runtime = SimpleNamespace(
-        getDeviceCount=failing_import(error), driverGetVersion=lambda: driver_version
+        getDeviceCount=raising(CudaError(status)), driverGetVersion=lambda: driver_version
     )
     return lambda: SimpleNamespace(cuda=SimpleNamespace(runtime=runtime))
 
@@ -151,8 +167,9 @@ def failing_runtime(status, driver_version):
 @pytest.mark.parametrize(
     ("import_cupy", "message"),
     [
-        (failing_import(ModuleNotFoundError(name="cupy")), r"not installed: .*wdbc-gd\[cuda13\]"),
-        (failing_import(ImportError("no\nlibcudart")), r"cannot be imported \(no libcudart\)"),
+        (raising(ModuleNotFoundError(name="cupy")), r"not installed: .*wdbc-gd\[cuda13\]"),
+        (raising(ImportError("no\nlibcudart")), r"cannot be imported \(no libcudart\)"),
+        (raising(PermissionError("no cache")), "cannot import CuPy: no cache"),
         (failing_runtime(35, 0), "no NVIDIA driver"),
         (failing_runtime(35, 11080), "driver too old"),
         (failing_runtime(100, 13000), "driver but no GPU"),
@@ -167,9 +184,23 @@ def test_without_a_gpu_cupy_says_why_and_auto_says_nothing(import_cupy, message)
         assert_runs_on("numba", place(X, y, None))
 
 
+@pytest.mark.skipif(not find_spec("cupy"), reason="needs CuPy, though no GPU")
+def test_the_real_cupy_is_imported_even_if_home_cannot_be_written(tmp_path):
+    program = """
+import sys, wdbc_kernels
+print("cupy" in wdbc_kernels.available_backends(), "cupy" in sys.modules)
+"""
+    home = tmp_path / "a file"  # which stops root too
+    home.touch()
+    settings = {name: value for name, value in os.environ.items() if name != "CUPY_CACHE_DIR"}
+    settings["HOME"] = str(home)
+    done = subprocess.run([sys.executable, "-c", program], env=settings, capture_output=True)
+    assert done.stdout.decode().split() == [str(bool(real_cupy())), "True"], done.stderr
+
+
 def test_device_data_without_cupy_is_downloaded_with_a_warning():
     on_gpu = EmulatedCupy().asarray(X)
-    with standing_in(failing_import(ModuleNotFoundError(name="cupy"))):
+    with standing_in(raising(ModuleNotFoundError(name="cupy"))):
         with pytest.warns(RuntimeWarning, match="using the CPU: .*CuPy, which is not installed"):
             block = place(on_gpu, y, None)
         assert_runs_on("numba", block)

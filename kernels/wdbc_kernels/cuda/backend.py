@@ -58,15 +58,22 @@ class CupyBackend:
         return block
 
     def self_check(self) -> None:
-        """Raise unless a tiny problem gives the reference's loss and gradient."""
+        """Raise unless a tiny problem gives the reference's loss, gradient and Hessian.
+
+        The Hessian needs cuBLAS, which an installation can lack even if it compiles kernels.
+        """
         rng = np.random.default_rng(0)
         X, w = rng.standard_normal((601, 30)), rng.standard_normal(31) / 5
         y = rng.choice([-1.0, 1.0], len(X))
-        found = np.append(*self.place(X, y).loss_grad(logistic, w))
-        expected = np.append(*NumpyBackend().place(X, y).loss_grad(logistic, w))
-        error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
-        if not error < 1e-12:
-            raise RuntimeError(f"a test problem differs from the reference by {error:.1e}")
+
+        def results(block: Block) -> tuple[Any, ...]:
+            return *block.loss_grad(logistic, w), block.hessian(logistic, w, w[:-1])
+
+        pairs = zip(results(self.place(X, y)), results(NumpyBackend().place(X, y)), strict=True)
+        for found, expected in pairs:
+            error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
+            if not error < 1e-12:
+                raise RuntimeError(f"a test problem differs from the reference by {error:.1e}")
 
     def _device_for(self, X: Any) -> Device:
         if isinstance(X, SparseMatrix):

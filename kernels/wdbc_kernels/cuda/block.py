@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from .source import program
 
 FLOAT64 = np.dtype(np.float64)
 TEMPORARY_ENTRIES = 1 << 23  # most entries in a temporary copy of part of X
+WATCHDOG_ROWS = 1 << 14  # most rows in a launch of several steps, where long kernels are ended
 
 _ADD_PARTIALS, _UPDATE = program("add_partials"), program("update")
 _ADDING_WARPS = 16
@@ -122,7 +124,8 @@ class GpuBlock(ABC):
         device = self.device
         with device.active():
             parameters, descent = self._start(loss, w, steps, rule, average=False)
-            self._descend(loss, parameters, descent, precise)
+            for _, stretch in self._stretches(descent, self.shape[0]):
+                self._descend(loss, parameters, stretch, precise)
             return device.download(descent.w), device.download(descent.values)
 
     def sweep(
@@ -145,7 +148,9 @@ class GpuBlock(ABC):
         with device.active():
             parameters, descent = self._start(loss, w, steps, rule, average)
             order_on_gpu = device.upload(self._checked_rows(order))
-            self._sweep(loss, parameters, descent, order_on_gpu, min(int(batch_size), len(order)))
+            batch_size = min(int(batch_size), len(order))
+            for positions, stretch in self._stretches(descent, batch_size):
+                self._sweep(loss, parameters, stretch, order_on_gpu[positions], batch_size)
             iterates = device.download(descent.iterates) if average else None
             with np.errstate(all="ignore"):  # callers look for inf and NaN
                 met = float(device.download(descent.values).sum())
@@ -167,6 +172,15 @@ class GpuBlock(ABC):
             w, steps, center, scale, *penalties, bool(rule.intercept), values, iterates
         )
         return parameters, descent
+
+    def _stretches(self, descent: Descent, step_rows: int) -> Iterator[tuple[slice, Descent]]:
+        """Runs of steps short enough for one launch, each with its part of a sweep's order."""
+        count = len(descent.steps)
+        most = max(WATCHDOG_ROWS // step_rows, 1) if self.device.has_watchdog else count
+        for first in range(0, count, most):
+            part = slice(first, first + most)
+            stretch = descent._replace(steps=descent.steps[part], values=descent.values[part])
+            yield slice(part.start * step_rows, part.stop * step_rows), stretch
 
     def _descend(self, loss: Loss, parameters: Array, descent: Descent, precise: bool) -> None:
         """Queue every step without waiting for any."""

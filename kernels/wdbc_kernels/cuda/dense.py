@@ -34,11 +34,8 @@ def adopt_dense(device: Device, X: Array) -> Array:
     """X itself if the kernels can read it, and otherwise a copy on the same GPU that they can."""
     if X.dtype not in (np.float32, np.float64):
         return device.row_major_copy(X, np.float64)
-    size, (row_stride, column_stride) = X.dtype.itemsize, X.strides
-    adjacent = column_stride == size or X.shape[1] == 1
-    if adjacent and row_stride % size == 0 and device.address(X) % size == 0:
-        return X
-    return device.row_major_copy(X, X.dtype)
+    adjacent = X.strides[1] == X.dtype.itemsize or X.shape[1] == 1
+    return X if adjacent and device.is_aligned(X) else device.row_major_copy(X, X.dtype)
 
 
 class DenseBlock(GpuBlock):

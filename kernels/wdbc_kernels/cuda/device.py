@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from itertools import accumulate
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -18,6 +22,8 @@ Array = Any  # a cupy.ndarray
 _THREADS = 256  # in a block of `Device.spread`
 _BLOCKS_PER_MULTIPROCESSOR = 8
 _NO_DEVICE, _INSUFFICIENT_DRIVER = 100, 35  # values of cudaError_t
+_OUT_OF_MEMORY = 2  # to both the runtime and the driver
+_KERNEL_CACHE = "~/.cupy/kernel_cache"
 _INSTALL = "pip install 'wdbc-gd[cuda13]', or 'wdbc-gd[cuda12]' with a CUDA 12 driver"
 
 
@@ -26,9 +32,21 @@ class GpuMemoryError(BackendUnavailableError, MemoryError):
 
 
 def import_cupy() -> Any:
-    import cupy
+    """CuPy raises if it cannot write its cache, so with a read-only home it gets none."""
+    if "CUPY_CACHE_DIR" in os.environ or _writable(Path(os.path.expanduser(_KERNEL_CACHE))):
+        return import_module("cupy")
+    os.environ["CUPY_CACHE_IN_MEMORY"] = "1"
+    with TemporaryDirectory() as unused:  # the import insists on a folder even so
+        os.environ["CUPY_CACHE_DIR"] = unused
+        try:
+            return import_module("cupy")
+        finally:
+            os.environ.pop("CUPY_CACHE_DIR", None)
 
-    return cupy
+
+def _writable(folder: Path) -> bool:
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    return nearest.is_dir() and os.access(nearest, os.W_OK)
 
 
 def open_cupy() -> Any:
@@ -41,6 +59,8 @@ def open_cupy() -> Any:
         raise BackendUnavailableError(
             f"backend cupy needs CuPy, which {state}: {_INSTALL}"
         ) from None
+    except OSError as error:
+        raise BackendUnavailableError(f"backend cupy cannot import CuPy: {error}") from None
     runtime = cupy.cuda.runtime
     try:
         if runtime.getDeviceCount() > 0:
@@ -70,6 +90,8 @@ class Device:
         self._cupy, self.index = cupy, index
         properties = cupy.cuda.runtime.getDeviceProperties(index)
         self.multiprocessors: int = properties["multiProcessorCount"]
+        # The system ends a kernel that runs for seconds on a GPU that also draws a screen.
+        self.has_watchdog = bool(properties["kernelExecTimeoutEnabled"])
         self.description = (
             f"CuPy {cupy.__version__} on {properties['name'].decode()} "
             f"({properties['totalGlobalMem'] / 2**30:.0f} GiB)"
@@ -79,14 +101,16 @@ class Device:
 
     @contextmanager
     def active(self) -> Iterator[None]:
+        cuda = self._cupy.cuda
         try:
-            with self._cupy.cuda.Device(self.index):
+            with cuda.Device(self.index):
                 yield
-        except self._cupy.cuda.memory.OutOfMemoryError as error:
-            raise GpuMemoryError(
-                f"backend cupy ran out of GPU memory ({error}): "
-                "use float32, stream the rows, or use backend numba"
-            ) from None
+        except cuda.memory.OutOfMemoryError as error:
+            raise _memory_error(error) from None
+        except (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError) as error:
+            if error.status != _OUT_OF_MEMORY:  # a context and a kernel's code need room too
+                raise
+            raise _memory_error(error) from None
 
     def empty(self, shape: int | tuple[int, ...], dtype: Any = np.float64) -> Array:
         return self._cupy.empty(shape, dtype)
@@ -122,7 +146,14 @@ class Device:
     def address(self, array: Array) -> int:
         return array.data.ptr
 
+    def is_aligned(self, array: Array) -> bool:
+        """Whether every entry starts at a multiple of its size. A GPU faults on any other."""
+        return not any(n % array.dtype.itemsize for n in (self.address(array), *array.strides))
+
     def row_major_copy(self, array: Array, dtype: Any) -> Array:
+        if not self.is_aligned(array):
+            copied_bytes = array[..., None].view(np.uint8).astype(np.uint8, order="C")
+            return copied_bytes.view(array.dtype)[..., 0].astype(dtype, copy=False)
         return array.astype(dtype, order="C", copy=True)
 
     def add_product(self, total: Array, left: Array, right: Array) -> None:
@@ -155,6 +186,13 @@ class Device:
     def resident_threads(self) -> int:
         """About how many threads keep the GPU busy."""
         return _BLOCKS_PER_MULTIPROCESSOR * self.multiprocessors * _THREADS
+
+
+def _memory_error(cause: Exception) -> GpuMemoryError:
+    return GpuMemoryError(
+        f"backend cupy ran out of GPU memory ({cause}): "
+        "use float32, stream the rows, or use backend numba"
+    )
 
 
 def _exactly_typed(argument: Any) -> Any:

@@ -22,6 +22,12 @@ class OutOfMemoryError(MemoryError):
     pass
 
 
+class CudaError(RuntimeError):
+    def __init__(self, status):
+        super().__init__(f"CUDA error {status}")
+        self.status = status
+
+
 class EmulatedCupy:
     """Two GPUs of three multiprocessors. `log` lists transfers, launches and waits."""
 
@@ -29,16 +35,19 @@ class EmulatedCupy:
     ndarray = Array
     exp, stack, where = (staticmethod(on_device(each)) for each in (np.exp, np.stack, np.where))
 
-    def __init__(self, backward=False, sanitized=False, edit=lambda source: source):
+    def __init__(self, backward=False, sanitized=False, watchdog=False, edit=lambda source: source):
         self.backward, self.sanitized, self.edit = backward, sanitized, edit
         self.largest_allocation, self.log, self._thread = 1 << 32, [], threading.local()
         properties = {"name": b"the CPU", "multiProcessorCount": 3, "totalGlobalMem": 1 << 32}
+        properties["kernelExecTimeoutEnabled"] = int(watchdog)
         stream = SimpleNamespace(synchronize=lambda: self.log.append(("wait", None)))
         self.cuda = SimpleNamespace(
             Device=self._use_device,
             get_current_stream=lambda: stream,
             memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
+            driver=SimpleNamespace(CUDADriverError=CudaError),
             runtime=SimpleNamespace(
+                CUDARuntimeError=CudaError,
                 getDevice=self.current_device,
                 getDeviceCount=lambda: 2,
                 getDeviceProperties=lambda index: properties,

@@ -8,8 +8,8 @@ import numpy as np
 DLPACK_CUDA = 2
 
 
-def on_device(function):
-    """A NumPy function for arrays on one emulated GPU, and scalars."""
+def on_device(function, reads=True):
+    """A NumPy function for arrays on one emulated GPU, and scalars. A view `reads` no entries."""
 
     def apply(*arguments, **options):
         arrays = []
@@ -20,6 +20,8 @@ def on_device(function):
             if isinstance(value, np.ndarray):
                 raise TypeError("a host array cannot be used with arrays on a GPU")
             if isinstance(value, Array):
+                if reads and not value.memory.flags.aligned:
+                    raise RuntimeError("misaligned address")
                 arrays.append(value)
                 return value.memory
             return value
@@ -77,10 +79,11 @@ class Array:
     def __getitem__(self, index):
         if isinstance(index, slice):
             return Array(self.memory[index], self.device_index, self.log)
-        return on_device(operator.getitem)(self, index)
+        return on_device(operator.getitem, reads=False)(self, index)
 
-    T = property(on_device(np.transpose))
-    astype, reshape = on_device(np.ndarray.astype), on_device(np.ndarray.reshape)
+    T = property(on_device(np.transpose, reads=False))
+    view, reshape = (on_device(each, reads=False) for each in (np.ndarray.view, np.ndarray.reshape))
+    astype = on_device(np.ndarray.astype)
     argmax, max, sum = on_device(np.argmax), on_device(np.max), on_device(np.sum)
     __add__, __radd__ = on_device(operator.add), _reflected(operator.add)
     __sub__, __rsub__ = on_device(operator.sub), _reflected(operator.sub)

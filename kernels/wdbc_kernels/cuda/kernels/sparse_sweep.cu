@@ -116,6 +116,6 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1) sparse_sweep(
   if (threadIdx.x == 0) {
     w[columns] = intercept;
     values[0] = met;
-    if (iterates) iterates[columns] = intercepts;
+    if (iterates) iterates[columns] += intercepts;
   }
 }
