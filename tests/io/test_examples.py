@@ -105,6 +105,13 @@ def test_a_later_file_that_does_not_fit_is_refused(write, text, message):
         read_for_evaluation(write(text), Reading(), data.schema, data.classes)
 
 
+def test_names_match_however_their_words_are_joined(write):
+    schema = training_data(write("fixed acidity,x1.5,y\n1,2,3\n4,5,6\n7,8,8\n")).schema
+    for name in ("fixed.acidity", "FixedAcidity", "fixed-acidity", "FIXED_ACIDITY"):
+        queries = read_for_prediction(write(f"x15,X1.5,{name}\n1,2,3\n"), Reading(), schema)
+        assert queries.X.tolist() == [[3, 2]]
+
+
 def test_an_unseen_category_gets_the_average_and_a_warning(write):
     schema = training_data(write(TABLE)).schema
     with pytest.warns(UserWarning, match="line 2, column 2.*'w' was not seen"):

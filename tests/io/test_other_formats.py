@@ -68,8 +68,13 @@ def test_the_longest_sheet_is_read_and_its_numbers_are_never_thousands(write):
 
 @pytest.mark.parametrize(
     "content",
-    [LIBSVM, "\ufeff" + LIBSVM.replace("\n", "\r\n"), gzip.compress(LIBSVM.encode())],
-    ids=["plain", "Windows", "gzip"],
+    [
+        LIBSVM,
+        "\ufeff" + LIBSVM.replace("\n", "\r\n"),
+        gzip.compress(LIBSVM.encode()),
+        LIBSVM.encode("utf-16"),
+    ],
+    ids=["plain", "Windows", "gzip", "UTF-16"],
 )
 def test_libsvm_stays_sparse_and_has_its_own_label(write, content):
     data = training_data(write(content), target=None)

@@ -2,6 +2,7 @@ import gzip
 import os
 import re
 import threading
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -81,6 +82,24 @@ def test_a_guessed_code_page_is_announced_and_a_given_one_is_obeyed(write):
         training_data(write(CLEAN), encoding="klingon")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("word", ["España", "Å", "€", "°C", "çà"])
+def test_a_few_odd_letters_do_not_change_the_encoding(write, word, encoding):
+    text = f'"y";"{word}"\n' + f'-1,5;"{word}"\n2;"{word}"\n' * 2
+    with pytest.warns(match="as cp1252") if encoding == "cp1252" else nullcontext():
+        (feature,) = training_data(write(text.encode(encoding))).schema.features
+    assert (feature.name, feature.categories) == (word, [word])
+
+
+def test_a_code_page_that_shows_only_late_is_asked_for(write, monkeypatch):
+    monkeypatch.setattr("wdbc_gd.io.source._JUDGED_BYTES", 1000)
+    text = "t,y\n" + "u,1\nv,2\n" * 5000 + "é,3\n"
+    with pytest.raises(ValueError, match=r"not all of it is utf_8.*--encoding"):
+        training_data(write(text.encode("cp1252")))
+    data = training_data(write(text.encode("cp1252")), encoding="cp1252")
+    assert data.schema.features[0].categories == ["u", "v", "é"]
+
+
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
 def test_a_pipe_is_read(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
@@ -135,6 +154,8 @@ def test_the_numbers_that_pandas_writes_as_a_header_are_not_data(write):
         ("id,a,y\nA,1,2\nB,2,3\nC,3,5\nTotal,6,10\n", "line 5.*row of totals"),
         (CLEAN.replace("rooms", "size"), "columns 1 and 3 are both named 'size'"),
         (CLEAN + "NA,NA,NA,NA\n", "line 6.*missing"),
+        (CLEAN + "Source: a survey\n", "line 6 does not have 4 cells.*'Source: a survey'"),
+        (CLEAN.encode("utf-16-le"), "--encoding"),
         (HEADER, "no rows"),
         ("", "empty"),
         (bytes(range(256)) * 9, "not a text table"),

@@ -82,7 +82,9 @@ def read_xlsx(source: Source) -> Table:
     except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, EOFError) as error:
         raise ValueError(f"it is a damaged xlsx file, or another kind of zip ({error})") from None
     if len(sheets) > 1:
-        warnings.warn(f"{source.name} has several sheets; reading the longest, {title!r}", stacklevel=2)
+        warnings.warn(
+            f"{source.name} has several sheets; reading the longest, {title!r}", stacklevel=2
+        )
     width = max((len(cells) for _, cells in records), default=0)
     left = next((at for at in range(width) if any(any(c[at : at + 1]) for _, c in records)), 0)
     even = ((row, cells[left:] + [""] * (width - len(cells))) for row, cells in records)

@@ -1,8 +1,6 @@
 """CSV, TSV and their kin. Arrow reads a regular file whole; any other is read row by row."""
 
-import io
 import re
-import warnings
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from itertools import islice
@@ -21,41 +19,15 @@ from .table import Table, is_id_name
 
 _SAMPLE_CHARACTERS = 1 << 20
 _NULLS = sorted({spell(mark) for mark in MISSING for spell in (str.lower, str.upper)} | {"NaN"})
-# What Windows and Excel save text as. A table has too few words to tell one code page from
-# another: given more choice, the guess reads España as Espańa, and °C as Korean.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251"]
 
 
-def read_delimited(source: Source, encoding: str | None, verbatim: Collection[str]) -> Table:
-    if encoding is None and (table := _read_regular(source, verbatim)) is not None:
+def read_delimited(source: Source, verbatim: Collection[str]) -> Table:
+    sample = _sample(source.lines())
+    separator = find_separator(sample)
+    table = _read_regular(source, sample, separator, verbatim)
+    if table is not None:
         return table
-    text, encoding = _decode(source.read(), encoding)
-    text = text.removeprefix("\ufeff")
-    separator = find_separator(_sample(io.StringIO(text, newline="")))
-    records = split(io.StringIO(text, newline=""), separator)
-    return table_from_records(source.name, f"text in {encoding}", records, separator)
-
-
-def _decode(data: bytes, encoding: str | None) -> tuple[str, str]:
-    if encoding:
-        try:
-            return data.decode(encoding), encoding
-        except LookupError:
-            raise ValueError(f"--encoding {encoding} is not a known encoding") from None
-    from charset_normalizer import from_bytes
-
-    match = from_bytes(data, cp_isolation=_ENCODINGS).best()
-    if match is None:
-        raise ValueError(
-            "it is not a text table, Parquet, xlsx, .npy or LIBSVM file; "
-            "if it is text, name its encoding with --encoding"
-        )
-    if not match.encoding.startswith("utf"):
-        warnings.warn(
-            f"reading the text as {match.encoding}; if letters come out wrong, give --encoding",
-            stacklevel=2,
-        )
-    return str(match), match.encoding
+    return table_from_records(source.name, "text", split(source.lines(), separator), separator)
 
 
 def _sample(lines: Iterable[str]) -> list[str]:
@@ -68,19 +40,14 @@ def _sample(lines: Iterable[str]) -> list[str]:
     return sample
 
 
-def _lines(source: Source) -> io.TextIOWrapper:
-    return io.TextIOWrapper(source.open(), "utf-8-sig", newline="")
-
-
-def _read_regular(source: Source, verbatim: Collection[str]) -> Table | None:
-    """The table, if it is what Arrow reads: UTF-8, with rows of one length, a line each."""
+def _read_regular(
+    source: Source, sample: list[str], separator: str, verbatim: Collection[str]
+) -> Table | None:
+    """The table, if it is what Arrow reads: rows of one length, a line each."""
     try:
-        with _lines(source) as lines:
-            sample = _sample(lines)
-        separator = find_separator(sample)
         records = list(split(sample, separator))
         layout = find_layout(records)
-    except ValueError:
+    except ValueError:  # the sample may end before the rows begin, or within one
         return None
     if separator == " " or any(f'{separator} "' in line for line in sample):
         return None
@@ -97,9 +64,8 @@ def _read_regular(source: Source, verbatim: Collection[str]) -> Table | None:
     pa.default_memory_pool().release_unused()  # the parser's buffers, before a matrix is made
 
     def place(row: int) -> str:  # only a message needs it, so no line numbers are kept
-        with _lines(source) as lines:
-            starts = (line for line, _ in split(lines, separator) if line >= layout.first_line)
-            return f"line {next(islice(starts, row, None))}"
+        starts = (line for line, _ in split(source.lines(), separator) if line >= layout.first_line)
+        return f"line {next(islice(starts, row, None))}"
 
     decimal = layout.decimal or ("." if separator == "," else None)
     return Table(source.name, "text", columns, layout.header, place, decimal)
@@ -128,7 +94,12 @@ def _parse(
     with source.open() as stream:
         return csv.read_csv(
             stream,
-            csv.ReadOptions(column_names=names, skip_rows=layout.first_line - 1, block_size=block),
+            csv.ReadOptions(
+                column_names=names,
+                skip_rows=layout.first_line - 1,
+                block_size=block,
+                encoding=source.encoding,
+            ),
             csv.ParseOptions(delimiter=separator),
             csv.ConvertOptions(
                 column_types=dict(zip(names, types, strict=True)),

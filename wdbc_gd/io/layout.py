@@ -10,6 +10,7 @@ from itertools import pairwise
 
 from .cells import SPELLINGS, is_missing, is_number
 from .names import tidy
+from .source import UNKNOWN_FORMAT
 
 Record = tuple[int, list[str]]  # the line on which it starts, and its cells
 
@@ -74,7 +75,7 @@ def find_layout(records: list[Record]) -> Layout:
     if not records:
         raise ValueError("it is empty")
     if sum(cell.count("\0") for cell in records[0][1]) > 1:
-        raise ValueError("it is not a text table, Parquet, xlsx, .npy or LIBSVM file")
+        raise ValueError(UNKNOWN_FORMAT)
     records = [(line, [cell.strip() for cell in cells]) for line, cells in records]
     width, _ = _usual_width(records)
     body = [cells for _, cells in records if len(cells) == width]
@@ -167,7 +168,7 @@ def _fit_header(names: list[str], line: int, width: int, rows: list[list[str]]) 
     names[0] = names[0].removeprefix("# ")
     while len(names) > width and not names[-1]:
         names.pop()
-    if len(names) <= width and not any(any(cells[len(names) :]) for cells in rows):
+    if len(names) <= width and not any(any(cells[len(names) : width]) for cells in rows):
         return names + [""] * (width - len(names))
     if len(names) == width - 1 and len({cells[0] for cells in rows}) == len(rows):
         return ["", *names]  # R gives its row names no heading

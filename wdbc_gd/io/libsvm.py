@@ -1,6 +1,5 @@
 """LIBSVM files: a label, then index:value for each feature that is not zero."""
 
-import codecs
 import io
 import math
 import re
@@ -16,7 +15,8 @@ from .limits import MAX_LIBSVM_INDEX
 from .source import Source
 from .table import Table
 
-_START = re.compile(rb"([+-]?[\w.,]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[-+.\deE]+([ \t]+\d+:|$)")
+_SAMPLE_ROWS = 10_000
+_START = re.compile(r"([+-]?[\w.,]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[-+.\deE]+([ \t]+\d+:|$)")
 
 
 @dataclass(frozen=True)
@@ -35,39 +35,38 @@ class SparseTable(Table):
         return replace(self, columns=taken.columns, place=taken.place, matrix=self.matrix[rows])
 
 
-def _rows(data: bytes) -> Iterator[tuple[int, bytes]]:
-    for line, text in enumerate(io.BytesIO(data.removeprefix(codecs.BOM_UTF8)), start=1):
-        if row := text.partition(b"#")[0].strip():
+def _rows(source: Source) -> Iterator[tuple[int, str]]:
+    for line, text in enumerate(source.lines(), start=1):
+        if row := text.partition("#")[0].strip():
             yield line, row
 
 
-def is_libsvm(head: bytes) -> bool:
+def is_libsvm(source: Source) -> bool:
     """Whether the first row with more than a label has the form."""
-    rows = (row for _, row in _rows(head.replace(b"\r", b"\n")))
-    first = next((row for row in rows if not re.fullmatch(rb"[-+.\deE]+", row)), b"")
+    rows = (row for _, row in islice(_rows(source), _SAMPLE_ROWS))
+    first = next((row for row in rows if not re.fullmatch(r"[-+.\deE]+", row)), "")
     return bool(_START.match(first))
 
 
 def read_libsvm(source: Source) -> SparseTable:
     from sklearn.datasets import load_svmlight_file
 
-    def content() -> bytes:
-        return source.read().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-
-    data = content().removeprefix(codecs.BOM_UTF8)
-    labelled = b":" not in next(_rows(data))[1].split()[0]
-    rows = data if labelled else b"\n".join(b"0 " + row for _, row in _rows(data))
+    labelled = ":" not in next(_rows(source))[1].split(maxsplit=1)[0]
+    label = "" if labelled else "0 "
+    rows = io.BytesIO()
+    rows.writelines(f"{label}{row}\n".encode() for _, row in _rows(source))
+    rows.seek(0)
     try:
         # Guessing the base per file would shift the columns of one that lacks its first feature.
-        matrix, labels = load_svmlight_file(io.BytesIO(rows), zero_based=True)
+        matrix, labels = load_svmlight_file(rows, zero_based=True)
     except (ValueError, OverflowError) as error:
-        raise ValueError(_first_fault(data, labelled) or str(error)) from None
+        raise ValueError(_first_fault(source, labelled) or str(error)) from None
     finite = np.isfinite(matrix.data).all() and np.isfinite(labels).all()
     if not finite or matrix.shape[1] > MAX_LIBSVM_INDEX + 1:
-        raise ValueError(_first_fault(data, labelled))
+        raise ValueError(_first_fault(source, labelled))
 
     def place(row: int) -> str:
-        return f"line {next(islice(_rows(content()), row, None))[0]}"
+        return f"line {next(islice(_rows(source), row, None))[0]}"
 
     return SparseTable(
         source.name,
@@ -88,10 +87,10 @@ def _is_finite(text: str) -> bool:
         return False
 
 
-def _first_fault(data: bytes, labelled: bool) -> str | None:
+def _first_fault(source: Source, labelled: bool) -> str | None:
     """scikit-learn's errors give no line, so go over the file again to find it."""
-    for line, row in _rows(data):
-        items = [item for item in row.decode(errors="replace").split() if item[:4] != "qid:"]
+    for line, row in _rows(source):
+        items = [item for item in row.split() if item[:4] != "qid:"]
         if labelled and not _is_finite(label := items.pop(0) if items else ""):
             return f"line {line}: the label {label!r} is not a number"
         previous = -1

@@ -22,8 +22,9 @@ _STATISTICS = {
     "worst": ("{} (worst)", "{}(worst)", "{} worst", "worst {}"),
 }
 FEATURES = tuple(f"{measure} ({statistic})" for statistic in _STATISTICS for measure in _MEASURES)
+_WORD_BREAK = re.compile(r"(?<=[^\W\d])[ .-](?=[^\W\d])")  # between digits it has a meaning
 _LAB_SPELLINGS = {
-    spelling.format(measure): f"{measure} ({statistic})"
+    _WORD_BREAK.sub("", spelling.format(measure)): f"{measure} ({statistic})"
     for statistic, spellings in _STATISTICS.items()
     for spelling in spellings
     for measure in _MEASURES
@@ -41,7 +42,8 @@ def _fold(text: str) -> str:
 
 
 def name_key(name: str) -> str:
-    key = _fold(name.replace("_", " "))
+    """Equal for `Fixed acidity`, `fixed_acidity`, `fixedAcidity` and R's `fixed.acidity`."""
+    key = _WORD_BREAK.sub("", _fold(name.replace("_", " ")))
     return _LAB_SPELLINGS.get(key, key)
 
 

@@ -1,6 +1,7 @@
 """Read any supported file. Its first bytes say what it is; its name is not consulted."""
 
 import os
+import warnings
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -27,30 +28,45 @@ def read_table(
     path: str | os.PathLike[str], *, encoding: str | None = None, verbatim: Collection[str] = ()
 ) -> Table:
     """`verbatim` names or numbers columns to keep as written, such as an id like 007."""
-    source = Source(path)
     try:
-        table = _read(source, encoding, verbatim)
+        "".encode(encoding or "utf_8")
+    except LookupError:
+        raise ValueError(f"--encoding {encoding} is not a known encoding") from None
+    source = Source(path, encoding)
+    try:
+        table = _read(source, verbatim)
     except MemoryError:
         raise ValueError(f"cannot read {source.name}: it does not fit in memory") from None
+    except UnicodeError:
+        raise ValueError(
+            f"cannot read {source.name}: not all of it is {source.encoding} text; name its "
+            "encoding with --encoding, such as cp1252"
+        ) from None
     except (ValueError, OSError, pa.ArrowException) as error:
         raise ValueError(f"cannot read {source.name}: {error}") from None
     if not table.columns or not len(table):
         raise ValueError(f"{source.name} has no rows of data")
-    table = _without_trailing_columns(table)
+    if not _has_lab_shape(table):  # where an empty last column is a missing measurement
+        table = _without_trailing_columns(table)
     _refuse_total_row(table)
     return replace(table, header=LAB_HEADER) if _has_lab_shape(table) else table
 
 
-def _read(source: Source, encoding: str | None, verbatim: Collection[str]) -> Table:
-    head = source.read(1 << 16)
+def _read(source: Source, verbatim: Collection[str]) -> Table:
+    head = source.read(8)
     for signature, reader in _BINARY_READERS.items():
         if head.startswith(signature):
             return reader(source)
     if head.startswith(_OLD_EXCEL):
         raise ValueError("it is an .xls or password-protected workbook; save it as xlsx or CSV")
-    if is_libsvm(head):
-        return read_libsvm(source)
-    return read_delimited(source, encoding, verbatim)
+    table = read_libsvm(source) if is_libsvm(source) else read_delimited(source, verbatim)
+    if source.guessed and not source.encoding.startswith("utf"):
+        warnings.warn(
+            f"reading {source.name} as {source.encoding}; if letters come out wrong, give "
+            "--encoding",
+            stacklevel=3,
+        )
+    return table
 
 
 def _without_trailing_columns(table: Table) -> Table:

@@ -29,7 +29,10 @@ def table_from_records(
             if len(cells) < width and layout.header and not any(layout.header[len(cells) :]):
                 cells += [""] * (width - len(cells))
             if len(cells) < width or any(map(str.strip, cells[width:])):
-                raise ValueError(f"{unit} {line} does not have {width} cells like the others, but {len(cells)}")
+                raise ValueError(
+                    f"{unit} {line} does not have {width} cells like the others, but {len(cells)}"
+                    + (f": {cells[0][:40]!r}" if len(cells) == 1 else "")
+                )
             lines.append(line)
         columns = zip(*(cells for _, cells in batch), strict=False)
         for chunk, column in zip(chunks, columns, strict=False):
