@@ -1,0 +1,145 @@
+"""Turn what users pass into arrays that kernels can trust, copying only when they must."""
+
+from typing import Any
+
+import numpy as np
+
+from wdbc_kernels.gpu_arrays import is_gpu_array, to_host
+
+_KERNEL_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
+_SCANNED_ENTRIES = 1 << 20
+
+
+def is_sparse(X: Any) -> bool:
+    return hasattr(X, "tocsr")  # without importing SciPy, which the lab does not need
+
+
+def _on_host(values: Any, name: str) -> Any:
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries: drop or fill them")
+    return to_host(values) if is_gpu_array(values) else values
+
+
+def _one_per_row(array: np.ndarray, name: str, length: int) -> np.ndarray:
+    if array.shape not in ((length,), (length, 1)):
+        raise ValueError(f"X has {length} rows, but the shape of {name} is {array.shape}")
+    return array.reshape(length)
+
+
+def as_targets(y: Any, length: int) -> np.ndarray:
+    """A host vector of numbers or labels, with an entry for each row of X."""
+    if y is None:
+        raise ValueError("fitting requires y to be passed, but the target y is None")
+    return _one_per_row(np.asarray(_on_host(y, "y")), "y", length)
+
+
+def as_floats(values: Any, name: str) -> np.ndarray:
+    """A contiguous host array of float32 or float64."""
+    values = _on_host(values, name)
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "O" and hasattr(values, "to_numpy"):  # pandas' nullable types
+            array = values.to_numpy(dtype=np.float64, na_value=np.nan)
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"its type is {array.dtype}")
+        dtype = array.dtype if array.dtype in _KERNEL_TYPES else np.float64
+        if array.dtype == dtype and array.flags.forc and array.flags.aligned:
+            return array
+        return np.array(array, dtype, order="F" if array.flags.f_contiguous else "C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold real numbers: {error}") from None
+
+
+def as_vector(values: Any, name: str, length: int) -> np.ndarray:
+    """A finite vector with an entry for each row of X. A single column counts as one."""
+    vector = _one_per_row(as_floats(values, name), name, length)
+    finite = np.isfinite(vector)
+    if not finite.all():
+        row = int(finite.argmin())
+        raise ValueError(f"{name} contains {_spelled(vector[row])}, at index {row}")
+    return vector
+
+
+def as_weights(values: Any, length: int) -> np.ndarray | None:
+    if values is None:
+        return None
+    if np.isscalar(values):
+        values = np.full(length, values)
+    weights = as_vector(values, "sample_weight", length)
+    if (weights < 0).any():
+        raise ValueError(f"sample_weight is negative, at index {(weights < 0).argmax()}")
+    return weights
+
+
+def as_matrix(X: Any) -> Any:
+    """X as `Backend.place` takes it. Whether it is finite shows in the first pass, for free."""
+    if not is_sparse(X) and not is_gpu_array(X):
+        X = as_floats(X, "X")
+    shape = tuple(X.shape)
+    if len(shape) != 2:
+        raise ValueError(f"X must be a matrix of rows and columns, but its shape is {shape}")
+    if 0 in shape:
+        raise ValueError(f"X has no {'columns' if shape[0] else 'rows'}: its shape is {shape}")
+    return _as_csr(X) if is_sparse(X) else X
+
+
+def _as_csr(X: Any) -> Any:
+    from scipy import sparse
+
+    if X.format not in ("csr", "csc", "bsr"):
+        X = X.tocoo()
+    _check_structure(X)  # first, since SciPy's conversions trust the indices too
+    X = X.tocsr()
+    data = as_floats(X.data[: X.indptr[-1]], "X")
+    indices, starts = map(np.ascontiguousarray, (X.indices[: X.indptr[-1]], X.indptr))
+    # A new object over the same arrays, because SciPy notes its findings on the matrix.
+    csr = sparse.csr_array((data, indices, starts), shape=X.shape)
+    if not csr.has_canonical_format:
+        csr = csr.copy()
+        csr.sum_duplicates()
+    return csr
+
+
+def _check_structure(X: Any) -> None:
+    def require(condition: Any, fault: str) -> None:
+        if not condition:
+            raise ValueError(f"the sparse matrix X is malformed: {fault}")
+
+    def check_indices(indices: np.ndarray, limit: int) -> None:
+        require(indices.dtype.kind == "i", "its indices are not signed integers")
+        require(len(indices) == len(X.data), "its indices and its data differ in length")
+        unsigned = indices.view(f"u{indices.itemsize}")  # a negative index is then a huge one
+        require(unsigned.max(initial=0) < limit, f"an index is outside 0 to {limit - 1}")
+
+    if X.format == "coo":
+        for indices, limit in zip(X.coords, X.shape, strict=True):
+            check_indices(indices, limit)
+        return
+    sides = np.array(X.shape) // getattr(X, "blocksize", 1)
+    major, minor = map(int, sides[::-1] if X.format == "csc" else sides)
+    check_indices(X.indices, minor)
+    starts = X.indptr
+    require(starts.shape == (major + 1,), f"indptr does not have {major + 1} entries")
+    rising = starts[0] == 0 and (starts[1:] >= starts[:-1]).all() and starts[-1] <= len(X.data)
+    require(rising, "indptr does not rise from 0 to the number of entries")
+
+
+def require_finite(X: Any, whole: bool = True) -> None:
+    """Name the first NaN or inf of a host matrix; with its row, if X is the `whole` of the data."""
+
+    def refuse(value: float, row: int, column: int) -> None:
+        place = f"row {row}, column {column}" if whole else f"column {column}"
+        raise ValueError(f"X contains {_spelled(value)}, in {place} (counting from 0)")
+
+    if is_sparse(X):
+        for at in np.flatnonzero(~np.isfinite(X.data))[:1]:
+            refuse(X.data[at], int(np.searchsorted(X.indptr, at, "right")) - 1, X.indices[at])
+        return
+    step = 1 + _SCANNED_ENTRIES // X.shape[1]
+    for start in range(0, len(X), step):
+        for row, column in np.argwhere(~np.isfinite(X[start : start + step]))[:1]:
+            refuse(X[start + row, column], start + row, column)
+
+
+def _spelled(value: float) -> str:
+    return "NaN" if np.isnan(value) else str(value)

@@ -1,0 +1,99 @@
+"""What solvers may ask of rows, wherever those live.
+
+A `Source` is the user's data with its own labels. Given an encoder for them it yields `Rows`,
+whose one essential operation is `fold`: apply a function to every block, and merge the results.
+"""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from wdbc_kernels.backend import Block, UpdateRule
+from wdbc_kernels.loss import Loss
+
+from .arrays import require_finite
+from .targets import Encoder
+
+T = TypeVar("T")
+
+
+class Rows(ABC):
+    """Blocks of rows with numeric targets. There is at least one row, and no block is empty."""
+
+    shape: tuple[int, int]
+    sparse: bool
+    backend: str  # the name of what computes
+    total_weight: float
+
+    @abstractmethod
+    def fold(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
+        """One pass, merged in a fixed order. Both functions can be pickled."""
+
+    @abstractmethod
+    def sample(self, count: int) -> "Rows":
+        """About `count` rows, in memory: a random choice from all blocks, the same every time."""
+
+    @abstractmethod
+    def blocks(self, rng: np.random.Generator | None = None) -> Iterator[Block]:
+        """Each block in turn, for stochastic descent; in random order if there is an `rng`."""
+
+    def loss_grad(
+        self, loss: Loss, w: np.ndarray, precise: bool = False
+    ) -> tuple[float, np.ndarray]:
+        sums = self.fold(partial(_loss_grad, loss, w, precise))
+        return float(sums[-1]), sums[:-1]
+
+    def hessian(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
+        return self.fold(operator.methodcaller("hessian", loss, w, center))
+
+    def hessian_diagonal(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
+        return self.fold(operator.methodcaller("hessian_diagonal", loss, w, center))
+
+    @np.errstate(all="ignore")
+    def descend(
+        self, loss: Loss, w: np.ndarray, steps: np.ndarray, rule: UpdateRule
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As `Block.descend`, in float64."""
+        values = np.empty(len(steps))
+        for index, step in enumerate(steps):
+            values[index], gradient = self.loss_grad(loss, w, precise=True)
+            w = rule.apply(w, gradient, step)
+        return w, values
+
+    def require_finite(self) -> None:
+        """Name a NaN or inf in X. This is slow: call it once a pass has given one."""
+        self.fold(_require_finite)
+
+
+class Source(ABC):
+    """X with its targets as the user gave them, and checked weights or None."""
+
+    columns: int
+
+    @abstractmethod
+    def map_targets(self, function: Callable[[np.ndarray, np.ndarray | None], T]) -> list[T]:
+        """`function(y, weights)` for each block, without reading X. It can be pickled."""
+
+    @abstractmethod
+    def rows(self, encode: Encoder) -> Rows:
+        """The rows with encoded targets. Calling it again does not copy or move X again."""
+
+
+def chosen_rows(total: int, count: int, seed: Any = 0) -> np.ndarray:
+    """A seeded choice of `count` indices below `total`, one from each of as many equal runs."""
+    bounds = np.arange(count + 1) * total // count
+    return np.random.default_rng(seed).integers(bounds[:-1], bounds[1:])
+
+
+def _loss_grad(loss: Loss, w: np.ndarray, precise: bool, block: Block) -> np.ndarray:
+    value, gradient = block.loss_grad(loss, w, precise)
+    return np.append(gradient, value)
+
+
+def _require_finite(block: Block) -> int:
+    require_finite(block.to_host().X, whole=False)
+    return 0

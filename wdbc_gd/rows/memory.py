@@ -1,0 +1,65 @@
+"""Rows that are one block, in the memory of the host or of a GPU."""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from wdbc_kernels.backend import Block, UpdateRule
+from wdbc_kernels.loss import Loss
+from wdbc_kernels.selector import place
+
+from .arrays import as_matrix, as_targets, as_weights, require_finite
+from .base import Rows, Source, T, chosen_rows
+from .targets import Encoder
+
+
+class MemoryRows(Rows):
+    def __init__(self, block: Block, weights: np.ndarray | None) -> None:
+        """`weights` are the block's, in host memory."""
+        self.block, self._weights = block, weights
+        self.shape, self.sparse, self.backend = block.shape, block.sparse, block.backend.name
+        self.total_weight = float(block.shape[0] if weights is None else weights.sum(dtype=float))
+
+    def fold(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
+        return function(self.block)
+
+    def sample(self, count: int) -> "MemoryRows":
+        if count >= self.shape[0]:
+            return self
+        chosen = chosen_rows(self.shape[0], count)
+        weights = None if self._weights is None else self._weights[chosen]
+        return MemoryRows(self.block.take(chosen), weights)
+
+    def blocks(self, rng: np.random.Generator | None = None) -> Iterator[Block]:
+        yield self.block
+
+    def loss_grad(
+        self, loss: Loss, w: np.ndarray, precise: bool = False
+    ) -> tuple[float, np.ndarray]:
+        return self.block.loss_grad(loss, w, precise)
+
+    def descend(
+        self, loss: Loss, w: np.ndarray, steps: np.ndarray, rule: UpdateRule
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self.block.descend(loss, w, steps, rule, precise=True)
+
+    def require_finite(self) -> None:
+        require_finite(self.block.to_host().X)
+
+
+class MemorySource(Source):
+    def __init__(self, X: Any, y: Any, sample_weight: Any, backend: str) -> None:
+        self._X, self._backend = as_matrix(X), backend
+        count, self.columns = self._X.shape
+        self._y, self._weights = as_targets(y, count), as_weights(sample_weight, count)
+
+    def map_targets(self, function: Callable[[np.ndarray, np.ndarray | None], T]) -> list[T]:
+        return [function(self._y, self._weights)]
+
+    def rows(self, encode: Encoder) -> MemoryRows:
+        y, weights = encode(self._y, self._weights)
+        rows = MemoryRows(place(self._X, y, weights, self._backend), weights)
+        self._X, self._backend = rows.block.X, rows.backend
+        return rows

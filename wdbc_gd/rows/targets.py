@@ -1,0 +1,59 @@
+"""From the user's y and weights to those that a loss sees, one block of rows at a time.
+
+Encoders are plain data, so that they can travel to where the rows are.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .arrays import as_vector
+
+Targets = tuple[np.ndarray, np.ndarray | None]  # y, and the weights if there are any
+Encoder = Callable[[np.ndarray, np.ndarray | None], Targets]
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """y as it is. If a loss is named, y must be ±1 for it."""
+
+    margin_loss: str | None = None
+
+    def __call__(self, y: np.ndarray, weights: np.ndarray | None) -> Targets:
+        y = as_vector(y, "y", len(y))
+        if self.margin_loss:
+            for value in y[(y != 1) & (y != -1)][:1]:
+                raise ValueError(
+                    f"loss {self.margin_loss} needs labels of -1 and +1, but y holds {value:g}: "
+                    "recode them, or use LinearClassifier, which takes any labels"
+                )
+        return y, weights
+
+
+@dataclass(frozen=True)
+class OneAgainstRest:
+    """+1 for one of the sorted `classes` and -1 for the others, with each class's weight."""
+
+    classes: np.ndarray
+    positive: int
+    class_weights: np.ndarray | None = None
+
+    def __call__(self, y: np.ndarray, weights: np.ndarray | None) -> Targets:
+        signs = (y == self.classes[self.positive]) * 2.0 - 1.0
+        if self.class_weights is None:
+            return signs, weights
+        factors = self.class_weights[np.searchsorted(self.classes, y)]
+        return signs, factors if weights is None else factors * weights
+
+
+def class_totals(y: np.ndarray, weights: np.ndarray | None) -> dict[Any, float]:
+    """Each label's summed weight. Labels keep their NumPy type."""
+    import pandas as pd
+
+    codes, labels = pd.factorize(y)  # by hashing: many times faster than sorting
+    if (codes < 0).any():
+        raise ValueError(f"y contains NaN or a missing label, at index {codes.argmin()}")
+    labels = labels.astype(y.dtype, copy=False)
+    return dict(zip(labels, np.bincount(codes, weights).astype(float), strict=True))
