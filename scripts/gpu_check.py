@@ -33,8 +33,8 @@ from wdbc_kernels.selector import GPU_THRESHOLD_BYTES
 ROOT = Path(__file__).resolve().parents[1]
 Record = dict[str, Any]
 
-# Each step is stopped after its seconds. With the threshold's, they add up to under 8 minutes.
-TEST_SECONDS, SANITIZER_SECONDS, BENCH_SECONDS, THRESHOLD_SECONDS = 130, 35, 190, 40
+# Each step is stopped after its seconds. The benchmarks get what the others leave of the total.
+TOTAL_SECONDS, TEST_SECONDS, SANITIZER_SECONDS, THRESHOLD_SECONDS = 450, 130, 45, 40
 SHAPES = ("4GBx30", "4GBx256", "4GBx4096")
 SHARE_OF_BANDWIDTH, PASS_SPEED_UP, DESCENT_SPEED_UP = 0.85, 1.7, 20
 
@@ -83,11 +83,11 @@ def run_sanitizers() -> Iterator[Record]:
             yield run_step(tool, [*watcher, *watched], SANITIZER_SECONDS)
 
 
-def run_benchmarks(saved: Path) -> Record:
+def run_benchmarks(saved: Path, seconds: float) -> Record:
     options = ["--backend", "cupy", "--suite", "large", "--suite", "descent", "--rounds", "7"]
     options += [word for shape in SHAPES for word in ("--shape", shape)]
     command = [sys.executable, "-m", "wdbc_gd", "bench", *options, "--save", str(saved)]
-    return run_step("benchmarks", command, BENCH_SECONDS)
+    return run_step("benchmarks", command, seconds)
 
 
 def judge(results: Results) -> Iterator[Record]:
@@ -160,7 +160,9 @@ def main() -> int:
     name = re.sub(r"[^a-z0-9]+", "-", card_name().lower()).strip("-")
     saved, summary_file = folder / f"{name}.json", folder / f"{name}-check.txt"
 
-    steps = [run_tests(), *run_sanitizers(), run_benchmarks(saved)]
+    deadline = time.monotonic() + TOTAL_SECONDS - THRESHOLD_SECONDS
+    steps = [run_tests(), *run_sanitizers()]
+    steps.append(run_benchmarks(saved, round(deadline - time.monotonic())))
     targets = list(judge(load_results(saved))) if steps[-1]["outcome"] == "passed" else []
     summary: Record = {"gpu": description, "steps": steps, "targets": targets}
     try:

@@ -28,12 +28,13 @@ _SMALL_LIMITS = {
     "dense.ONE_BLOCK_ENTRIES": 0,
     "dense.TEMPORARY_ENTRIES": 5000,
     "sparse.SEGMENT_ENTRIES": 50,
+    "sparse.INT32_SIDE": 0,
 }
 
 
 @contextmanager
 def as_if_large():
-    """Small data takes the paths of large: a launch a step, copies in pieces, columns cut up."""
+    """Small data takes the paths of large: a launch a step, work in pieces, 64-bit indices."""
     with ExitStack() as stack:
         for name, limit in _SMALL_LIMITS.items():
             stack.enter_context(mock.patch(f"wdbc_kernels.cuda.{name}", limit))

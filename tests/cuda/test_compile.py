@@ -71,5 +71,6 @@ def test_the_other_kernels(dtype, architecture):
         block.sweep(logistic, w, steps, rule, np.arange(2), 1)
         if columns == NARROW:
             with as_if_large():
+                block, _ = recorder.place(columns, dtype, layout)
                 block.sweep(logistic, w, steps, rule, np.arange(2), 1)
     recorder.assert_compiles(architecture)

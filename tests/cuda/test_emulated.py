@@ -84,7 +84,14 @@ def test_a_planted_barrier_that_some_threads_skip_is_caught():
 
 
 def test_a_planted_read_past_the_last_row_is_caught():
-    # Those rows have weight 0, so only a sanitizer can be relied on to see this.
+    def edit(source):
+        return source.replace("r < present && col", "col")
+
+    with emulated_gpu(edit=edit), pytest.raises(AssertionError, match=r"loss_grad .* off by inf"):
+        exercise("narrow")
+
+
+def test_the_sanitizer_catches_that_read_too():
     program = """
 from tests.cuda.emulator import emulated_gpu
 from tests.cuda.exercise import exercise

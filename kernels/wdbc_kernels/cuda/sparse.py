@@ -14,6 +14,7 @@ from .plan import WARP, ceil_div, lanes_for
 from .source import program
 
 SEGMENT_ENTRIES = 2048  # most entries of a column that one team sums
+INT32_SIDE = 2**31  # fewer rows and columns than this get 32-bit indices
 _SWEEP_THREADS = 256
 
 
@@ -31,7 +32,7 @@ class SparseMatrix:
     def __init__(self, device: Device, host: Any) -> None:
         self.device, self.host = device, host
         self.shape, self.dtype, self.nnz = host.shape, host.dtype, int(host.nnz)
-        self.index_type = np.dtype(np.int32 if max(host.shape) < 2**31 else np.int64)
+        self.index_type = np.dtype(np.int32 if max(host.shape) < INT32_SIDE else np.int64)
         self.kernels = program("sparse_products", Stored=self.dtype, Index=self.index_type)
         self.rows = self._upload(host, host.indptr)
 

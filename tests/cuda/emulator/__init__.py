@@ -17,6 +17,8 @@ from wdbc_kernels.cuda import device
 from .arrays import Array, on_device
 from .kernels import Kernel
 
+_MARGIN_BYTES = 4096
+
 
 class OutOfMemoryError(MemoryError):
     pass
@@ -66,11 +68,13 @@ class EmulatedCupy:
             self._thread.device = previous
 
     def empty(self, shape, dtype=float):
-        """Filled with NaN (or -1), so that reading what was never written shows."""
-        memory = np.empty(shape, dtype)
-        if memory.nbytes > self.largest_allocation:
-            raise OutOfMemoryError(f"Out of memory allocating {memory.nbytes:,} bytes")
-        memory.reshape(-1).view(np.uint8).fill(0xFF)
+        """Filled and surrounded with NaN (or -1), so that reading what was never written shows."""
+        size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        if size > self.largest_allocation:
+            raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
+        margin = 0 if self.sanitized else _MARGIN_BYTES  # the sanitizer guards the true ends
+        padded = np.full(size + 2 * margin, 0xFF, np.uint8)
+        memory = padded[margin : margin + size].view(dtype).reshape(shape)
         return Array(memory, self.current_device(), self.log)
 
     def zeros(self, shape, dtype=float):
