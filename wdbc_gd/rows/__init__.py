@@ -6,12 +6,18 @@ from typing import Any
 from .base import Rows, Source
 from .memory import MemorySource
 
-__all__ = ["Rows", "Source", "is_in_memory", "map_blocks", "open_source"]
+__all__ = ["Rows", "Source", "column_names", "is_in_memory", "map_blocks", "open_source"]
 
 
 def is_in_memory(X: Any) -> bool:
     """Whether X is neither a stream nor a Dask collection."""
     return True
+
+
+def column_names(X: Any) -> list[str] | None:
+    """The names of the features of a stream or a Dask collection, if all are strings."""
+    names = list(getattr(X, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
 
 
 def open_source(X: Any, y: Any, sample_weight: Any, backend: str) -> Source:
