@@ -20,9 +20,9 @@ def _on_host(values: Any, name: str) -> Any:
     return to_host(values) if is_gpu_array(values) else values
 
 
-def _one_per_row(array: np.ndarray, name: str, length: int) -> np.ndarray:
+def _one_per_row(array: np.ndarray, name: str, length: int, matrix: str = "X") -> np.ndarray:
     if array.shape not in ((length,), (length, 1)):
-        raise ValueError(f"X has {length} rows, but the shape of {name} is {array.shape}")
+        raise ValueError(f"{matrix} has {length} rows, but the shape of {name} is {array.shape}")
     return array.reshape(length)
 
 
@@ -50,9 +50,9 @@ def as_floats(values: Any, name: str) -> np.ndarray:
         raise ValueError(f"{name} must hold real numbers: {error}") from None
 
 
-def as_vector(values: Any, name: str, length: int) -> np.ndarray:
+def as_vector(values: Any, name: str, length: int, matrix: str = "X") -> np.ndarray:
     """A finite vector with an entry for each row of X. A single column counts as one."""
-    vector = _one_per_row(as_floats(values, name), name, length)
+    vector = _one_per_row(as_floats(values, name), name, length, matrix)
     finite = np.isfinite(vector)
     if not finite.all():
         row = int(finite.argmin())
@@ -71,15 +71,15 @@ def as_weights(values: Any, length: int) -> np.ndarray | None:
     return weights
 
 
-def as_matrix(X: Any) -> Any:
+def as_matrix(X: Any, name: str = "X") -> Any:
     """X as `Backend.place` takes it. Whether it is finite shows in the first pass, for free."""
     if not is_sparse(X) and not is_gpu_array(X):
-        X = as_floats(X, "X")
+        X = as_floats(X, name)
     shape = tuple(X.shape)
     if len(shape) != 2:
-        raise ValueError(f"X must be a matrix of rows and columns, but its shape is {shape}")
+        raise ValueError(f"{name} must be a matrix of rows and columns, but its shape is {shape}")
     if 0 in shape:
-        raise ValueError(f"X has no {'columns' if shape[0] else 'rows'}: its shape is {shape}")
+        raise ValueError(f"{name} has no {'columns' if shape[0] else 'rows'}: its shape is {shape}")
     return _as_csr(X) if is_sparse(X) else X
 
 
@@ -124,12 +124,12 @@ def _check_structure(X: Any) -> None:
     require(rising, "indptr does not rise from 0 to the number of entries")
 
 
-def require_finite(X: Any, whole: bool = True) -> None:
+def require_finite(X: Any, whole: bool = True, name: str = "X") -> None:
     """Name the first NaN or inf of a host matrix; with its row, if X is the `whole` of the data."""
 
     def refuse(value: float, row: int, column: int) -> None:
         place = f"row {row}, column {column}" if whole else f"column {column}"
-        raise ValueError(f"X contains {_spelled(value)}, in {place} (counting from 0)")
+        raise ValueError(f"{name} contains {_spelled(value)}, in {place} (counting from 0)")
 
     if is_sparse(X):
         for at in np.flatnonzero(~np.isfinite(X.data))[:1]:
