@@ -1,12 +1,16 @@
 """Compile with NVRTC, which needs neither a GPU nor a driver."""
 
+import hashlib
 import re
 from functools import cache
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from wdbc_kernels.cuda.source import OPTIONS
 
 from .support import missing_tool
 
+REPORTS = Path(__file__).parents[2] / "build" / "nvrtc"
 _ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
 
 
@@ -22,11 +26,23 @@ def _bindings():
 
 
 def compile_source(source, architecture):
-    """The assembler's report. A compiler's error or warning fails the test."""
+    """The assembler's report, kept for later runs. A compiler's error or warning fails the test."""
     nvrtc = _bindings()
     options = [*OPTIONS, *_ADDED_BY_CUPY, f"-arch={architecture}", "--ptxas-options=-v"]
     if nvrtc.nvrtcVersion()[1:] >= (12, 9):
         options.append("--no-cache")  # a cached compilation comes without a report
+    job = source, options, nvrtc.nvrtcVersion()[1:]
+    kept = REPORTS / hashlib.sha256(repr(job).encode()).hexdigest()[:24]
+    if not kept.exists():
+        report = _compile(nvrtc, source, options)
+        REPORTS.mkdir(parents=True, exist_ok=True)
+        with NamedTemporaryFile("w", dir=REPORTS, delete=False) as unfinished:
+            unfinished.write(report)
+        Path(unfinished.name).replace(kept)
+    return kept.read_text()
+
+
+def _compile(nvrtc, source, options):
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
     log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]

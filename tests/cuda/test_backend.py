@@ -3,6 +3,7 @@
 import mmap
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from tests import oracle
 from tests.oracle import make_rows, relative_error
 from wdbc_kernels import define_loss, get_backend
 from wdbc_kernels.backend import UpdateRule
-from wdbc_kernels.losses import logistic
+from wdbc_kernels.losses import logistic, squared
 from wdbc_kernels.selector import array_module, is_gpu_array, to_host
 
 from .emulator import Array, EmulatedCupy, emulated_gpu
@@ -219,6 +220,27 @@ def test_column_major_data_is_uploaded_in_pieces(emulator):
         block = get_backend("cupy").place(X, y)
     assert events(emulator, "upload") == [40_000, 40_000, 16_000, y.nbytes]
     assert np.array_equal(block.to_host().X, X)
+
+
+@pytest.mark.parametrize(
+    ("start", "sigma", "steps", "loss", "wrong"),
+    [
+        (0, 1e-9, 0, 300, 154),
+        (0, 1e-9, 30, 251.010760796192, 154),
+        (0, 1e-9, 300, 209.149224592741, 24),
+        (0, 2e-9, 300, 7.649064023867e44, 146),
+        (1, 1e-9, 0, 1461169191.19165, 154),
+        (1, 1e-9, 300, 734611.217512566, 212),
+        (1, 2e-9, 300, 3.53726440921e52, 154),
+    ],
+)
+def test_the_labs_reference_values(gpu, start, sigma, steps, loss, wrong):
+    cells = np.loadtxt(Path(__file__).parents[2] / "data" / "train.data", str, delimiter=",")
+    A, b = cells[:, 2:].astype(float), np.where(cells[:, 1] == "M", 1.0, -1.0)
+    block, first = gpu.place(A, b), np.append(np.full(30, start), 0.0)
+    w, _ = block.descend(squared, first, np.full(steps, sigma), UpdateRule.plain(30))
+    assert block.loss_grad(squared, w)[0] == pytest.approx(loss, rel=1e-10)
+    assert np.count_nonzero((to_host(block.scores(w)) >= 0) != (b > 0)) == wrong
 
 
 def test_the_labs_descent_is_one_launch(emulator):

@@ -1,5 +1,7 @@
 """What the host code asks for compiles under NVRTC, and on sm_90 stays in registers."""
 
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,7 +19,6 @@ from .nvrtc import compile_source, local_bytes
 
 every_architecture = pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90"])
 NARROW, MEDIUM, WIDE, TWO_PASSES = 30, 256, 4096, 4099
-_checked = set()
 
 
 class Recorder(EmulatedCupy):
@@ -37,11 +38,10 @@ class Recorder(EmulatedCupy):
 
     def assert_compiles(self, architecture):
         assert self.sources
-        for source in self.sources:
-            if (source, architecture) not in _checked:
-                report = compile_source(source, architecture)
+        with ThreadPoolExecutor(4) as pool:
+            reports = pool.map(compile_source, self.sources, repeat(architecture))
+            for source, report in zip(self.sources, reports, strict=True):
                 assert architecture != "sm_90" or local_bytes(report) == 0, source[:300] + report
-                _checked.add((source, architecture))
 
 
 @every_architecture
@@ -74,3 +74,11 @@ def test_the_other_kernels(dtype, architecture):
                 block, _ = recorder.place(columns, dtype, layout)
                 block.sweep(logistic, w, steps, rule, np.arange(2), 1)
     recorder.assert_compiles(architecture)
+
+
+def test_an_error_is_never_kept_and_local_memory_is_counted():
+    source = 'extern "C" __global__ void f(int* x) { int a[99] = {}; a[x[0]] = 1; *x = a[x[1]]; }'
+    assert local_bytes(compile_source(source, "sm_90")) >= 99 * 4
+    for _ in range(2):
+        with pytest.raises(AssertionError, match="undefined"):
+            compile_source(source.replace("x[1]", "missing"), "sm_90")
