@@ -16,10 +16,13 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (train.train, evaluate.evaluate, predict.predict):
-    app.command()(command)
-for command in (lab.lab, backends.backends, bench.bench, compare.compare):
-    app.command()(command)
+app.command()(lab.lab)
+app.command()(train.train)
+app.command()(evaluate.evaluate)
+app.command()(predict.predict)
+app.command()(backends.backends)
+app.command()(bench.bench)
+app.command()(compare.compare)
 
 
 def main(arguments: list[str] | None = None) -> None:

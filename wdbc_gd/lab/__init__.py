@@ -112,7 +112,7 @@ def gradient_descent(
 
 def _descend(problem: Problem, sigma: float, T: int, report_every: int | None) -> Any:
     w, previous_loss = problem.start, np.inf
-    for stage in problem.descend(sigma, T, every=report_every or T):
+    for stage in problem.descend(w, sigma, T, every=report_every or T):
         w, previous_loss = stage.w, stage.previous_loss
         if report_every and stage.steps % report_every == 0:
             print(f"step {stage.steps}: {_report(problem, w)}")

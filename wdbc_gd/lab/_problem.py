@@ -57,7 +57,7 @@ class Problem:
             raise ValueError(f"w has shape {start.shape}, but A has {self._columns} columns")
         self.start = start.ravel()[self._order].astype(np.float64)
         self._block = place(X, self._b, None, backend)
-        self.backend = self._block.backend.name
+        self.backend, self._scanned = self._block.backend.name, False
 
     def like_w(self, w: np.ndarray) -> Any:
         """In the type and order in which w was given."""
@@ -84,12 +84,12 @@ class Problem:
         self._explain(float(abs(scores).max()))
         return float(abs(signs(scores) - self._b).sum()) / 2
 
-    def descend(self, sigma: float, steps: int, every: int) -> Iterator[Stage]:
-        """Descent from `start`, pausing after `every` so many steps and after the last."""
+    def descend(self, w: np.ndarray, sigma: float, steps: int, every: int) -> Iterator[Stage]:
+        """Descent from w, pausing after `every` so many steps and after the last."""
         if not isinstance(sigma, Real) or not 0 <= float(sigma) < math.inf:
             raise ValueError(f"sigma must be a finite number, 0 or more, not {sigma!r}")
         longest = min(1 + _BURST_ENTRIES // (self.count * self._columns), _BURST_STEPS)
-        w, rule, done = np.append(self.start, 0.0), UpdateRule.plain(self._columns), 0
+        w, rule, done = np.append(w, 0.0), UpdateRule.plain(self._columns), 0
         while done < steps:
             sizes = np.full(min(longest, every - done % every, steps - done), float(sigma))
             w, losses = self._block.descend(squared, w, sizes, rule, precise=True)
@@ -120,13 +120,9 @@ class Problem:
 
     def _explain(self, result: float) -> None:
         """A result that is not finite is an error if A is to blame."""
-        if not math.isfinite(result):
-            _ = self._is_finite
-
-    @cached_property
-    def _is_finite(self) -> bool:
-        require_finite(self._block.to_host().X, name="A")
-        return True
+        if not math.isfinite(result) and not self._scanned:
+            require_finite(self._block.to_host().X, name="A")
+            self._scanned = True
 
 
 def _largest_eigenvalue(X: Any) -> float:

@@ -1,0 +1,53 @@
+# Every target sets up the virtual environment first. Pass options on with ARGS="...".
+PYTHON ?= python3
+VENV ?= .venv
+BASELINE ?= .benchmarks/baseline.json
+LATEST ?= .benchmarks/latest.json
+# The extra for the installed driver: cuda12 or cuda13.
+CUDA ?= $(if $(shell nvidia-smi 2>/dev/null | grep -E 'CUDA[A-Z ]* Version: *12\.'),cuda12,cuda13)
+
+BIN = $(VENV)/bin
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: run test lint bench bench-check gpu-check
+
+run: $(VENV)/installed
+	$(BIN)/wdbc-gd lab $(ARGS)
+
+test: $(VENV)/installed-test
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(ARGS)
+
+lint: $(VENV)/installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/installed
+	mkdir -p $(dir $(BASELINE))
+	$(BIN)/wdbc-gd bench --save $(BASELINE) $(ARGS)
+
+bench-check: $(BASELINE) $(VENV)/installed
+	mkdir -p $(dir $(LATEST))
+	$(BIN)/wdbc-gd bench --save $(LATEST) $(ARGS)
+	$(BIN)/wdbc-gd compare $(BASELINE) $(LATEST)
+
+gpu-check: $(VENV)/installed-test $(VENV)/installed-$(CUDA)
+	$(BIN)/python scripts/gpu_check.py $(ARGS)
+
+$(BASELINE):
+	$(error there is no baseline in $@: run `make bench` first)
+
+# pip comes last, so a set-up that was cut short is made again.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: name it, as in make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(BIN)/pip
+	$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/installed-%: pyproject.toml | $(BIN)/pip
+	$(INSTALL) --editable ".[$*]"
+	touch $@ $(VENV)/installed
+
+.NOTPARALLEL:
