@@ -36,7 +36,7 @@ Record = dict[str, Any]
 # Each step is stopped after its seconds. The benchmarks get what the others leave of the total.
 TOTAL_SECONDS, TEST_SECONDS, SANITIZER_SECONDS, THRESHOLD_SECONDS = 450, 130, 45, 40
 SHAPES = ("4GBx30", "4GBx256", "4GBx4096")
-SHARE_OF_BANDWIDTH, PASS_SPEED_UP, DESCENT_SPEED_UP = 0.85, 1.7, 20
+SHARE_OF_BANDWIDTH, PASS_SPEED_UP, DESCENT_SPEED_UP = 0.85, 1.7, 20.0
 
 FIT_PASSES = 50  # about what a quasi-Newton fit takes
 THRESHOLD_COLUMNS = 256
