@@ -4,14 +4,20 @@ from collections.abc import Callable
 from typing import Any
 
 from .base import Rows, Source
-from .memory import MemorySource
+from .oversized import MatrixSource
+from .stream import Stream, map_stream, stream_source
 
 __all__ = ["Rows", "Source", "column_names", "is_in_memory", "map_blocks", "open_source"]
 
 
+def _is_dask(X: Any) -> bool:
+    """Dask is optional and slow to import, so it is imported only for its own collections."""
+    return type(X).__module__.partition(".")[0] in ("dask", "dask_expr")
+
+
 def is_in_memory(X: Any) -> bool:
     """Whether X is neither a stream nor a Dask collection."""
-    return True
+    return not isinstance(X, Stream) and not _is_dask(X)
 
 
 def column_names(X: Any) -> list[str] | None:
@@ -22,9 +28,24 @@ def column_names(X: Any) -> list[str] | None:
 
 def open_source(X: Any, y: Any, sample_weight: Any, backend: str) -> Source:
     """The data behind the arguments of `Objective`, `least_squares` or `fit`."""
-    return MemorySource(X, y, sample_weight, backend)
+    if isinstance(X, Stream):
+        return stream_source(X, y, sample_weight, backend)
+    if _is_dask(X):
+        from .dask import DaskSource
+
+        return DaskSource(X, y, sample_weight, backend)
+    return MatrixSource(X, y, sample_weight, backend)
 
 
 def map_blocks(function: Callable[[Any], Any], X: Any) -> Any:
-    """`function`, which gives a result for each row of a matrix in memory, over all of X."""
+    """`function`, which gives a result for each row of a matrix in memory, over all of X.
+
+    For a Dask collection, the result is a Dask array and nothing is computed yet.
+    """
+    if isinstance(X, Stream):
+        return map_stream(function, X)
+    if _is_dask(X):
+        from .dask_input import map_lazily
+
+        return map_lazily(function, X)
     return function(X)

@@ -58,7 +58,7 @@ class MemorySource(Source):
     def map_targets(self, function: Callable[[np.ndarray, np.ndarray | None], T]) -> list[T]:
         return [function(self._y, self._weights)]
 
-    def rows(self, encode: Encoder) -> MemoryRows:
+    def rows(self, encode: Encoder) -> Rows:
         y, weights = encode(self._y, self._weights)
         rows = MemoryRows(place(self._X, y, weights, self._backend), weights)
         self._X, self._backend = rows.block.X, rows.backend

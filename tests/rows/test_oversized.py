@@ -1,0 +1,35 @@
+"""Host data that the GPU has no room for."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from tests.cuda.emulator import emulated_gpu
+from tests.cuda.support import need_compiler
+from tests.rows.support import check_source, problem
+from wdbc_gd import Objective
+from wdbc_gd.rows import open_source
+
+X, y, weights = problem()
+
+
+@pytest.fixture
+def small_gpu():
+    need_compiler()
+    with emulated_gpu() as cupy:
+        cupy.largest_allocation = X.nbytes // 2
+        yield cupy
+
+
+@pytest.mark.parametrize("form", [np.ascontiguousarray, np.asfortranarray, sparse.csr_array])
+def test_it_goes_through_the_gpu_in_blocks(small_gpu, form):
+    with pytest.warns(RuntimeWarning, match="X does not fit in the GPU's memory"):
+        rows = check_source(open_source(form(X), y, weights, "cupy"), X, y, weights)
+    assert (rows.backend, rows.sparse) == ("cupy", form is sparse.csr_array)
+    assert {block.backend.name for block in rows.blocks()} == {"cupy"}
+
+
+def test_a_gpu_with_no_room_for_one_row_is_an_error(small_gpu):
+    small_gpu.largest_allocation = 8
+    with pytest.raises(MemoryError, match="ran out of GPU memory"):
+        Objective(X, y, backend="cupy")

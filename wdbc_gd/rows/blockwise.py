@@ -1,0 +1,145 @@
+"""Rows that come to the backend a block at a time, each read while the one before is summed."""
+
+import operator
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import reduce
+from itertools import accumulate
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from wdbc_kernels.backend import Block
+from wdbc_kernels.selector import get_backend
+
+from .arrays import as_targets, as_weights, require_finite
+from .base import Rows, Source, T, chosen_rows
+from .memory import MemoryRows
+from .pieces import chosen_within, counted_from, stacked
+from .targets import Encoder
+
+
+class Piece(NamedTuple):
+    """Some rows in host memory, at least one. What was not asked for, or is not there, is None."""
+
+    X: Any
+    y: Any
+    weights: np.ndarray | None
+    start: int  # the index of its first row
+    length: int
+
+
+class Part(Protocol):
+    """A run of rows that can be read without those before it."""
+
+    @property
+    def length(self) -> int: ...
+
+    def read(self, features: bool, targets: bool) -> Iterator[Piece]:
+        """Its pieces in order, with `start` counted from its own first row."""
+
+
+def read_pieces(
+    parts: Sequence[Part],
+    features: bool = True,
+    targets: bool = True,
+    rng: np.random.Generator | None = None,
+) -> Generator[Piece, None, None]:
+    """Every piece, with `start` counted over all parts. Another thread keeps one piece ahead."""
+    starts = list(accumulate((part.length for part in parts), initial=0))
+    order = range(len(parts)) if rng is None else rng.permutation(len(parts)).tolist()
+    pieces = (
+        piece._replace(start=starts[at] + piece.start)
+        for at in order
+        for piece in parts[at].read(features, targets)
+    )
+    with closing(pieces), ThreadPoolExecutor(1, "wdbc-gd reader") as reader:
+        coming = reader.submit(next, pieces, None)
+        while (piece := coming.result()) is not None:
+            coming = reader.submit(next, pieces, None)
+            yield piece
+
+
+class BlockwiseSource(Source):
+    """`y` and `sample_weight` are vectors in memory, or None for what the parts carry."""
+
+    def __init__(
+        self,
+        parts: Sequence[Part],
+        columns: int,
+        y: Any,
+        sample_weight: Any,
+        backend: str,
+        sparse: bool = False,
+    ) -> None:
+        self.parts, self.columns, self.sparse = parts, columns, sparse
+        self.count = sum(part.length for part in parts)
+        # `auto` is the CPU here: it sums a block sooner than it could send it to a GPU.
+        self.backend = get_backend(backend)
+        self._y = None if y is None else as_targets(y, self.count)
+        self._weights = as_weights(sample_weight, self.count)
+        self._sampled: dict[int, tuple[Any, ...]] = {}
+
+    def pieces(
+        self, features: bool = True, rng: np.random.Generator | None = None
+    ) -> Iterator[Piece]:
+        for piece in read_pieces(self.parts, features, rng=rng):
+            rows = slice(piece.start, piece.start + piece.length)
+            y = piece.y if self._y is None else self._y[rows]
+            weights = piece.weights if self._weights is None else self._weights[rows]
+            yield piece._replace(y=y, weights=weights)
+
+    def map_targets(self, function: Callable[[np.ndarray, np.ndarray | None], T]) -> list[T]:
+        results = []
+        for piece in self.pieces(features=False):
+            with counted_from(piece.start):
+                results.append(function(piece.y, piece.weights))
+        return results
+
+    def sampled(self, count: int) -> tuple[Any, ...]:
+        """X, y and weights of the rows that a matrix in memory would give. Classes share it."""
+        count = min(count, self.count)
+        if count not in self._sampled:
+            chosen, taken = chosen_rows(self.count, count), []
+            for X, y, weights, start, length in self.pieces():
+                rows = chosen_within(chosen, start, length)
+                taken.append((X[rows], y[rows], None if weights is None else weights[rows]))
+            self._sampled = {count: stacked(taken)}
+        return self._sampled[count]
+
+    def rows(self, encode: Encoder) -> "BlockwiseRows":
+        return BlockwiseRows(self, encode)
+
+
+class BlockwiseRows(Rows):
+    def __init__(self, source: BlockwiseSource, encode: Encoder) -> None:
+        self._source, self._encode = source, encode
+        self.shape, self.sparse = (source.count, source.columns), source.sparse
+        self.backend = source.backend.name
+        self.total_weight = float(sum(source.map_targets(self._encoded_weight)))
+
+    def _encoded_weight(self, y: np.ndarray, weights: np.ndarray | None) -> float:
+        y, weights = self._encode(y, weights)
+        return len(y) if weights is None else weights.sum(dtype=float)
+
+    def _placed(self, piece: Piece) -> Block:
+        return self._source.backend.place(piece.X, *self._encode(piece.y, piece.weights))
+
+    def fold(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
+        # No name holds a block, so that a GPU is rid of one before it takes the next.
+        with np.errstate(over="ignore", invalid="ignore"):  # solvers look for inf and NaN
+            return reduce(merge, map(function, self.blocks()))
+
+    def blocks(self, rng: np.random.Generator | None = None) -> Iterator[Block]:
+        return map(self._placed, self._source.pieces(rng=rng))
+
+    def sample(self, count: int) -> MemoryRows:
+        X, y, weights = self._source.sampled(count)
+        y, weights = self._encode(y, weights)
+        return MemoryRows(self._source.backend.place(X, y, weights), weights)
+
+    def require_finite(self) -> None:
+        for piece in read_pieces(self._source.parts, targets=False):
+            with counted_from(piece.start):
+                require_finite(piece.X)

@@ -1,0 +1,221 @@
+"""Rows in a Dask array or data frame. Functions go to the blocks, and their sums come back."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial, reduce
+from itertools import accumulate, chain, pairwise
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+import numpy as np
+from dask import is_dask_collection
+from dask.sizeof import sizeof
+
+from wdbc_kernels.backend import Block, Data
+from wdbc_kernels.selector import place, requested_name
+
+from .arrays import as_matrix, as_targets, as_weights
+from .base import Rows, Source, T, chosen_rows
+from .dask_input import checked_matrix, delayed_blocks
+from .dask_workers import active_workers
+from .memory import MemoryRows, MemorySource
+from .pieces import chosen_within, counted_from, stacked
+from .targets import Encoder
+
+
+class _Encoding(NamedTuple):
+    """An encoder, with a name by which a worker knows it again."""
+
+    name: str
+    encode: Encoder
+
+
+class _Shard:
+    """A block of X with its targets, on a worker. It goes to a backend when it is first used."""
+
+    def __init__(self, start: int, X: Any, y: np.ndarray, weights: Any, backend: str) -> None:
+        self.start, self._given = start, (X, y, weights, backend)
+        with counted_from(start):
+            self.source = MemorySource(X, y, weights, backend)
+        self._latest: tuple[str, Any] = "", None
+
+    def rows(self, encoding: _Encoding) -> MemoryRows:
+        name, rows = self._latest
+        if name != encoding.name:
+            rows = self.source.rows(encoding.encode)
+            self._latest = encoding.name, rows
+        return rows
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Shard, (self.start, *self._given)  # its next worker has another backend
+
+    def __sizeof__(self) -> int:
+        return sizeof(self._given)  # by which Dask decides what to move, and what to spill
+
+
+class DaskSource(Source):
+    def __init__(self, X: Any, y: Any, sample_weight: Any, backend: str) -> None:
+        X = checked_matrix(X)
+        if y is None:
+            as_targets(y, 0)  # the usual error, before anything is computed
+        self.columns, self.backend = X.shape[1], requested_name(backend)
+        self.workers = workers = active_workers()
+
+        vectors = {"y": y, "sample_weight": sample_weight}
+        delayed = {"X": delayed_blocks(X, as_matrix)}
+        for name, vector in vectors.items():
+            if is_dask_collection(vector):
+                if getattr(vector, "ndim", 0) not in (1, 2):
+                    raise ValueError(f"{name} must have an entry for each row of X")
+                delayed[name] = delayed_blocks(vector, partial(_as_vector, name))
+        blocks = self._computed(delayed)
+
+        matrices, bounds = blocks["X"]
+        self.count = bounds[-1]
+        if not self.count:
+            raise ValueError("X has no rows")
+        if "y" not in blocks:
+            vectors["y"] = as_targets(y, self.count)
+        if "sample_weight" not in blocks:
+            vectors["sample_weight"] = as_weights(sample_weight, self.count)
+        cuts = [
+            _cut_blocks(name, *blocks[name], bounds) if name in blocks else _cut(vector, bounds)
+            for name, vector in vectors.items()
+        ]
+        backends = [self.backend] * len(matrices)
+        workers.keep(workers.map(_shard, bounds[:-1], matrices, *cuts, backends))
+
+    def _computed(self, delayed: dict[str, list[Any]]) -> dict[str, tuple[list[Any], list[int]]]:
+        """Each collection's blocks that have rows, and the rows at which they start and end."""
+        handles = self.workers.compute(list(chain(*delayed.values())))
+        shapes = self.workers.gather(self.workers.map(_shape, handles))
+        found, blocks = iter(zip(handles, shapes, strict=True)), {}
+        for name, tasks in delayed.items():
+            filled = [block for block in (next(found) for _ in tasks) if block[1]]
+            for _, shape in filled:
+                if name == "X" and shape[1] != self.columns:
+                    raise ValueError(f"X has {self.columns} columns, but a block has {shape[1]}")
+            bounds = list(accumulate((shape[0] for _, shape in filled), initial=0))
+            blocks[name] = [handle for handle, _ in filled], bounds
+        return blocks
+
+    def each(self, function: Callable[[_Shard], T]) -> list[T]:
+        """`function` of every shard, in the order of the rows."""
+        results = chain(*self.workers.visit(partial(_each, function)))
+        return [result for _, result in sorted(results, key=operator.itemgetter(0))]
+
+    def map_targets(self, function: Callable[[np.ndarray, np.ndarray | None], T]) -> list[T]:
+        return self.each(partial(_map_targets, function))
+
+    def rows(self, encode: Encoder) -> "DaskRows":
+        return DaskRows(self, _Encoding(uuid4().hex, encode))
+
+
+class DaskRows(Rows):
+    def __init__(self, source: DaskSource, encoding: _Encoding) -> None:
+        self._source, self._encoding = source, encoding
+        weights, sparse, backends = zip(*source.each(partial(_describe, encoding)), strict=True)
+        self.shape, self.sparse = (source.count, source.columns), any(sparse)
+        self.total_weight, self.backend = sum(weights), "+".join(sorted(set(backends)))
+
+    def fold(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
+        results = self._source.workers.visit(partial(_fold, self._encoding, function, merge))
+        with np.errstate(over="ignore", invalid="ignore"):  # solvers look for inf and NaN
+            return reduce(merge, results)
+
+    def sample(self, count: int) -> MemoryRows:
+        source = self._source
+        take = partial(_take, self._encoding, source.count, min(count, source.count))
+        X, y, weights = stacked([rows for rows in source.each(take) if rows])
+        # The machine that directs workers with GPUs need not have one.
+        on_cpu = source.workers.remote and source.backend != "numpy"
+        return MemoryRows(place(X, y, weights, "numba" if on_cpu else source.backend), weights)
+
+    def blocks(self, rng: np.random.Generator | None = None) -> Iterator[Block]:
+        raise ValueError(
+            "solver 'sgd' cannot run on Dask data: each of its steps needs the one before, so "
+            "only one worker could work at a time; use solver='auto', or wdbc_gd.stream"
+        )
+
+    def require_finite(self) -> None:
+        self._source.each(partial(_require_finite, self._encoding))
+
+
+def _cut(vector: np.ndarray | None, bounds: list[int]) -> list[list[Any]]:
+    """For each block of X, its pieces of the vector: each an array, a start and a stop."""
+    if vector is None:
+        return [[] for _ in bounds[1:]]
+    return [[[vector[start:stop], 0, stop - start]] for start, stop in pairwise(bounds)]
+
+
+def _cut_blocks(name: str, handles: list[Any], own: list[int], bounds: list[int]) -> list[Any]:
+    """As `_cut`, for a vector whose blocks have their `own` bounds."""
+    if own[-1] != bounds[-1]:
+        raise ValueError(f"X has {bounds[-1]} rows, but {name} has {own[-1]}")
+    cuts = []
+    for start, stop in pairwise(bounds):
+        touched = range(np.searchsorted(own, start, "right") - 1, np.searchsorted(own, stop))
+        cuts.append([[handles[at], max(start - own[at], 0), stop - own[at]] for at in touched])
+    return cuts
+
+
+# What follows runs on the workers.
+
+
+def _as_vector(name: str, block: Any) -> np.ndarray:
+    if block.shape[1:] not in ((), (1,)):
+        raise ValueError(f"{name} must be one column, but a block's shape is {block.shape}")
+    return as_targets(block, block.shape[0])
+
+
+def _shape(block: Any) -> tuple[int, ...] | None:
+    return None if block is None else tuple(block.shape)
+
+
+def _shard(start: int, X: Any, y: list[Any], weights: list[Any], backend: str) -> _Shard:
+    return _Shard(start, X, _joined(y), _joined(weights) if weights else None, backend)
+
+
+def _joined(pieces: list[Any]) -> np.ndarray:
+    arrays = [array[start:stop] for array, start, stop in pieces]
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+def _each(function: Callable[[_Shard], T], shards: Sequence[_Shard]) -> list[tuple[int, T]]:
+    results = []
+    for shard in shards:
+        with counted_from(shard.start):
+            results.append((shard.start, function(shard)))
+    return results
+
+
+def _map_targets(function: Callable[[np.ndarray, np.ndarray | None], T], shard: _Shard) -> T:
+    return shard.source.map_targets(function)[0]
+
+
+def _describe(encoding: _Encoding, shard: _Shard) -> tuple[float, bool, str]:
+    rows = shard.rows(encoding)
+    return rows.total_weight, rows.sparse, rows.backend
+
+
+def _fold(
+    encoding: _Encoding,
+    function: Callable[[Block], T],
+    merge: Callable[[T, T], T],
+    shards: Sequence[_Shard],
+) -> T:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return reduce(merge, (function(shard.rows(encoding).block) for shard in shards))
+
+
+_chosen_rows = lru_cache(maxsize=1)(chosen_rows)  # the same for all of a worker's shards
+
+
+def _take(encoding: _Encoding, total: int, count: int, shard: _Shard) -> Data | None:
+    block = shard.rows(encoding).block
+    rows = chosen_within(_chosen_rows(total, count), shard.start, block.shape[0])
+    return block.take(rows).to_host() if len(rows) else None
+
+
+def _require_finite(encoding: _Encoding, shard: _Shard) -> None:
+    shard.rows(encoding).require_finite()

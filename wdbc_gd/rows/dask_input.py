@@ -1,0 +1,69 @@
+"""Dask arrays and data frames, as blocks of whole rows."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+
+from .arrays import as_matrix
+
+
+def _is_frame(collection: Any) -> bool:
+    return hasattr(collection, "map_partitions")
+
+
+def checked_matrix(X: Any) -> Any:
+    """X with each row in one block, once all that shows without computing has been checked."""
+    if getattr(X, "ndim", None) != 2:
+        found = f"it has {X.ndim} dimensions" if hasattr(X, "ndim") else "it is not"
+        raise ValueError(f"X must be a Dask array or data frame of rows and columns, but {found}")
+    if _is_frame(X):
+        for name, dtype in X.dtypes.items():
+            if dtype.kind not in "biuf":
+                raise ValueError(f"X must hold real numbers, but column {name!r} holds {dtype}")
+    elif np.isnan(X.shape[1]):
+        raise ValueError("X has an unknown number of columns: call X.compute_chunk_sizes() first")
+    if X.shape[1] == 0:
+        raise ValueError("X has no columns")
+    return _whole_rows(X)
+
+
+def _whole_rows(collection: Any) -> Any:
+    if _is_frame(collection) or collection.ndim < 2 or collection.numblocks[1] == 1:
+        return collection
+    return collection.rechunk({1: -1})
+
+
+def delayed_blocks(collection: Any, convert: Callable[[Any], Any]) -> list[Any]:
+    """`convert` of each block of rows, or None for an empty block.
+
+    The graph is left as it is. Optimised apart, X and y would each get their own copy of a shuffle
+    or a random step that they share, and their rows would no longer match.
+    """
+    blocks = _whole_rows(collection).to_delayed(optimize_graph=False)
+    task = dask.delayed(partial(_unless_empty, convert), name="wdbc-gd-read", traverse=False)
+    return [task(block) for block in (blocks if _is_frame(collection) else blocks.flat)]
+
+
+def _unless_empty(convert: Callable[[Any], Any], block: Any) -> Any:
+    return convert(block) if block.shape[0] else None
+
+
+def map_lazily(function: Callable[[Any], Any], X: Any) -> Any:
+    """A Dask array of `function` of each block. One row of zeros shows its type and its width."""
+    X = checked_matrix(X)
+    types = list(X.dtypes) if _is_frame(X) else [X.dtype]
+    dtype = np.float32 if all(each == np.float32 for each in types) else np.float64
+    empty = function(np.zeros((1, X.shape[1]), dtype))[:0]
+    apply = partial(_apply, function, empty)
+    if _is_frame(X):
+        return X.map_partitions(apply, meta=empty, enforce_metadata=False)
+    chunks = (X.chunks[0], *((width,) for width in empty.shape[1:]))
+    dropped = [1] if empty.ndim == 1 else []
+    return X.map_blocks(apply, chunks=chunks, drop_axis=dropped, dtype=empty.dtype, meta=empty)
+
+
+def _apply(function: Callable[[Any], Any], empty: np.ndarray, block: Any) -> Any:
+    return function(as_matrix(block)) if block.shape[0] else empty

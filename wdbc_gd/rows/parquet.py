@@ -1,0 +1,158 @@
+"""Blocks of a Parquet file, decoded a few pages at a time however large its row groups are."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from itertools import accumulate
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import parquet
+
+from .data_file import Batch, Column, DataFile
+
+_BUFFER_BYTES = 1 << 16  # without a buffer, Arrow loads each column of a row group whole
+_DECODER_BYTES = 3 << 20  # Arrow holds a dictionary and a page for each column that it is reading
+_MOST_DECODER_BYTES = 320 << 20
+
+
+def _plain_type(kind: pa.DataType) -> np.dtype | str:
+    types = pa.types
+    if types.is_dictionary(kind):
+        return _plain_type(kind.value_type)
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
+        return np.dtype(kind.to_pandas_dtype())
+    if types.is_decimal(kind):
+        return np.dtype(np.float64)
+    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+        return np.dtype(object)
+    return "only nulls" if types.is_null(kind) else str(kind)
+
+
+def _values(column: pa.Array) -> np.ndarray:
+    if pa.types.is_dictionary(column.type):
+        return _values(column.dictionary)[column.indices.to_numpy()]
+    if pa.types.is_decimal(column.type):
+        column = column.cast("float64")
+    return column.to_numpy(zero_copy_only=False)
+
+
+@lru_cache(maxsize=1)  # a footer can be large, and each of a file's spans needs it
+def _footer(path: Path, stamp: tuple[int, int]) -> Any:
+    with path.open("rb") as file:
+        return parquet.read_metadata(file)
+
+
+class ParquetFile(DataFile):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        with self._opened() as file:
+            schema, footer = file.schema_arrow, file.metadata
+            groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
+        self.types = {field.name: _plain_type(field.type) for field in schema}
+        if len(self.types) < len(schema):
+            twice = next(name for name in self.types if schema.names.count(name) > 1)
+            raise ValueError(f"{self.name} has several columns named {twice!r}")
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+        self.row_names = [name for name in index if isinstance(name, str)]
+        self._group_starts = list(accumulate((group.num_rows for group in groups), initial=0))
+        self._group_bytes = [group.total_byte_size for group in groups]
+        self.length = self._group_starts[-1]
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        with pa.OSFile(bytes(self.path)) as file, self._reporting_damage():
+            yield parquet.ParquetFile(
+                file,
+                metadata=_footer(self.path, self.stamp),
+                buffer_size=_BUFFER_BYTES,
+                pre_buffer=False,
+                page_checksum_verification=True,
+            )
+
+    @contextmanager
+    def _reporting_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            if isinstance(error, MemoryError) or getattr(error, "errno", None):
+                raise
+            cause = " ".join(str(error).split())
+            raise ValueError(f"{self.name} is damaged, or is not a Parquet file: {cause}") from None
+
+    def spans(self, block_rows: int) -> Iterator[range]:
+        """Small row groups are joined; a large one is a span of its own."""
+        start = stop = 0
+        for end in self._group_starts:
+            if end - start > block_rows and stop > start:
+                yield range(start, stop)
+                start = stop
+            stop = end
+        if stop > start:
+            yield range(start, stop)
+
+    def read(
+        self,
+        span: range,
+        block_rows: int,
+        features: Sequence[Column],
+        dtype: np.dtype,
+        others: Sequence[Column],
+    ) -> Iterator[Batch]:
+        groups = range(*np.searchsorted(self._group_starts, [span.start, span.stop]))
+
+        def batches(features: Sequence[Column], others: Sequence[Column]) -> Iterator[Batch]:
+            for columns in self._decoded(groups, block_rows, [*features, *others]):
+                X = np.array(columns[: len(features)], dtype).T if features else None
+                yield X, columns[len(features) :]
+
+        band = _MOST_DECODER_BYTES // _DECODER_BYTES
+        group_bytes = max(self._group_bytes[at] for at in groups)
+        if len(features) <= band or group_bytes <= _MOST_DECODER_BYTES or len(span) <= block_rows:
+            yield from batches(features, others)
+            return
+        bands = [batches(features[at : at + band], []) for at in range(0, len(features), band)]
+        rest = batches([], others)
+        for X in _side_by_side(bands):
+            yield X, next(rest)[1] if others else []
+
+    def _decoded(
+        self, groups: range, block_rows: int, names: list[Column]
+    ) -> Iterator[list[np.ndarray]]:
+        row = self._group_starts[groups.start]
+        with self._opened() as file:
+            for batch in file.iter_batches(block_rows, list(groups), names):
+                columns = batch.select(names).columns
+                for name, column in zip(names, columns, strict=True):
+                    if column.null_count:
+                        at = row + int(np.argmax(_values(column.is_null())))
+                        raise ValueError(
+                            f"{self.name}: column {name!r} has a missing value, in row {at} "
+                            "(counting from 0): fill it, or drop the row or the column"
+                        )
+                row += len(batch)
+                if len(batch):
+                    yield [_values(column) for column in columns]
+        if row != self._group_starts[groups.stop]:
+            raise ValueError(f"{self.name} is damaged: its rows do not match its footer's count")
+
+
+def _side_by_side(bands: list[Iterator[Batch]]) -> Iterator[np.ndarray]:
+    """Join bands of columns, with one being decoded at a time, by way of a temporary file."""
+    with TemporaryFile() as spill:
+        offsets: list[list[int]] = []
+        for band in bands:
+            offsets.append([])
+            for X, _ in band:
+                offsets[-1].append(spill.tell())
+                np.save(spill, X.T)
+
+        def load(offset: int) -> np.ndarray:
+            spill.seek(offset)
+            return np.load(spill)
+
+        for block in zip(*offsets, strict=True):
+            yield np.concatenate([load(offset) for offset in block]).T

@@ -1,0 +1,261 @@
+"""Rows that stay on disk: `stream`, and the choice of its files and columns."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..io.names import name_key
+from .blockwise import BlockwiseSource, Piece, read_pieces
+from .data_file import Column, DataFile
+from .npy import NpyFile
+from .pieces import counted_from
+
+BLOCK_BYTES = 32 << 20
+
+_NPY_MAGIC, _PARQUET_MAGIC = b"\x93NUM", b"PAR1"
+_SUFFIXES = {".npy": _NPY_MAGIC, **dict.fromkeys([".parquet", ".parq", ".pq"], _PARQUET_MAGIC)}
+_LISTED_COLUMNS = 12
+
+PathName = str | os.PathLike[str]
+
+
+def stream(
+    path: PathName | Iterable[PathName],
+    *,
+    target: Column | None = None,
+    weight: Column | None = None,
+    columns: Iterable[Column] | None = None,
+) -> "Stream":
+    """Rows of Parquet or .npy files, to use as X. Every pass reads them again, a block at a time.
+
+    `path` is a file, a folder, or several. `target` is the column of y and `weight` that of the
+    sample weights. The features are `columns`, by default all the others. A column is given by its
+    name, or by its position counting from 0 (-1 is the last).
+    """
+    paths = [path] if isinstance(path, str | os.PathLike) else list(path)
+    files = [file for each in paths for file in _files(Path(each).expanduser())]
+    if not any(file.length for file in files):
+        raise ValueError(f"there are no rows in {', '.join(map(str, paths)) or 'no files'}")
+    return Stream([file for file in files if file.length], target, weight, columns)
+
+
+class Stream:
+    """What `stream` returns. `shape` and `columns` are those of the features."""
+
+    def __init__(
+        self,
+        files: Sequence[DataFile],
+        target: Column | None,
+        weight: Column | None,
+        columns: Iterable[Column] | None,
+    ) -> None:
+        first = files[0]
+        self.target = None if target is None else _find(first, target)
+        self.weight = None if weight is None else _find(first, weight)
+        self.columns = _features(files, columns, self.target, self.weight)
+        self.shape = (sum(file.length for file in files), len(self.columns))
+
+        types = {_type(file, column) for file in files for column in self.columns}
+        narrow = all(each.kind == "f" and each.itemsize <= 4 for each in types)
+        self.dtype = np.dtype(np.float32 if narrow else np.float64)
+        self._target_type = None if self.target is None else _label_type(files, self.target)
+        for file in files if self.weight is not None else ():
+            _type(file, self.weight)
+
+        # y, its encoded form and the weights are as long as a block, whatever the features' type.
+        self._block_rows = max(BLOCK_BYTES // (self.shape[1] * self.dtype.itemsize + 32), 1)
+        self._parts = [
+            _Span(self, file, rows) for file in files for rows in file.spans(self._block_rows)
+        ]
+
+    def __repr__(self) -> str:
+        return f"<stream of {self.shape[0]:,} rows, {self.shape[1]:,} features, y={self.target!r}>"
+
+    def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise TypeError("a stream is not an array: only wdbc_gd's own functions can read it")
+
+
+def stream_source(X: Stream, y: Any, sample_weight: Any, backend: str) -> BlockwiseSource:
+    if y is None and X.target is None:
+        raise ValueError("the stream has no y: name its column, as in stream(path, target=...)")
+    if y is not None and X.target is not None:
+        raise ValueError(f"y was passed, but the stream has its own in column {X.target!r}")
+    if sample_weight is not None and X.weight is not None:
+        raise ValueError(f"sample_weight was passed, but the stream has weights in {X.weight!r}")
+    return BlockwiseSource(X._parts, X.shape[1], y, sample_weight, backend)
+
+
+def map_stream(function: Callable[[Any], Any], X: Stream) -> np.ndarray:
+    results = []
+    for piece in read_pieces(X._parts, targets=False):
+        with counted_from(piece.start):
+            results.append(function(piece.X))
+    return np.concatenate(results)
+
+
+@dataclass(frozen=True)
+class _Span:
+    stream: Stream
+    file: DataFile
+    rows: range
+
+    @property
+    def length(self) -> int:
+        return len(self.rows)
+
+    def read(self, features: bool, targets: bool) -> Iterator[Piece]:
+        stream, start = self.stream, 0
+        columns = stream.columns if features else []
+        others = [each for each in (stream.target, stream.weight) if targets and each is not None]
+        if not columns and not others:
+            yield Piece(None, None, None, 0, self.length)
+            return
+        self.file.require_unchanged()
+        for X, values in self.file.read(
+            self.rows, stream._block_rows, columns, stream.dtype, others
+        ):
+            y = weights = None
+            if others and stream.target is not None:
+                y = values[0].astype(stream._target_type, copy=False)
+                if y.dtype.kind == "f":
+                    self._require(np.isfinite(y), stream.target, "NaN or inf", start)
+            if others and stream.weight is not None:
+                weights = values[-1].astype(np.float64, copy=False)
+                usable = np.isfinite(weights) & (weights >= 0)
+                self._require(usable, stream.weight, "a weight that is negative, NaN or inf", start)
+            length = len(X if columns else values[0])
+            yield Piece(X, y, weights, start, length)
+            start += length
+
+    def _require(self, valid: np.ndarray, column: Column | None, fault: str, start: int) -> None:
+        if not valid.all():
+            row = self.rows[start + valid.argmin()]
+            raise ValueError(
+                f"{self.file.name}: column {column!r} has {fault}, in row {row} (counting from 0)"
+            )
+
+
+def _files(path: Path) -> list[DataFile]:
+    if not path.is_dir():
+        if path.exists() and not path.is_file():
+            raise ValueError(f"{path} is not a regular file, and a stream reads it many times")
+        if file := _open(path):
+            return [file]
+        raise ValueError(
+            f"{path} is not a Parquet or .npy file, and no other kind can be streamed: "
+            "convert it to Parquet"
+        )
+    files = [file for each in _contents(path) if (file := _open(each))]
+    if not files:
+        raise ValueError(f"the folder {path} has no Parquet or .npy files")
+    return files
+
+
+def _contents(folder: Path) -> Iterator[Path]:
+    """Files at any depth, part-2 before part-10, less what writers leave beside their data."""
+
+    def natural(path: Path) -> tuple[list[Any], str]:
+        words = re.split("([0-9]+)", path.name)
+        return [int(word) if at % 2 else word for at, word in enumerate(words)], path.name
+
+    for path in sorted(folder.iterdir(), key=natural):
+        if path.name.startswith((".", "_")):
+            continue
+        if path.is_dir():
+            yield from _contents(path)
+        elif path.is_file() or not path.exists():  # a broken link must not drop rows quietly
+            yield path
+
+
+def _open(path: Path) -> DataFile | None:
+    """By the first bytes, or else by the name, so that a damaged part is an error."""
+    with path.open("rb") as file:
+        magic = file.read(4)
+    kind = magic if magic in _SUFFIXES.values() else _SUFFIXES.get(path.suffix.lower())
+    if kind == _PARQUET_MAGIC:
+        from .parquet import ParquetFile
+
+        return ParquetFile(path)
+    return NpyFile(path) if kind else None
+
+
+def _listed(columns: Iterable[Column]) -> str:
+    names = [repr(column) for column in columns]
+    return ", ".join(names[:_LISTED_COLUMNS] + ["..."] * (len(names) > _LISTED_COLUMNS))
+
+
+def _find(file: DataFile, wanted: Column) -> Column:
+    if isinstance(wanted, bool) or not isinstance(wanted, str | int | np.integer):
+        raise ValueError(f"a column is a name or a position, not a {type(wanted).__name__}")
+    if wanted in file.types:
+        return wanted
+    if not isinstance(wanted, str):
+        columns = [column for column in file.types if column not in file.row_names]
+        if -len(columns) <= wanted < len(columns):
+            return columns[wanted]
+        raise ValueError(f"{file.name} has {len(columns)} columns, so none at position {wanted}")
+    if 0 in file.types:
+        raise ValueError(f"{file.name} has no column names: give a position for {wanted!r}")
+    alike = [name for name in file.types if name_key(str(name)) == name_key(wanted)]
+    if len(alike) != 1:
+        raise ValueError(f"{file.name} has no column {wanted!r}; it has {_listed(file.types)}")
+    return alike[0]
+
+
+def _features(
+    files: Sequence[DataFile],
+    columns: Iterable[Column] | None,
+    target: Column | None,
+    weight: Column | None,
+) -> list[Column]:
+    first, reserved = files[0], {target, weight}
+
+    def unreserved(file: DataFile) -> list[Column]:
+        return [each for each in file.types if each not in reserved and each not in file.row_names]
+
+    if target is not None and target == weight:
+        raise ValueError(f"column {target!r} cannot be both the target and the weights")
+    if columns is None:
+        features = unreserved(first)
+        for file in files:
+            if odd := set(unreserved(file)).symmetric_difference(features):
+                raise ValueError(
+                    f"{first.name} and {file.name} have different columns: only one of them has "
+                    f"{_listed(sorted(odd, key=str))}"
+                )
+    else:
+        wanted = [columns] if isinstance(columns, str) else columns
+        features = [_find(first, column) for column in wanted]
+        if len(reserved.union(features)) < len(reserved) + len(features):
+            raise ValueError("columns repeats a column, or includes the target or the weights")
+    if not features:
+        raise ValueError(f"{first.name} has no columns left to be features")
+    return features
+
+
+def _type(file: DataFile, column: Any, text: bool = False) -> np.dtype:
+    kind = file.types.get(column)
+    if kind is None:
+        raise ValueError(f"{file.name} lacks column {column!r}, which the first file has")
+    if isinstance(kind, str) or (kind.kind == "O" and not text):
+        found = kind if isinstance(kind, str) else "text"
+        way_out = "" if text else ": encode it first, or choose the other columns"
+        wanted = "numbers or text" if text else "numbers"
+        raise ValueError(f"{file.name}: column {column!r} holds {found}, not {wanted}{way_out}")
+    return kind
+
+
+def _label_type(files: Sequence[DataFile], target: Column) -> np.dtype:
+    types = [_type(file, target, text=True) for file in files]
+    for file, kind in zip(files, types, strict=True):
+        if (kind.kind == "O") != (types[0].kind == "O"):
+            raise ValueError(
+                f"column {target!r} holds text in one of {files[0].name} and {file.name}, "
+                "and numbers in the other"
+            )
+    return np.result_type(*set(types))
