@@ -53,7 +53,7 @@ class Objective:
         full[: len(w)] = w
         value, gradient = self._rows.loss_grad(self._loss, full)
         # One test for both, as a NaN or an overflow in any slope reaches the sum of the slopes.
-        if not math.isfinite(value + gradient[-1]):
+        if not math.isfinite(value + gradient.item(-1)):
             if not np.isfinite(w).all():
                 raise ValueError(f"w contains NaN or inf, at index {np.isfinite(w).argmin()}")
             # float32 overflows where float64 does not.

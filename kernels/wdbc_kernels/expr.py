@@ -20,7 +20,7 @@ def _operator(op: str, *, swapped: bool = False) -> Callable[[Expr, Operand], Ex
 class Expr:
     """A number or a condition inside a loss that is being traced."""
 
-    __array_ufunc__ = None  # NumPy scalars then defer to the reflected operators
+    __array_priority__ = 1  # NumPy scalars then defer to the reflected operators
 
     def __init__(self, op: str, operands: tuple[Expr, ...] = (), value: float = 0.0) -> None:
         self.op, self.operands, self.value = op, operands, value
@@ -58,11 +58,19 @@ class Expr:
         root = self ** (int(power) // 2)
         return root * root * self if power % 2 else root * root
 
+    def __rpow__(self, base: float) -> NoReturn:
+        raise TypeError("a power in a loss must be a whole number: use exp(p * log(x))")
+
     def __bool__(self) -> NoReturn:
         raise TypeError("a loss cannot use if, and, or, min or max: use where(condition, a, b)")
 
     def __float__(self) -> NoReturn:
         raise TypeError("a loss cannot call math: import exp, log, log1p or sqrt from wdbc_kernels")
+
+    def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise TypeError(
+            "a loss cannot call NumPy: import where, exp, log, log1p or sqrt from wdbc_kernels"
+        )
 
 
 Operand = Expr | float
@@ -152,14 +160,15 @@ def trace(function: Callable[..., Sequence[Operand]], inputs: int) -> Formula:
     if not isinstance(returned, tuple | list) or len(returned) != 3:
         raise TypeError("a loss must return three things: value, slope, curvature")
     outputs = [_as_number(_lift(output)) for output in returned]
-    positions: dict[Step, int] = {}
+    positions: dict[tuple[Step, str], int] = {}
     visited: dict[int, int] = {}
 
     def record(expr: Expr) -> int:
         if id(expr) not in visited:
             step = Step(expr.op, tuple(map(record, expr.operands)), expr.value)
-            visited[id(expr)] = positions.setdefault(step, len(positions))
+            key = step, repr(step.value)  # 0.0 equals -0.0, but they divide differently
+            visited[id(expr)] = positions.setdefault(key, len(positions))
         return visited[id(expr)]
 
     recorded = tuple(map(record, outputs))
-    return Formula(tuple(positions), recorded)
+    return Formula(tuple(step for step, _ in positions), recorded)

@@ -66,6 +66,9 @@ def define_loss(
             raise TypeError("a loss takes the score z and the target y, then its parameters")
         extra = arguments[2:]
         names = [argument.name for argument in extra]
+        for name in positive:
+            if name not in names:
+                raise TypeError(f"loss {function.__name__} has no parameter {name!r}")
         formula = trace(
             lambda z, y, *values: function(z, y, **dict(zip(names, values, strict=True))),
             len(arguments),

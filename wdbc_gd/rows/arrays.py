@@ -46,7 +46,7 @@ def as_floats(values: Any, name: str) -> np.ndarray:
         if array.dtype == dtype and array.flags.forc and array.flags.aligned:
             return array
         return np.array(array, dtype, order="F" if array.flags.f_contiguous else "C")
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must hold real numbers: {error}") from None
 
 
@@ -119,6 +119,7 @@ def _check_structure(X: Any) -> None:
     major, minor = map(int, sides[::-1] if X.format == "csc" else sides)
     check_indices(X.indices, minor)
     starts = X.indptr
+    require(starts.dtype.kind == "i", "indptr does not hold signed integers")
     require(starts.shape == (major + 1,), f"indptr does not have {major + 1} entries")
     rising = starts[0] == 0 and (starts[1:] >= starts[:-1]).all() and starts[-1] <= len(X.data)
     require(rising, "indptr does not rise from 0 to the number of entries")
