@@ -16,14 +16,13 @@ def evaluate(
     """Measure a model's errors on a file that holds the right answers."""
     from ..io.examples import Reading, read_for_evaluation
     from ..io.model_file import read_model
-    from ..workflow.fitting import scores
     from ..workflow.results import labels_of, measure
 
     estimator, schema = read_model(model)
     classes = labels_of(estimator)
     reading = Reading(target=target, encoding=encoding, missing=missing)
     examples = read_for_evaluation(file, reading, schema, classes)
-    measures = measure(examples.y, scores(estimator, examples), classes)
+    measures = measure(estimator, examples.X, examples.y)
     if examples.dropped:
         note(f"Rows dropped for a missing cell: {examples.dropped:,}.")
     if json:

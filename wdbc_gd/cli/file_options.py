@@ -12,8 +12,8 @@ class Missing(StrEnum):
     mean = "mean"
 
 
-def reading_option(help: str, **settings: Any) -> Any:
-    return typer.Option(help=help, rich_help_panel="Reading the file", **settings)
+def reading_option(help: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel="Reading the file", **settings)
 
 
 FileArgument = Annotated[

@@ -37,6 +37,8 @@ def print_measures(sets: dict[str, dict[str, Any]]) -> None:
             if len(classes) == 2
             else "Sensitivity, specificity and AUC are means over each class against the rest."
         )
+    if "auc_rows" in first:
+        print(f"The training AUC is that of {first['auc_rows']:,} rows chosen at random.")
 
 
 def print_confusion(measures: dict[str, Any]) -> None:

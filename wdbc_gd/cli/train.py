@@ -3,7 +3,7 @@
 import time
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,6 +17,11 @@ from .file_options import (
     reading_option,
 )
 from .train_report import describe_data, describe_fit, print_data, print_fit, showing_progress
+
+if TYPE_CHECKING:
+    from ..io.examples import Examples, Reading, TrainingData
+    from ..workflow.cluster import Cluster
+    from ..workflow.streaming import StreamedData
 
 
 class Task(StrEnum):
@@ -52,6 +57,13 @@ def train(
     ] = None,
     encoding: EncodingOption = None,
     missing: MissingOption = None,
+    stream: Annotated[
+        bool,
+        reading_option("Leave Parquet or .npy rows on disk, for every pass to read.", "--stream"),
+    ] = False,
+    scheduler: Annotated[
+        str | None, _solver("Fit on the workers of this Dask scheduler.", metavar="ADDRESS")
+    ] = None,
     task: Annotated[
         Task | None, _model("By default, classification for a text or two-valued target.")
     ] = None,
@@ -76,30 +88,9 @@ def train(
     random_state: Annotated[int, _solver("The seed for shuffling and --holdout.", min=0)] = 0,
 ) -> None:
     """Fit a linear model to a file, and report how well it does."""
-    from ..io.examples import Reading, read_for_evaluation, read_for_training
+    from ..io.examples import Reading, read_for_evaluation
     from ..io.outputs import check_outputs
-
-    if validate and holdout is not None:
-        raise ValueError("give --validate or --holdout, not both")
-    check_outputs([model, plot], [file, validate])
-    if plot:
-        from ..workflow.plot import check_picture_path, plot_fit
-
-        check_picture_path(plot)
-
-    reading = Reading(target, id, ignore or (), encoding, missing)
-    data = read_for_training(file, reading, task, holdout, random_state)
-    validation = data.holdout
-    if validate:  # its columns are found through the schema, as they may be in another order
-        reading = Reading(encoding=encoding, missing=missing)
-        validation = read_for_evaluation(validate, reading, data.schema, data.classes)
-        if validation.dropped:
-            note(f"Rows of {validate} dropped for a missing cell: {validation.dropped:,}.")
-
-    # Only now, so that a mistake in a file is reported sooner, and reading has more memory.
-    from ..io.model_file import write_model
-    from ..workflow.fitting import fit, make_estimator, scores, solutions
-    from ..workflow.results import measure
+    from ..workflow.cluster import connected
 
     options = {
         "loss": loss,
@@ -119,18 +110,40 @@ def train(
         "shuffle": shuffle,
         "random_state": random_state,
     }
-    estimator = make_estimator(data, options)
-    understood = describe_data(data)
-    if not json:
-        print_data(str(file), understood)
+    if validate and holdout is not None:
+        raise ValueError("give --validate or --holdout, not both")
+    check_outputs([model, plot], [file, validate])
+    if plot:
+        from ..workflow.plot import check_picture_path, plot_fit
 
-    start = time.perf_counter()
-    with showing_progress():
-        training_scores = fit(estimator, data, standardize)
-    fitted = describe_fit(estimator, time.perf_counter() - start)
-    measures = {"training": measure(data.training.y, training_scores, data.classes)}
+        check_picture_path(plot)
+
+    with connected(scheduler) as cluster:
+        reading = Reading(target, id, ignore or (), encoding, missing)
+        data, validation = _read(file, reading, task, holdout, random_state, stream, cluster)
+        if validate:  # its columns are found through the schema, as they may be in another order
+            reading = Reading(encoding=encoding, missing=missing)
+            validation = read_for_evaluation(validate, reading, data.schema, data.classes)
+            if validation.dropped:
+                note(f"Rows of {validate} dropped for a missing cell: {validation.dropped:,}.")
+
+        # Only now, so that a mistake in a file is reported sooner, and reading has more memory.
+        from ..io.model_file import write_model
+        from ..workflow.fitting import fit, make_estimator, solutions
+        from ..workflow.results import measure
+
+        estimator = make_estimator(data, options)
+        understood = describe_data(data)
+        if not json:
+            print_data(str(file), understood)
+
+        start = time.perf_counter()
+        with showing_progress():
+            measure_training = fit(estimator, data, standardize, cluster)
+        fitted = describe_fit(estimator, time.perf_counter() - start)
+        measures = {"training": measure_training()}
     if validation:
-        measures["validation"] = measure(validation.y, scores(estimator, validation), data.classes)
+        measures["validation"] = measure(estimator, validation.X, validation.y)
 
     if plot:
         plot_fit(solutions(estimator), data.classes, plot)
@@ -141,3 +154,30 @@ def train(
     else:
         print_fit(fitted, measures)
     note(f"Saved the model to {model}." if model else "To keep the model, add --model FILE.json.")
+
+
+def _read(
+    file: Path,
+    reading: "Reading",
+    task: str | None,
+    holdout: float | None,
+    seed: int,
+    stream: bool,
+    cluster: "Cluster | None",
+) -> "tuple[TrainingData | StreamedData, Examples | None]":
+    """The rows to train on, and any that are held out."""
+    from ..io.examples import read_for_training
+
+    if stream or cluster:
+        from ..workflow.streaming import can_be_streamed, read_streamed
+
+        if stream or can_be_streamed(file):
+            if holdout is not None or reading.missing:
+                option = "--stream" if stream else "--scheduler"
+                raise ValueError(
+                    f"with {option}, {file} is never held whole, which --holdout and --missing "
+                    "need; fill its gaps first, and measure on another file with --validate"
+                )
+            return read_streamed(file, reading, task, cluster), None
+    data = read_for_training(file, reading, task, holdout, seed)
+    return data, data.holdout

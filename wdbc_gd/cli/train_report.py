@@ -10,16 +10,16 @@ from .console import note
 from .measures import print_measures
 
 if TYPE_CHECKING:
-    from ..io.examples import TrainingData
+    from ..io.examples import Description
     from ..io.model_file import Model
 
 
-def describe_data(data: "TrainingData") -> dict[str, Any]:
+def describe_data(data: "Description") -> dict[str, Any]:
     schema = data.schema
     return {
         "format": data.format,
-        "rows": len(data.training.y),
-        "rows_dropped": data.training.dropped,
+        "rows": data.rows,
+        "rows_dropped": data.dropped,
         "features": schema.width,
         "text_columns": [each.name for each in schema.features or () if each.categories],
         "target": schema.target.name if schema.target else "label",

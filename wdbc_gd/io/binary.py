@@ -16,16 +16,19 @@ from .records import table_from_records
 from .source import Source
 from .table import Table
 
+# An unnamed index, which pandas and Dask store last.
+_INDEX = ("__index_level_0__", "__null_dask_index__")
+
 
 def _row(row: int) -> str:
     return f"row {row + 1}"
 
 
-def _plain(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+def plain_column(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
     """The column as integers, floats or text."""
     kind = column.type
     if pa.types.is_dictionary(kind):
-        return _plain(column.cast(kind.value_type), name)
+        return plain_column(column.cast(kind.value_type), name)
     if pa.types.is_float16(kind):
         return column.cast("float32")
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
@@ -36,18 +39,20 @@ def _plain(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
         raise ValueError(f"column {name} holds {kind}, not numbers or text") from None
 
 
+def index_first(names: list[str]) -> tuple[list[int], list[str]]:
+    """The stored columns in the order that the user knows, and their headings."""
+    order = sorted(range(len(names)), key=lambda at: names[at] not in _INDEX)
+    return order, ["" if names[at] in _INDEX else tidy(names[at]) for at in order]
+
+
 def read_parquet(source: Source) -> Table:
     from pyarrow.parquet import ParquetFile
 
     with source.open_seekable() as file:
         stored = ParquetFile(file).read()
-    names, columns = stored.column_names, stored.columns
-    if "__index_level_0__" in names:  # pandas stores an unnamed index last
-        at = names.index("__index_level_0__")
-        columns = [columns.pop(at), *columns]
-        names = ["", *names[:at], *names[at + 1 :]]
-    columns = [_plain(column, name) for column, name in zip(columns, names, strict=True)]
-    return Table(source.name, "Parquet", columns, [tidy(name) for name in names], _row)
+    order, header = index_first(stored.column_names)
+    columns = [plain_column(stored.column(at), stored.field(at).name) for at in order]
+    return Table(source.name, "Parquet", columns, header, _row)
 
 
 def read_npy(source: Source) -> Table:
@@ -65,7 +70,7 @@ def read_npy(source: Source) -> Table:
             raise ValueError(f"column {at + 1} holds {values.dtype}, not real numbers or text")
         wide = values.dtype.kind == "f" and values.itemsize > 8
         native = values.astype(np.float64 if wide else values.dtype.newbyteorder("="))
-        columns.append(_plain(pa.chunked_array([native]), str(at + 1)))
+        columns.append(plain_column(pa.chunked_array([native]), str(at + 1)))
     return Table(source.name, ".npy", columns, header, _row)
 
 

@@ -23,6 +23,7 @@ def _number_pattern(decimal: str, thousands: str) -> str:
 # Both `re` and Arrow read these.
 SPELLINGS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _AMOUNT = r"^[-+(]?[$€£¥]? ?[+-]?[0-9][0-9.,]*([eE][+-]?[0-9]+)? ?[%$€£¥]?\)?$"
+_TRUTH = "^(?i:true|false)$"
 _EITHER = "|".join(SPELLINGS.values())
 is_number = re.compile(_EITHER).match
 
@@ -77,6 +78,9 @@ def numbers(table: Table, column: int) -> pa.ChunkedArray:
 
 def _parse(table: Table, column: int) -> pa.ChunkedArray:
     cells = _present(table.columns[column])
+    filled = cells.drop_null()
+    if _matches(filled[:1], _TRUTH).any() and _matches(filled, _TRUTH).all():
+        return pc.equal(pc.utf8_lower(cells), "true").cast("float64")  # as NumPy counts them
     if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
         cells = pc.replace_substring(cells, "\u2212", "-")
         for digit in "0123456789.":

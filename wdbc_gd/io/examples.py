@@ -40,11 +40,19 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class TrainingData:
+class Description:
+    """What was understood of a training file."""
+
     format: str
     schema: Schema
     classes: list[Any] | None  # None for regression
     left_out: dict[str, str]  # each column's name, and why
+    rows: int  # to train on
+    dropped: int
+
+
+@dataclass(frozen=True)
+class TrainingData(Description):
     training: Examples
     holdout: Examples | None
 
@@ -79,10 +87,8 @@ def _training_data(
     seed: int,
 ) -> TrainingData:
     table = read_table(path, encoding=reading.encoding)
-    target, id, left_out = _assign_roles(table, reading)
+    target, id, left_out = assign_roles(table, reading)
     features = [at for at in range(len(table.columns)) if at != target and at not in left_out]
-    if not features and not isinstance(table, SparseTable):
-        raise ValueError(f"{table.source} has no column left to use as a feature")
     numeric = [at for at in [*features, target] if holds_numbers(table.columns[at])]
     table, rows = _parsed(table, numeric), len(table)
     table = _kept(table, _complete_rows(table, Roles(features, target, id), reading.missing))
@@ -103,6 +109,8 @@ def _training_data(
         schema,
         classes,
         {table.name(at): why for at, why in sorted(left_out.items())},
+        len(y),
+        dropped,
         Examples(encode(table, schema, features), y, dropped),
         Examples(encode(held[0], schema, features), held[1]) if held else None,
     )
@@ -137,7 +145,7 @@ def read_for_prediction(path: str | os.PathLike[str], reading: Reading, schema: 
     return Queries(X, complete, name, table.columns[roles.id].cast("string").to_pylist())
 
 
-def _assign_roles(table: Table, reading: Reading) -> tuple[int, int | None, dict[int, str]]:
+def assign_roles(table: Table, reading: Reading) -> tuple[int, int | None, dict[int, str]]:
     """The target, the id, and why each column that is not a feature is left out."""
     if isinstance(table, SparseTable):
         if reading.target not in (None, "label", "1") or reading.id or reading.ignore:
@@ -162,9 +170,12 @@ def _assign_roles(table: Table, reading: Reading) -> tuple[int, int | None, dict
     empty = {
         at: "empty"
         for at, cells in enumerate(table.columns)
-        if at != target and missing_rows(cells[:1])[0] and missing_rows(cells).all()
+        if at != target and missing_rows(cells[:1]).any() and missing_rows(cells).all()
     }
-    return target, ids[-1] if ids else None, empty | chosen | dict.fromkeys(ids, "id")
+    left_out = empty | chosen | dict.fromkeys(ids, "id")
+    if len(left_out) + 1 == len(table.columns):
+        raise ValueError(f"{table.source} has no column left to use as a feature")
+    return target, ids[-1] if ids else None, left_out
 
 
 def _learn_schema(

@@ -2,8 +2,11 @@
 
 import os
 import warnings
+from bisect import bisect_right
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import accumulate
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -32,6 +35,8 @@ def read_table(
         "".encode(encoding or "utf_8")
     except LookupError:
         raise ValueError(f"--encoding {encoding} is not a known encoding") from None
+    if os.path.isdir(path):
+        return _read_folder(Path(path))
     source = Source(path, encoding)
     try:
         table = _read(source, verbatim)
@@ -67,6 +72,33 @@ def _read(source: Source, verbatim: Collection[str]) -> Table:
             stacklevel=3,
         )
     return table
+
+
+def _read_folder(folder: Path) -> Table:
+    """The rows of its Parquet or .npy files, in the order in which a stream reads them."""
+    from ..rows.stream import _files
+
+    parts = [read_table(file.name) for file in _files(folder) if file.length]
+    if not parts:
+        raise ValueError(f"{folder} has no rows of data")
+    first, tables = parts[0], []
+    names = [[part.name(at) for at in range(len(part.columns))] for part in parts]
+    for part, own in zip(parts, names, strict=True):
+        if sorted(own) != sorted(names[0]):
+            raise ValueError(f"{first.source} and {part.source} have different columns")
+        tables.append(pa.table(part.columns, names=own))
+    try:
+        columns = pa.concat_tables(tables, promote_options="permissive").columns
+    except pa.ArrowException as error:
+        raise ValueError(f"the files in {folder} do not fit together: {error}") from None
+    starts = list(accumulate(map(len, parts), initial=0))
+    files = [Path(part.source).relative_to(folder) for part in parts]
+
+    def place(row: int) -> str:
+        at = bisect_right(starts, row) - 1
+        return f"{files[at]}, row {row - starts[at] + 1}"
+
+    return replace(first, source=str(folder), columns=columns, place=place)
 
 
 def _without_trailing_columns(table: Table) -> Table:

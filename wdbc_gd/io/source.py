@@ -48,7 +48,9 @@ class Source:
     def encoding(self) -> str:
         if self._encoding:
             return self._encoding
-        head = self.read(_JUDGED_BYTES).rstrip(_NON_ASCII)  # not to end in half a letter
+        head = self.read(_JUDGED_BYTES)
+        if len(head) == _JUDGED_BYTES:
+            head = head.rstrip(_NON_ASCII)  # not to end in half a letter
         match = from_bytes(
             head, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS
         ).best()

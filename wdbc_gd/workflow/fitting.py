@@ -1,5 +1,8 @@
 """Fit a model to a file's examples, with defaults that suit columns in any units."""
 
+from collections.abc import Callable
+from copy import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,15 +11,17 @@ from scipy import sparse
 from wdbc_kernels.losses import get_loss, huber
 
 from ..estimators import LinearClassifier, LinearRegressor
-from ..io.examples import Examples, TrainingData
+from ..io.examples import Description, TrainingData
 from ..io.model_file import Model
 from ..io.schema import Schema
 from ..solvers.solution import Solution
+from .cluster import Cluster
+from .moments import moments
+from .results import measure
+from .streaming import StreamedData
 
-_BLOCK_CELLS = 1 << 18
 
-
-def make_estimator(data: TrainingData, options: dict[str, Any]) -> Model:
+def make_estimator(data: Description, options: dict[str, Any]) -> Model:
     """`options` are the estimators' parameters and Huber's `delta`; None means the default."""
     settings = {name: value for name, value in options.items() if value is not None}
     if "delta" in settings:
@@ -25,7 +30,7 @@ def make_estimator(data: TrainingData, options: dict[str, Any]) -> Model:
         settings["loss"] = huber(delta=settings.pop("delta"))
     if data.classes is not None:
         # A unit Gaussian prior on each coefficient, which is scikit-learn's C = 1.
-        return LinearClassifier(**{"alpha": 1 / len(data.training.y)} | settings)
+        return LinearClassifier(**{"alpha": 1 / data.rows} | settings)
     if "class_weight" in settings or ("loss" in settings and get_loss(settings["loss"]).margin):
         option = "--class-weight" if "class_weight" in settings else f"--loss {settings['loss']}"
         raise ValueError(
@@ -35,37 +40,49 @@ def make_estimator(data: TrainingData, options: dict[str, Any]) -> Model:
     return LinearRegressor(**settings)
 
 
-def fit(model: Model, data: TrainingData, standardize: bool) -> np.ndarray:
-    """Fit the model in the file's units and labels, and return the training rows' scores.
+def fit(
+    model: Model, data: TrainingData | StreamedData, standardize: bool, cluster: Cluster | None
+) -> Callable[[], dict[str, Any]]:
+    """Fit the model in the file's units and labels. The result measures it on the training rows.
 
-    To spare a copy, the training matrix is standardised in place, and left so.
+    To spare a copy, a matrix in memory is standardised in place, and left so.
     """
-    X, width = data.training.X, data.schema.width
-    centres, scales = np.zeros(width), np.ones(width)
-    if standardize and sparse.issparse(X):
-        scales = np.where(_indicators(data.schema), 1.0, _sparse_scales(X))
-        X.data /= scales[X.indices]
-    elif standardize:
-        centres, scales = _moments(X, model.fit_intercept)
-        scales[_indicators(data.schema)] = 1.0
-        X -= centres
-        X /= scales
-    model.fit(X, data.training.y)
-    result = scores(model, data.training)
-    model.coef_ = model.coef_ / scales
-    model.intercept_ = model.intercept_ - model.coef_ @ centres
+    centres, scales = np.zeros(data.schema.width), np.ones(data.schema.width)
+    if isinstance(data, StreamedData):
+        if standardize:
+            centres, scales = data.columns.standardization(model.fit_intercept)
+        model.fit(*data.arrays((centres, scales) if standardize else None))
+    else:
+        X = data.training.X
+        if standardize:
+            centres, scales = _standardize(X, data.schema, model.fit_intercept)
+        model.fit(cluster.share_out(X) if cluster else X, data.training.y)
+    vars(model).pop("feature_names_in_", None)  # a stream's; the schema finds the columns
     if isinstance(model, LinearClassifier):
         model.classes_ = np.array(data.classes)
-    return result
-
-
-def scores(model: Model, examples: Examples) -> np.ndarray:
-    is_classifier = isinstance(model, LinearClassifier)
-    return (model.decision_function if is_classifier else model.predict)(examples.X)
+    standardized = copy(model)
+    model.coef_ = model.coef_ / scales
+    model.intercept_ = model.intercept_ - model.coef_ @ centres
+    if isinstance(data, StreamedData):
+        return partial(data.measure, model)
+    return partial(measure, standardized, data.training.X, data.training.y)
 
 
 def solutions(model: Model) -> list[Solution]:
     return model.solution_ if isinstance(model.solution_, list) else [model.solution_]
+
+
+def _standardize(X: Any, schema: Schema, centre: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Subtract a centre from each column and divide it by a scale, and return those."""
+    if sparse.issparse(X):
+        scales = np.where(_indicators(schema), 1.0, _sparse_scales(X))
+        X.data /= scales[X.indices]
+        return np.zeros_like(scales), scales
+    centres, scales = moments(X).standardization(centre)
+    scales[_indicators(schema)] = 1.0
+    X -= centres
+    X /= scales
+    return centres, scales
 
 
 def _indicators(schema: Schema) -> np.ndarray:
@@ -74,21 +91,6 @@ def _indicators(schema: Schema) -> np.ndarray:
         return np.zeros(schema.width, dtype=bool)
     is_text = [feature.categories is not None for feature in schema.features]
     return np.repeat(is_text, [len(feature.encoded_names) for feature in schema.features])
-
-
-def _moments(X: np.ndarray, centre: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean (or 0), and its root mean square about that (or 1, if that is 0)."""
-    low, high = X.min(axis=0).astype(np.float64), X.max(axis=0).astype(np.float64)
-    # A constant's computed mean is off by rounding, which scaling would blow up.
-    means = np.where(low == high, low, X.mean(axis=0, dtype=np.float64))
-    centres = means if centre else np.zeros_like(means)
-    reach = np.maximum(high - centres, centres - low)  # dividing by it, no square overflows
-    reach[reach == 0] = 1.0
-    squares, step = np.zeros_like(centres), 1 + _BLOCK_CELLS // X.shape[1]
-    for start in range(0, len(X), step):
-        block = (X[start : start + step] - centres) / reach
-        squares += np.einsum("ij,ij->j", block, block)
-    return centres, np.where(squares > 0, reach * np.sqrt(squares / len(X)), 1.0)
 
 
 def _sparse_scales(X: Any) -> np.ndarray:

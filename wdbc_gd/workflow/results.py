@@ -1,5 +1,6 @@
 """What a model says about rows, and how far that is from the truth."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from ..estimators import LinearClassifier
 from ..io.model_file import Model
+from .moments import Moments, moments
 
 
 def labels_of(model: Model) -> list[Any] | None:
@@ -25,40 +27,78 @@ def predictions(model: Model, X: Any) -> dict[str, np.ndarray]:
     return columns | {f"{kind}_{label}": values[:, at] for at, label in enumerate(model.classes_)}
 
 
-def measure(y: np.ndarray, scores: np.ndarray, classes: list[Any] | None) -> dict[str, Any]:
+def measure(model: Model, X: Any, y: np.ndarray) -> dict[str, Any]:
     """Measures of error. One that these rows leave undefined is NaN."""
-    if classes is None:
-        errors = scores - y
-        variance = float(np.var(y)) if np.ptp(y) else np.nan
-        return {
-            "rows": len(y),
-            "rmse": float(np.sqrt(np.mean(errors**2))),
-            "mae": float(np.mean(abs(errors))),
-            "r2": 1 - float(np.mean(errors**2)) / variance,
-        }
-    count = len(classes)
+    return tally(model, X, y).measures()
+
+
+def tally(model: Model, X: Any, y: np.ndarray, ranked: Any = slice(None)) -> "Tally":
+    """What the measures need of some rows; tallies add up. `ranked` picks the rows for the AUC."""
+    if not isinstance(model, LinearClassifier):
+        errors = model.predict(X) - y
+        return RegressionTally(moments(np.column_stack([y, errors, abs(errors)])))
+    scores, count = model.decision_function(X), len(model.classes_)
     predicted = (scores >= 0).astype(np.intp) if count == 2 else scores.argmax(axis=1)
     confusion = np.bincount(y * count + predicted, minlength=count**2).reshape(count, count)
-    wrong = int(len(y) - confusion.trace())
-    if count == 2:
-        rates = _one_against_rest(y == 1, predicted == 1, scores)
-    else:
-        each = [_one_against_rest(y == at, predicted == at, scores[:, at]) for at in np.unique(y)]
-        rates = {name: float(np.mean([one[name] for one in each])) for name in each[0]}
-    return {
-        "rows": len(y),
-        "wrong": wrong,
-        "fraction_wrong": wrong / len(y),
-        **rates,
-        "classes": classes,
-        "confusion_matrix": confusion.tolist(),
-    }
+    return ClassTally(model.classes_.tolist(), confusion, [(y[ranked], scores[ranked])])
 
 
-def _one_against_rest(actual: np.ndarray, said: np.ndarray, scores: np.ndarray) -> dict[str, float]:
-    positives, negatives = actual.any(), not actual.all()
-    return {
-        "sensitivity": float(said[actual].mean()) if positives else np.nan,
-        "specificity": float((~said[~actual]).mean()) if negatives else np.nan,
-        "auc": float(roc_auc_score(actual, scores)) if positives and negatives else np.nan,
-    }
+@dataclass(frozen=True)
+class RegressionTally:
+    columns: Moments  # of y, the errors, and their sizes
+
+    def __add__(self, other: "RegressionTally") -> "RegressionTally":
+        return RegressionTally(self.columns + other.columns)
+
+    def measures(self) -> dict[str, Any]:
+        (_, bias, mae), (spread, scatter, _) = self.columns.means, self.columns.spreads
+        rmse = np.hypot(bias, scatter)
+        return {
+            "rows": self.columns.rows,
+            "rmse": float(rmse),
+            "mae": float(mae),
+            "r2": float(1 - (rmse / spread) ** 2) if spread else np.nan,
+        }
+
+
+@dataclass(frozen=True)
+class ClassTally:
+    classes: list[Any]
+    confusion: np.ndarray  # a row for each actual class
+    ranked: list[tuple[np.ndarray, np.ndarray]]  # classes and scores
+
+    def __add__(self, other: "ClassTally") -> "ClassTally":
+        confusion = self.confusion + other.confusion
+        return ClassTally(self.classes, confusion, self.ranked + other.ranked)
+
+    def measures(self) -> dict[str, Any]:
+        y, scores = map(np.concatenate, zip(*self.ranked, strict=True))
+        rows = int(self.confusion.sum())
+        wrong = rows - int(self.confusion.trace())
+        if len(self.classes) == 2:
+            each = [self._against_rest(1, y, scores)]
+        else:
+            present = np.flatnonzero(self.confusion.sum(axis=1))
+            each = [self._against_rest(at, y, scores[:, at]) for at in present]
+        return {
+            "rows": rows,
+            "wrong": wrong,
+            "fraction_wrong": wrong / rows,
+            **{name: float(np.mean([rates[name] for rates in each])) for name in each[0]},
+            **({"auc_rows": len(y)} if len(y) < rows else {}),
+            "classes": self.classes,
+            "confusion_matrix": self.confusion.tolist(),
+        }
+
+    def _against_rest(self, at: int, y: np.ndarray, scores: np.ndarray) -> dict[str, float]:
+        found, positives = self.confusion[at, at], self.confusion[at].sum()
+        alarms, negatives = self.confusion[:, at].sum() - found, self.confusion.sum() - positives
+        actual = y == at
+        return {
+            "sensitivity": found / positives if positives else np.nan,
+            "specificity": (negatives - alarms) / negatives if negatives else np.nan,
+            "auc": roc_auc_score(actual, scores) if 0 < actual.sum() < len(y) else np.nan,
+        }
+
+
+Tally = RegressionTally | ClassTally

@@ -1,0 +1,223 @@
+"""Training on Parquet or .npy files that this process never holds whole.
+
+One pass finds the classes and each column's scale. Blocks are then standardised as they are read,
+so that the model is the one that the same rows give in memory. A last pass measures it.
+"""
+
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterator
+from copy import copy
+from dataclasses import dataclass
+from functools import partial, reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ..io.binary import index_first, plain_column
+from ..io.examples import Description, Reading, assign_roles
+from ..io.limits import MAX_CLASSES
+from ..io.schema import Column, Feature, Schema
+from ..io.table import Table
+from ..io.targets import check_classes, distinct
+from ..rows.blockwise import Piece
+from ..rows.npy import NpyFile
+from ..rows.stream import Stream, _files
+from .cluster import Cluster
+from .moments import Moments, moments
+from .results import tally
+
+_RANKED_SCORES = 1_000_000  # the AUC sorts its scores in memory, so beyond these it has a sample
+
+
+@dataclass(frozen=True)
+class _Survey:
+    columns: Moments
+    labels: Counter[Any] | None  # None where there are more than `most_labels`
+    most_labels: int
+
+    def __add__(self, other: "_Survey") -> "_Survey":
+        labels = self.labels and other.labels and self.labels + other.labels
+        few = labels and len(labels) <= self.most_labels
+        return _Survey(self.columns + other.columns, labels if few else None, self.most_labels)
+
+
+@dataclass(frozen=True)
+class _Coding:
+    """From the target's cells to numbers, or to indices into the classes."""
+
+    cells: list[Any] | None
+    codes: np.ndarray | None
+
+    def __call__(self, y: np.ndarray) -> np.ndarray:
+        if self.codes is None:
+            return y.astype(np.float64)
+        return self.codes[pd.Index(self.cells).get_indexer(y)]
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    """A part of a stream, as the estimator is to see it."""
+
+    part: Any
+    coding: _Coding
+    scaling: tuple[np.ndarray, np.ndarray] | None
+
+    @property
+    def length(self) -> int:
+        return self.part.length
+
+    def read(self, features: bool, targets: bool) -> Iterator[Piece]:
+        for piece in self.part.read(features, targets):
+            X = piece.X
+            if features and self.scaling:
+                X = np.require(X, requirements="W")  # a memory map is copied
+                X -= self.scaling[0]
+                X /= self.scaling[1]
+            yield piece._replace(X=X, y=self.coding(piece.y) if targets else None)
+
+
+@dataclass(frozen=True)
+class StreamedData(Description):
+    stream: Stream
+    parts: list[Any]
+    cluster: Cluster | None
+    columns: Moments
+    coding: _Coding
+
+    def arrays(self, scaling: tuple[np.ndarray, np.ndarray] | None) -> tuple[Any, Any]:
+        """X and y for `fit`. A stream carries its own y."""
+        parts = [_Prepared(part, self.coding, scaling) for part in self.parts]
+        if self.cluster:
+            X = np.empty((0, self.schema.width), self.stream.dtype)
+            return self.cluster.load(
+                _whole, parts, (X, np.empty(0, int if self.classes else float))
+            )
+        prepared = copy(self.stream)
+        prepared._parts = parts  # type: ignore[assignment]
+        return prepared, None
+
+    def measure(self, model: Any) -> dict[str, Any]:
+        share = _RANKED_SCORES / len(np.atleast_2d(model.coef_)) / self.rows
+        function = partial(_tally, model, self.coding, share)
+        return _total(function, self.parts, self.cluster).measures()
+
+
+def can_be_streamed(path: Path) -> bool:
+    if not path.is_file():
+        return path.is_dir()
+    with path.open("rb") as file:
+        return file.read(4) in (b"PAR1", b"\x93NUM")
+
+
+def read_streamed(
+    path: Path, reading: Reading, task: str | None, cluster: Cluster | None
+) -> StreamedData:
+    files = [file for file in _files(path) if file.length]
+    if not files:
+        raise ValueError(f"{path} has no rows of data")
+    table, keys = _headings(path, files[0])
+    target, id, left_out = assign_roles(table, reading)
+    features = [at for at in range(len(keys)) if at != target and at not in left_out]
+    for at in [*features, target] if task == "regression" else features:
+        kind = files[0].types[keys[at]]
+        if isinstance(kind, str) or kind.kind == "O":
+            raise ValueError(
+                f"{path}, {table.mention(at)} does not hold numbers, which --stream and "
+                "--scheduler need; encode it first"
+                + (f", or leave it out with --ignore {at + 1}" if at != target else "")
+            )
+    stream = Stream(files, keys[target], None, [keys[at] for at in features])
+    # Each part refers to the stream, and would otherwise take all the others to its worker.
+    parts, stream._parts = stream._parts, []
+
+    is_text = np.dtype(files[0].types[keys[target]]).kind in "Ob"
+    must_classify = task == "classification" or (task is None and is_text)
+    most_labels = MAX_CLASSES if must_classify else 0 if task else 2
+    mentions = [table.mention(at) for at in features]
+    survey = _total(partial(_survey, mentions, most_labels), parts, cluster)
+    classes, coding, rows = None, _Coding(None, None), stream.shape[0]
+    if survey.labels is not None or must_classify:
+        classes, coding = _classes(survey.labels, rows, f"{path}, {table.mention(target)}")
+    means = survey.columns.means.tolist()
+    schema = Schema(
+        width=len(features),
+        file_columns=len(keys),
+        features=[
+            Feature(table.name(at), at, means=[mean])
+            for at, mean in zip(features, means, strict=True)
+        ],
+        named=table.header is not None,
+        target=Column(table.name(target), target),
+        id=None if id is None else Column(table.name(id), id),
+    )
+    reasons = {table.name(at): why for at, why in sorted(left_out.items())}
+    described = table.format, schema, classes, reasons, rows, 0
+    return StreamedData(*described, stream, parts, cluster, survey.columns, coding)
+
+
+def _headings(path: Path, file: Any) -> tuple[Table, list[Any]]:
+    """A table without rows, headed as the readers would head it, and the stream's own names."""
+    keys, header = list(file.types), None
+    if isinstance(keys[0], str):
+        order, header = index_first(keys)
+        keys = [keys[at] for at in order]
+    kind = ".npy" if isinstance(file, NpyFile) else "Parquet"
+    empty = [pa.chunked_array([], pa.float64())] * len(keys)
+    return Table(str(path), kind, empty, header, str), keys
+
+
+def _classes(counts: Counter[Any] | None, rows: int, target: str) -> tuple[list[Any], _Coding]:
+    if counts is None:
+        raise ValueError(
+            f"{target}: over {MAX_CLASSES:,} different values are too many for classes; "
+            "check --target and --task"
+        )
+    cells = [cell for cell, _ in counts.most_common()]  # a class takes its first spelling
+    classes, codes = distinct(plain_column(pa.chunked_array([cells]), target))
+    for at in np.flatnonzero(codes < 0)[:1]:
+        raise ValueError(f"{target}: {cells[at]!r} marks a missing value; drop those rows")
+    check_classes(classes, rows, target)
+    return classes, _Coding(cells, codes)
+
+
+def _total(function: Callable[[Any, Piece], Any], parts: list[Any], cluster: Cluster | None) -> Any:
+    """The sum of `function(part, piece)` over all pieces, worked out where the rows are read."""
+    of_part = partial(_total_of_part, function)
+    return cluster.total(of_part, parts) if cluster else reduce(operator.add, map(of_part, parts))
+
+
+# What follows runs on a cluster's workers, if there is one.
+
+
+def _total_of_part(function: Callable[[Any, Piece], Any], part: Any) -> Any:
+    return reduce(operator.add, (function(part, piece) for piece in part.read(True, True)))
+
+
+def _survey(mentions: list[str], most_labels: int, part: Any, piece: Piece) -> _Survey:
+    with np.errstate(invalid="ignore"):
+        columns = moments(piece.X)
+    if not np.isfinite(columns.means).all():
+        for row, at in np.argwhere(~np.isfinite(piece.X))[:1]:
+            raise ValueError(
+                f"{part.file.name}, row {part.rows[piece.start + row] + 1}, {mentions[at]}: "
+                f"{piece.X[row, at]} is not a finite number"
+            )
+    codes, cells = pd.factorize(piece.y)
+    if len(cells) > most_labels:
+        return _Survey(columns, None, most_labels)
+    counts = dict(zip(cells.tolist(), np.bincount(codes).tolist(), strict=True))
+    return _Survey(columns, Counter(counts), most_labels)
+
+
+def _whole(part: _Prepared) -> tuple[np.ndarray, np.ndarray]:
+    X, y = zip(*((piece.X, piece.y) for piece in part.read(True, True)), strict=True)
+    return np.concatenate(X), np.concatenate(y)
+
+
+def _tally(model: Any, coding: _Coding, share: float, part: Any, piece: Piece) -> Any:
+    random = np.random.default_rng([part.rows.start, piece.start])
+    return tally(model, piece.X, coding(piece.y), random.random(piece.length) < share)
