@@ -2,6 +2,8 @@
 
 from itertools import pairwise
 
+import dask
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -32,6 +34,10 @@ def split(rows, chunks=CHUNKS):
 
 def table(X, **others):
     return pd.DataFrame(X, columns=NAMES).assign(**others)
+
+
+def partitioned(frame):
+    return dd.from_delayed([dask.delayed(part) for part in split(frame)], meta=frame[:0])
 
 
 def write_parts(folder, frame, **options):

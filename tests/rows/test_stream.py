@@ -256,10 +256,10 @@ assert "dask" not in sys.modules
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory_stays_far_below_the_size_of_a_file_or_its_one_row_group(tmp_path):
-    large = np.random.default_rng(0).random((4, 6_000_000))
+    large = np.random.default_rng(0).random((4, 3_000_000))
     paths = [tmp_path / name for name in ("small.parquet", "large.npy", "large.parquet")]
     plain = {"row_group_size": large.size, "compression": "none", "use_dictionary": False}
-    pq.write_table(pa.table(list(large[:, :100_000]), names=list("yabc")), paths[0], **plain)
+    pq.write_table(pa.table(list(large[:, :200_000]), names=list("yabc")), paths[0], **plain)
     np.save(paths[1], large.reshape(-1, 4))
     pq.write_table(pa.table(list(large), names=list("yabc")), paths[2], **plain)
     output = subprocess.check_output([sys.executable, "-c", PEAK_GROWTH, *paths])
