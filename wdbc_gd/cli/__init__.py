@@ -3,6 +3,8 @@
 Commands import what they need when they run, so that `--help` is quick.
 """
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -27,6 +29,7 @@ app.command()(compare.compare)
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A user's mistake gets one line and exit status 2."""
+    atexit.register(gc.freeze)  # spares a last scan of every object that was imported
     try:
         with notices():
             status = app(arguments, prog_name="wdbc-gd", standalone_mode=False)

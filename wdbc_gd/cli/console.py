@@ -45,7 +45,11 @@ def print_table(headings: list[str], rows: list[list[str]], text_columns: int = 
         table.add_column(heading, justify="left" if index < text_columns else "right")
     for row in rows:
         table.add_row(*row)
-    Console(markup=False, emoji=False, highlight=False, width=10_000).print(table)
+    console = Console(markup=False, emoji=False, highlight=False, width=10_000)
+    with console.capture() as drawn:
+        console.print(table)
+    # Padding would make every row wrap in a narrow terminal, not just the long ones.
+    print(*map(str.rstrip, drawn.get().splitlines()), sep="\n")
 
 
 class _CompilingNotice(logging.Handler):

@@ -1,7 +1,10 @@
 """`wdbc-gd lab`."""
 
+import gc
 import math
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -61,19 +64,30 @@ def lab(
         check_picture_path(plot)
         check_writable(plot)
 
-    from ..lab import DATA
-    from ..lab._experiment import Experiment
+    with _collecting_rarely():
+        from ..lab import DATA
+        from ..lab._experiment import Experiment
 
-    paths = train or DATA / "train.data", validate or DATA / "validate.data"
-    experiment = Experiment(*paths, backend, seed)
-    runs = [experiment.descend(each, size, steps) for each in starts for size in sigmas]
-    runs.append(experiment.solve())
-    result = _describe(experiment, paths, runs)
-    (print_json if json else _print)(result)
+        paths = train or DATA / "train.data", validate or DATA / "validate.data"
+        experiment = Experiment(*paths, backend, seed)
+        runs = [experiment.descend(each, size, steps) for each in starts for size in sigmas]
+        runs.append(experiment.solve())
+        (print_json if json else _print)(_describe(experiment, paths, runs))
     if plot:
         from ..lab._plot import plot_descents
 
         plot_descents(experiment, starts, sigmas, steps, runs[-1].measures, plot)
+
+
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """The command's time is nearly all imports, whose objects the collector would scan in vain."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _describe(experiment: "Experiment", paths: tuple[Path, Path], runs: "list[Run]") -> Record:

@@ -42,30 +42,32 @@ class Experiment:
         self.features = list(data[0][0].columns)
         self.malignant = [int((b > 0).sum()) for _, b in data]
         zeros = np.zeros(len(self.features))
-        self.train, self.validate = (Problem(A, b, zeros, backend) for A, b in data)
+        self._chosen = Problem(*data[0], zeros, backend)
+        # These only measure, which is not worth compiling a kernel for.
+        self.train, self.validate = (Problem(A, b, zeros, "numpy") for A, b in data)
         self._A, self._b = (each.to_numpy() for each in data[0])
         self._seed = seed
 
     def descend(self, start: str, sigma: float, steps: int) -> Run:
         w = self._start(start)
-        next(self.train.descend(w, sigma, 1, every=1))  # so that the time leaves out compiling
+        next(self._chosen.descend(w, sigma, 1, every=1))  # so that the time leaves out compiling
         began = time.perf_counter()
-        for stage in self.train.descend(w, sigma, steps, every=steps):
+        for stage in self._chosen.descend(w, sigma, steps, every=steps):
             w = stage.w
         seconds = time.perf_counter() - began
-        return Run(w, self._measure(w), seconds, self.train.backend, start, sigma, steps)
+        return Run(w, self._measure(w), seconds, self._chosen.backend, start, sigma, steps)
 
     def solve(self) -> Run:
-        least_squares(self._A, self._b, backend=self.train.backend)  # likewise
+        least_squares(self._A, self._b, backend=self._chosen.backend)  # likewise
         began = time.perf_counter()
-        solution = least_squares(self._A, self._b, backend=self.train.backend)
+        solution = least_squares(self._A, self._b, backend=self._chosen.backend)
         seconds = time.perf_counter() - began
         return Run(solution.coef, self._measure(solution.coef), seconds, solution.backend)
 
     def trace(self, start: str, sigma: float, steps: int) -> dict[int, Measures]:
         """The measures along a descent, by the number of steps taken."""
         w = self._start(start)
-        stages = self.train.descend(w, sigma, steps, every=math.ceil(steps / _TRACED_POINTS))
+        stages = self._chosen.descend(w, sigma, steps, every=math.ceil(steps / _TRACED_POINTS))
         return {0: self._measure(w)} | {stage.steps: self._measure(stage.w) for stage in stages}
 
     def _start(self, name: str) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The picture that `wdbc-gd lab --plot` draws."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -25,20 +26,31 @@ def plot_descents(
     grid = figure.subplots(2, len(sigmas), sharex=True, squeeze=False)
     rows = experiment.train.count, experiment.validate.count
     for sigma, (losses, errors) in zip(sigmas, grid.T, strict=True):
+        diverges = sigma > experiment.train.stable_limit
+        # Diverging, the predictions flip at every step: a line would fill the panel.
+        style: dict[str, Any] = (
+            {"linestyle": "", "marker": ".", "markersize": 3} if diverges else {}
+        )
         for index, start in enumerate(starts):
             trace = experiment.trace(start, sigma, steps)
             loss, train_wrong, validate_wrong = np.array(list(trace.values())).T
             at, color = list(trace), f"C{index}"
             losses.plot(at, np.where(loss < _HIGHEST_LOSS, loss, np.nan), color=color)
-            errors.plot(at, train_wrong / rows[0], color=color, label=f"from {start}, training")
-            faint = {"color": color, "alpha": 0.4, "linewidth": 1, "zorder": 1.9}
-            errors.plot(at, validate_wrong / rows[1], label=f"from {start}, validation", **faint)
-        line = {"color": "0.3", "linestyle": "--", "linewidth": 1}
+            strong: dict[str, Any] = {"color": color, "label": f"from {start}, training"}
+            faint: dict[str, Any] = {
+                "color": color,
+                "label": f"from {start}, validation",
+                "alpha": 0.35,
+            }
+            errors.plot(at, train_wrong / rows[0], **strong, **style)
+            errors.plot(at, validate_wrong / rows[1], **faint, **style)
+        line: dict[str, Any] = {"color": "0.3", "linestyle": "--", "linewidth": 1}
         losses.axhline(best.loss, **line)
         errors.axhline(best.train_wrong / rows[0], label="closed form, training", **line)
-        verdict = "diverges" if sigma > experiment.train.stable_limit else "stable"
-        losses.set(yscale="log", title=f"sigma = {sigma:g} ({verdict})")
-        errors.set(xlabel="iteration", ylim=(0, 1), xlim=(0, steps))
+        losses.set(
+            yscale="log", title=f"sigma = {sigma:g} ({'diverges' if diverges else 'stable'})"
+        )
+        errors.set(xlabel="iteration", ylim=(0, 1), xlim=(-0.02 * steps, 1.02 * steps))
         errors.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     grid[0, 0].set(ylabel="training loss")
     grid[1, 0].set(ylabel="fraction wrong")
