@@ -12,6 +12,8 @@ from .rows import open_source
 from .rows.arrays import as_floats
 from .rows.targets import Numbers
 
+_FLOAT64 = np.dtype(np.float64)
+
 
 class Objective:
     """`value, gradient = f(w)`: a loss summed over the rows of X, and its gradient, in one pass.
@@ -35,6 +37,8 @@ class Objective:
         self._rows = open_source(X, y, sample_weight, backend).rows(targets)
         self._columns = self._rows.shape[1]
         self._shape = (self._columns + self._intercept,)
+        # Made once: on small data, a call's time is mostly Python's.
+        self._given, self._zeros = slice(*self._shape), np.zeros(self._columns + 1)
         if not np.isfinite(np.append(*self(np.zeros(self._shape)))).all():
             self._rows.require_finite()
 
@@ -44,13 +48,13 @@ class Objective:
         return self._rows.backend
 
     def __call__(self, w: Any) -> tuple[float, np.ndarray]:
-        if type(w) is not np.ndarray or w.dtype != np.float64:
+        if type(w) is not np.ndarray or w.dtype is not _FLOAT64:
             w = as_floats(w, "w")
         if w.shape != self._shape:
             extra = " and an intercept" if self._intercept else ""
             raise ValueError(f"w has shape {w.shape}, but X has {self._columns} columns{extra}")
-        full = np.zeros(self._columns + 1)
-        full[: len(w)] = w
+        full = self._zeros.copy()
+        full[self._given] = w
         value, gradient = self._rows.loss_grad(self._loss, full)
         # One test for both, as a NaN or an overflow in any slope reaches the sum of the slopes.
         if not math.isfinite(value + gradient.item(-1)):
@@ -58,4 +62,4 @@ class Objective:
                 raise ValueError(f"w contains NaN or inf, at index {np.isfinite(w).argmin()}")
             # float32 overflows where float64 does not.
             value, gradient = self._rows.loss_grad(self._loss, full, precise=True)
-        return value, gradient[: len(w)]
+        return value, gradient[self._given]

@@ -23,7 +23,8 @@ class SparseBlock(NumpyBlock):
         self._arrays = read_only(X.data), read_only(X.indices), read_only(X.indptr)
         unused = dict.fromkeys(["fortran", "by_columns", "chunks", "tile_rows", "width"], 0)
         target = dict(zip(Plan._fields[-4:], target_fields(y, weights), strict=True))
-        self._fields = np.array(Plan(*self.shape, **unused, **target), dtype=np.int64)
+        plan = Plan(rows=self.shape[0], columns=self.shape[1], **unused, **target)
+        self._fields = np.array(plan, dtype=np.int64)
 
     def _sum(
         self, loss: Loss, w: np.ndarray, wanted: int, squared: bool = False
