@@ -1,0 +1,143 @@
+"""What the classifier and the regressor share: checks, solving, and the way to predictions."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+
+from wdbc_kernels.gpu_arrays import is_gpu_array, to_host
+from wdbc_kernels.losses import get_loss, perceptron
+
+from ..rows import Source, column_names, is_in_memory, map_blocks, open_source
+from ..rows.arrays import is_sparse
+from ..rows.targets import Encoder
+from ..solvers import auto
+from ..solvers.context import solving
+from ..solvers.descent import gradient_descent
+from ..solvers.problem import Problem
+from ..solvers.settings import Settings, check_flag, check_number
+from ..solvers.solution import Solution
+from ..solvers.stochastic import Progress, stochastic_descent
+from ..solvers.trace import Trace
+
+_SETTINGS = [field.name for field in fields(Settings)]
+
+
+def on_host(values: Any) -> Any:
+    return to_host(values) if is_gpu_array(values) else values
+
+
+def offers_partial_fit(model: Any) -> bool:
+    if model.solver == "gd":
+        raise AttributeError("partial_fit is stochastic descent: use solver='sgd'")
+    return True
+
+
+def _is_plain(X: Any) -> bool:
+    """Such an array skips scikit-learn's checks, which take longer than a small fit."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind == "f"
+
+
+class LinearModel(BaseEstimator):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    def _matrix(self, X: Any) -> Any:
+        if _is_plain(X) or not is_in_memory(X) or is_gpu_array(X) or np.ma.is_masked(X):
+            return X
+        if is_sparse(X) and X.ndim == 2:  # its indices are checked before anything trusts them
+            return X
+        kept = [np.float64, np.float32]
+        return check_array(X, dtype=kept, ensure_all_finite=False, estimator=self)
+
+    def _note_columns(self, X: Any, reset: bool) -> None:
+        """Record the number and names of the columns, or compare them with the record."""
+        if _is_plain(X) and not hasattr(self, "feature_names_in_"):
+            if reset:
+                self.n_features_in_ = X.shape[1]
+            if self.n_features_in_ == X.shape[1]:
+                return
+        if not is_in_memory(X):
+            import pandas as pd
+
+            X = pd.DataFrame(np.empty((0, X.shape[1])), columns=column_names(X))
+        validate_data(self, X, reset=reset, skip_check_array=True)
+
+    def _open(self, X: Any, y: Any, sample_weight: Any, resume: bool) -> Source:
+        if resume:
+            self._note_columns(X, reset=False)
+        if is_in_memory(X) and y is not None and getattr(y, "ndim", None) != 1:
+            y = np.asarray(on_host(y))
+            y = column_or_1d(y, warn=True) if y.ndim == 2 and y.shape[1] == 1 else y
+        return open_source(self._matrix(X), y, sample_weight, self.backend)
+
+    def _resumes(self, partly: bool) -> bool:
+        return (check_flag("warm_start", self.warm_start) or partly) and hasattr(self, "coef_")
+
+    def _solve(
+        self, source: Source, encoders: Sequence[Encoder], resume: bool, partly: bool
+    ) -> list[Solution]:
+        """One solution for each encoder; `partly` makes it a single epoch of sgd."""
+        loss, settings = get_loss(self.loss), Settings(*(getattr(self, s) for s in _SETTINGS))
+        if partly:
+            settings = replace(settings, solver="sgd", max_iter=1)
+        elif settings.solver == "auto" and loss.formula == perceptron.formula:
+            settings = replace(settings, solver="sgd")  # its optimum, w = 0, is of no use
+        alpha = check_number("alpha", self.alpha)
+        l1 = alpha * check_number("l1_ratio", self.l1_ratio, most=1)
+        intercept = check_flag("fit_intercept", self.fit_intercept)
+        starts = np.zeros((len(encoders), source.columns + 1))
+        if resume:
+            starts[:, :-1], starts[:, -1] = self.coef_, self.intercept_ * intercept
+        earlier = getattr(self, "_progress", []) if resume and partly else []
+        solutions, progresses = [], []
+        for index, (encode, w) in enumerate(zip(encoders, starts, strict=True)):
+            rows = source.rows(encode)
+            problem = Problem(rows, loss, intercept, l1, alpha - l1, Trace(bool(self.verbose)))
+            with solving(rows):
+                if settings.solver == "sgd":
+                    carries_on = earlier and np.array_equal(earlier[index].model, w)
+                    progress = earlier[index] if carries_on else Progress(w, self._generator())
+                    solution, progress = stochastic_descent(problem, progress, settings)
+                    progresses.append(progress)
+                else:
+                    solve = gradient_descent if settings.solver == "gd" else auto.solve
+                    solution = solve(problem, w, settings)
+            solutions.append(solution)
+        for message in dict.fromkeys(s.message for s in solutions if not (s.converged or partly)):
+            warnings.warn(f"{type(self).__name__}: {message}", ConvergenceWarning, stacklevel=4)
+        self._progress = progresses
+        self.n_iter_ = max(solution.n_iter for solution in solutions)
+        self.solution_ = solutions[0] if len(solutions) == 1 else solutions
+        return solutions
+
+    def _generator(self) -> np.random.Generator:
+        seed = self.random_state
+        if isinstance(seed, np.random.RandomState):
+            seed = seed.randint(2**31)
+        try:
+            return np.random.default_rng(seed)
+        except (TypeError, ValueError):
+            raise ValueError(f"random_state must be a seed or a generator, not {seed!r}") from None
+
+    def _apply(self, function: Callable[..., Any], X: Any) -> Any:
+        """`function(coef, intercept, matrix)` over the rows of X."""
+        check_is_fitted(self)
+        if hasattr(X, "columns"):  # wrong names explain more than what follows from them
+            self._note_columns(X, reset=False)
+            matrix = self._matrix(X)
+        else:
+            self._note_columns(matrix := self._matrix(X), reset=False)
+        coef, intercept = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
+        return map_blocks(partial(function, coef, intercept), matrix)

@@ -1,0 +1,166 @@
+"""LinearClassifier: any labels, and one class against the rest."""
+
+from collections import Counter
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from wdbc_kernels.loss import Loss
+from wdbc_kernels.losses import logistic
+
+from ..rows import Source
+from ..rows.targets import OneAgainstRest, class_totals
+from ..solvers.settings import check_number
+from . import prediction
+from .base import LinearModel, offers_partial_fit, on_host
+
+MOST_CLASSES = 10_000
+
+
+def _is_logistic(model: "LinearClassifier") -> bool:
+    if model.loss not in ("logistic", logistic):
+        raise AttributeError(f"predict_proba needs loss='logistic', not {model.loss!r}")
+    return True
+
+
+class LinearClassifier(ClassifierMixin, LinearModel):
+    """Minimises mean loss + alpha · (l1_ratio · ‖w‖₁ + ½ (1 − l1_ratio) · ‖w‖²).
+
+    The defaults reach the optimum on columns in any units. docs/fitting.md describes each
+    parameter. Beyond two classes, each is fitted against the rest, and `solution_` is a list.
+    """
+
+    def __init__(
+        self,
+        loss: str | Loss = "logistic",
+        *,
+        alpha: float = 1e-4,
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        solver: str = "auto",
+        backend: str = "auto",
+        tol: float = 1e-8,
+        max_iter: int | None = None,
+        step: float | None = None,
+        schedule: str | None = None,
+        batch_size: int = 1,
+        average: bool = False,
+        shuffle: bool = True,
+        class_weight: Mapping[Any, float] | str | None = None,
+        warm_start: bool = False,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.loss, self.alpha, self.l1_ratio = loss, alpha, l1_ratio
+        self.fit_intercept, self.class_weight = fit_intercept, class_weight
+        self.solver, self.backend, self.tol, self.max_iter = solver, backend, tol, max_iter
+        self.step, self.schedule, self.batch_size = step, schedule, batch_size
+        self.average, self.shuffle, self.warm_start = average, shuffle, warm_start
+        self.random_state, self.verbose = random_state, verbose
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """A class whose rows all have weight 0 is left out, as if they were not there."""
+        return self._fit(X, y, sample_weight, None, partly=False)
+
+    @available_if(offers_partial_fit)
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """One epoch of `sgd` over these rows. The first call needs all the `classes`."""
+        if self.class_weight == "balanced":
+            raise ValueError("partial_fit cannot balance classes it has yet to see: give a dict")
+        if classes is None and not hasattr(self, "coef_"):
+            raise ValueError("classes must be passed on the first call to partial_fit")
+        classes = self.classes_ if classes is None else np.unique(classes)
+        return self._fit(X, y, sample_weight, classes, partly=True)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any, partly: bool) -> Self:
+        resume = self._resumes(partly)
+        source = self._open(X, y, sample_weight, resume)
+        seen, totals = _classes(source)
+        if partly and (strangers := [c for c in seen.tolist() if c not in classes.tolist()]):
+            raise ValueError(f"y holds {strangers[0]!r}, which is not among the classes {classes}")
+        known = classes if partly else seen
+        factors = self._class_weights(known, totals)
+        if not totals.any():
+            raise ValueError("every sample weight is zero, so there is nothing to fit")
+        kept = np.flatnonzero(np.ones(len(known)) if partly else totals * _or_one(factors))
+        if len(kept) < 2:
+            raise ValueError(f"a classifier needs two classes, but y has one class: {known[kept]}")
+        if resume and not np.array_equal(known[kept], self.classes_):
+            raise ValueError(f"the classes are {known[kept]}, but were {self.classes_} before")
+        positives = kept[1:] if len(kept) == 2 else kept
+        encoders = [OneAgainstRest(known, positive, factors) for positive in positives]
+        solutions = self._solve(source, encoders, resume, partly)
+        if not resume:
+            self._note_columns(X, reset=True)
+        self.classes_ = known[kept]
+        self.coef_ = np.array([solution.coef for solution in solutions])
+        self.intercept_ = np.array([solution.intercept for solution in solutions])
+        return self
+
+    def _class_weights(self, classes: np.ndarray, totals: np.ndarray) -> np.ndarray | None:
+        given = self.class_weight
+        if given is None:
+            return None
+        if given == "balanced":
+            present = np.where(totals > 0, totals, np.inf)
+            return totals.sum() / max(np.count_nonzero(totals), 1) / present
+        if not isinstance(given, Mapping):
+            raise ValueError(f"class_weight must be 'balanced', a dict or None, not {given!r}")
+        labels = classes.tolist()
+        # A fold may lack a class, but a stray key beside an unweighted class is a slip.
+        if (stray := [key for key in given if key not in labels]) and set(labels) - set(given):
+            raise ValueError(f"class_weight names {stray[0]!r}, but the classes are {labels}")
+        return np.array([check_number("a class weight", given.get(c, 1.0)) for c in labels])
+
+    def decision_function(self, X: Any) -> Any:
+        """The score of the second class, or beyond two classes a column for each."""
+        return self._apply(prediction.scores, X)
+
+    def predict(self, X: Any) -> Any:
+        """The label with the highest score."""
+        check_is_fitted(self)
+        return self._apply(partial(prediction.labels, self.classes_), X)
+
+    @available_if(_is_logistic)
+    def predict_proba(self, X: Any) -> Any:
+        """A column for each of `classes_`."""
+        return self._apply(prediction.probabilities, X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The weighted fraction of rows that are predicted right."""
+        predicted = np.asarray(on_host(self.predict(X)))
+        return accuracy_score(on_host(y), predicted, sample_weight=on_host(sample_weight))
+
+
+def _or_one(factors: np.ndarray | None) -> np.ndarray | float:
+    return 1.0 if factors is None else factors
+
+
+def _classes(source: Source) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted labels, and the summed weight of each."""
+    totals: Counter[Any] = Counter()
+    for part in source.map_targets(class_totals):
+        totals.update(part)
+    try:
+        labels = sorted(totals)
+    except TypeError:
+        raise ValueError(f"y mixes labels of different types: {list(totals)[:5]}") from None
+    classes = np.array(labels)
+    if classes.dtype.kind == "f" and not np.isfinite(classes).all():
+        raise ValueError("y contains inf, which is no label")
+    if classes.dtype.kind in "fc" and len(classes) > 2 and (classes != classes.round()).any():
+        raise ValueError("Unknown label type: y is continuous, so use LinearRegressor")
+    if len(classes) > MOST_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes, past the limit of {MOST_CLASSES:,}: "
+            "if it is a quantity, use LinearRegressor"
+        )
+    return classes, np.array([totals[label] for label in labels])

@@ -1,0 +1,59 @@
+"""Predictions for one matrix, computed where it lives. No loss or fitting backend is needed."""
+
+from typing import Any
+
+import numpy as np
+
+from wdbc_kernels.gpu_arrays import is_gpu_array, to_host
+from wdbc_kernels.selector import array_module, place
+
+from ..rows.arrays import as_matrix, is_sparse, require_finite
+
+_WIDENED_ENTRIES = 1 << 17  # of float32 rows at a time, as NumPy copies them to float64
+
+
+def scores(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
+    """A vector for one row of `coef`, and else a column for each."""
+    result = _products(coef, intercept, X) if X.shape[0] else np.empty((0, len(coef)))
+    return result[:, 0] if len(coef) == 1 else result
+
+
+def _products(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
+    X = as_matrix(X)
+    if is_gpu_array(X):
+        block = place(X, np.zeros(X.shape[0], np.float32), None, "cupy")
+        columns = [block.scores(w, precise=True) for w in np.column_stack([coef, intercept])]
+        xp = array_module(columns[0])
+        result = xp.stack(columns, axis=1)
+        if not xp.isfinite(result).all():
+            require_finite(block.to_host().X)
+        return result
+    with np.errstate(all="ignore"):
+        if is_sparse(X) or X.dtype == np.float64:
+            result = X @ coef.T
+        else:
+            rows = 1 + _WIDENED_ENTRIES // X.shape[1]
+            result = np.vstack([X[at : at + rows] @ coef.T for at in range(0, len(X), rows)])
+        result += intercept
+    if not np.isfinite(result).all():
+        require_finite(X)
+    return result
+
+
+def labels(classes: np.ndarray, coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
+    """A score of exactly 0 gives the second class. Only numbers can stay on a GPU."""
+    z = scores(coef, intercept, X)
+    xp = array_module(z)
+    chosen = xp.where(z >= 0, 1, 0) if z.ndim == 1 else xp.argmax(z, axis=1)
+    if classes.dtype.kind in "biuf":
+        return xp.asarray(classes)[chosen]
+    return classes[to_host(chosen) if is_gpu_array(chosen) else chosen]
+
+
+def probabilities(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
+    """Each class's logistic function; beyond two classes, scaled to add up to 1."""
+    z = scores(coef, intercept, X)
+    xp = array_module(z)
+    logs = -xp.logaddexp(0.0, -(xp.stack([-z, z], axis=1) if z.ndim == 1 else z))
+    shares = xp.exp(logs - logs.max(axis=1, keepdims=True))
+    return shares / shares.sum(axis=1, keepdims=True)

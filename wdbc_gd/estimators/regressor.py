@@ -1,0 +1,78 @@
+"""LinearRegressor: one numeric target."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils.metaestimators import available_if
+
+from wdbc_kernels.loss import Loss
+from wdbc_kernels.losses import get_loss
+
+from ..rows.targets import Numbers
+from . import prediction
+from .base import LinearModel, offers_partial_fit, on_host
+
+
+class LinearRegressor(RegressorMixin, LinearModel):
+    """Minimises mean loss + alpha · (l1_ratio · ‖w‖₁ + ½ (1 − l1_ratio) · ‖w‖²).
+
+    The defaults are ordinary least squares. docs/fitting.md describes each parameter.
+    """
+
+    def __init__(
+        self,
+        loss: str | Loss = "half_squared",
+        *,
+        alpha: float = 0.0,
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        solver: str = "auto",
+        backend: str = "auto",
+        tol: float = 1e-8,
+        max_iter: int | None = None,
+        step: float | None = None,
+        schedule: str | None = None,
+        batch_size: int = 1,
+        average: bool = False,
+        shuffle: bool = True,
+        warm_start: bool = False,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.loss, self.alpha, self.l1_ratio = loss, alpha, l1_ratio
+        self.fit_intercept, self.warm_start = fit_intercept, warm_start
+        self.solver, self.backend, self.tol, self.max_iter = solver, backend, tol, max_iter
+        self.step, self.schedule, self.batch_size = step, schedule, batch_size
+        self.average, self.shuffle = average, shuffle
+        self.random_state, self.verbose = random_state, verbose
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """A stream carries its own y."""
+        return self._fit(X, y, sample_weight, partly=False)
+
+    @available_if(offers_partial_fit)
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """One epoch of `sgd` over these rows."""
+        return self._fit(X, y, sample_weight, partly=True)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, partly: bool) -> Self:
+        if (loss := get_loss(self.loss)).margin:
+            raise ValueError(f"loss {loss.name} is for classes: use LinearClassifier")
+        resume = self._resumes(partly)
+        source = self._open(X, y, sample_weight, resume)
+        (solution,) = self._solve(source, [Numbers()], resume, partly)
+        if not resume:
+            self._note_columns(X, reset=True)
+        self.coef_, self.intercept_ = solution.coef.copy(), solution.intercept
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """The score x·w + intercept of each row."""
+        return self._apply(prediction.scores, X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², the share of the variance of y that the predictions explain."""
+        predicted = np.asarray(on_host(self.predict(X)))
+        return r2_score(on_host(y), predicted, sample_weight=on_host(sample_weight))

@@ -1,0 +1,115 @@
+"""What both kinds of descent share: step sizes that suit the data, and judging the outcome."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from wdbc_kernels.backend import UpdateRule
+from wdbc_kernels.expr import Expr, Operand
+from wdbc_kernels.loss import define_loss
+
+from .problem import Problem
+
+_POWER_ITERATIONS = 8
+_POWER_ROWS = 2048
+_LEAST_WINDOW = 5
+
+
+@define_loss()
+def _half_square_of_score(z: Expr, y: Expr) -> tuple[Operand, Operand, Operand]:
+    return 0.5 * z * z, z, 1
+
+
+class Spread(NamedTuple):
+    """Where the columns lie, and their mean squares about that."""
+
+    weight: float
+    center: np.ndarray
+    squares: np.ndarray
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Spread":
+        squares = problem.mean_squares()
+        problem.require_finite(squares)
+        return cls(problem.rows.total_weight, problem.center, squares)
+
+    def merged(self, other: "Spread") -> "Spread":
+        share = other.weight / (self.weight + other.weight)
+        apart = other.center - self.center
+        squares = (1 - share) * (self.squares + share * apart**2) + share * other.squares
+        return Spread(self.weight + other.weight, self.center + share * apart, squares)
+
+
+def update_rule(problem: Problem, spread: Spread | None, unit: float) -> UpdateRule:
+    """Steps on standardised columns, or on the plain ones without a `spread`.
+
+    Kernels sum where the objective averages, so they see `unit` times the penalties.
+    """
+    settings = problem.intercept, unit * problem.l1, unit * problem.l2
+    if spread is None:
+        return UpdateRule.plain(problem.columns, *settings)
+    stiffness = spread.squares + problem.l2 / problem.typical_curvature()
+    return UpdateRule(spread.center, np.where(stiffness > 0, 1 / stiffness, 0), *settings)
+
+
+def safe_step(
+    problem: Problem, rule: UpdateRule, batch_size: float = math.inf, spread: Spread | None = None
+) -> float:
+    """1 over the objective's greatest curvature under the rule: half of what diverges."""
+    variance = 0.0  # the noise of a batch acts as more curvature
+    if batch_size < math.inf:
+        squares = (spread or Spread.of(problem)).squares
+        if spread is None:
+            squares = squares + problem.center**2
+        variance = (float(rule.scale @ squares) + problem.intercept) / batch_size
+    # No eigenvalue exceeds the trace, which is all that single rows need.
+    widest = 0.0 if batch_size == 1 else _top_eigenvalue(problem, rule)
+    curvature = problem.typical_curvature() * (widest + variance) + problem.l2 * rule.scale.max()
+    return 1 / curvature if curvature > 0 else 1.0
+
+
+def _top_eigenvalue(problem: Problem, rule: UpdateRule) -> float:
+    """Of the mean products of the columns, as the rule centres and scales them."""
+    sample = problem.sample(_POWER_ROWS)
+    rows = sample if sample.total_weight > 0 else problem.rows
+    probe = problem.variant(loss=_half_square_of_score, rows=rows)
+    root = np.append(np.sqrt(rule.scale), float(problem.intercept))
+    vector, size = np.random.default_rng(0).uniform(0.5, 1.5, len(root)), 0.0
+    for _ in range(_POWER_ITERATIONS):
+        w = root * vector / (np.linalg.norm(vector) or 1.0)
+        w[-1] -= rule.center @ w[:-1]
+        gradient = probe.mean_loss(w)[1]
+        gradient[:-1] -= gradient[-1] * rule.center
+        vector = root * gradient
+        size = float(np.linalg.norm(vector))
+    problem.require_finite(size)
+    return size
+
+
+def has_settled(history: Sequence[float], tol: float) -> bool:
+    """Whether the last quarter of the history moved less than `tol`, and is slowing down."""
+    window = max(_LEAST_WINDOW, len(history) // 4)
+    if not tol or len(history) < 2 * window:
+        return False
+    allowed = tol * abs(history[-1])
+    if abs(history[-window] - history[-1]) > allowed:
+        return False
+    last, before = np.ptp(history[-window:]), np.ptp(history[-2 * window : -window])
+    return bool(last <= allowed and (last <= before / 2 or last <= 1e-15 * abs(history[-1])))
+
+
+def judge_step(problem: Problem, step: float, batch_size: float, first: float, last: float) -> None:
+    """Raise if the user's step overflowed, and warn if it ended above where it began."""
+    if last <= first:
+        return
+    safe = safe_step(problem, update_rule(problem, None, 1.0), batch_size)
+    advice = f"use step={safe:.2g} or less, or step=None to have one chosen"
+    if not math.isfinite(last):
+        problem.rows.require_finite()
+        raise ValueError(f"step={step:g} is too large for this data, and diverged: {advice}")
+    if step > safe:
+        rose = f"the objective rose from {first:.4g} to {last:.4g}"
+        warnings.warn(f"step={step:g} is too large: {rose}; {advice}", RuntimeWarning, stacklevel=2)
