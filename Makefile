@@ -1,10 +1,11 @@
 # Every target sets up the virtual environment first. Pass options on with ARGS="...".
 PYTHON ?= python3
 VENV ?= .venv
-BASELINE ?= .benchmarks/baseline.json
-LATEST ?= .benchmarks/latest.json
+ARGS =
+BASELINE = .benchmarks/baseline.json
+LATEST = .benchmarks/latest.json
 # The extra for the installed driver: cuda12 or cuda13.
-CUDA ?= $(if $(shell nvidia-smi 2>/dev/null | grep -E 'CUDA[A-Z ]* Version: *12\.'),cuda12,cuda13)
+CUDA = $(if $(shell nvidia-smi 2>/dev/null | grep -E 'CUDA[A-Z ]* Version: *12\.'),cuda12,cuda13)
 
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check

@@ -37,8 +37,7 @@ class Objective:
         self._rows = open_source(X, y, sample_weight, backend).rows(targets)
         self._columns = self._rows.shape[1]
         self._shape = (self._columns + self._intercept,)
-        # Made once: on small data, a call's time is mostly Python's.
-        self._given, self._zeros = slice(*self._shape), np.zeros(self._columns + 1)
+        self._given = slice(*self._shape)  # made once: on small data, Python's time counts
         if not np.isfinite(np.append(*self(np.zeros(self._shape)))).all():
             self._rows.require_finite()
 
@@ -53,7 +52,7 @@ class Objective:
         if w.shape != self._shape:
             extra = " and an intercept" if self._intercept else ""
             raise ValueError(f"w has shape {w.shape}, but X has {self._columns} columns{extra}")
-        full = self._zeros.copy()
+        full = np.zeros(self._columns + 1)
         full[self._given] = w
         value, gradient = self._rows.loss_grad(self._loss, full)
         # One test for both, as a NaN or an overflow in any slope reaches the sum of the slopes.

@@ -62,6 +62,7 @@ class _CompilingNotice(logging.Handler):
 def notices() -> Iterator[None]:
     """Show warnings as single lines, and say when kernels are being compiled."""
     log, handler = logging.getLogger("wdbc_kernels.compile"), _CompilingNotice()
+    level = log.level
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
@@ -70,6 +71,7 @@ def notices() -> Iterator[None]:
             yield
     finally:
         log.removeHandler(handler)
+        log.setLevel(level)
 
 
 def report_mistake(error: Exception) -> bool:
