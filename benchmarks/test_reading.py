@@ -38,7 +38,7 @@ def clean_csv(request, tmp_path):
     path.unlink()
 
 
-def test_reading_a_clean_csv(benchmark, clean_csv):
+def test_reading_a_clean_csv(benchmark, clean_csv, capsys):
     path, block = clean_csv
 
     def ours():
@@ -61,9 +61,11 @@ def test_reading_a_clean_csv(benchmark, clean_csv):
     benchmark.pedantic(ours, setup=arrow_first, rounds=ROUNDS)
     info = benchmark.extra_info
     info.update(file_bytes=path.stat().st_size, matrix_bytes=matrix_bytes, threads=pa.cpu_count())
-    if not benchmark.disabled:
-        info["pyarrow_seconds"] = statistics.median(arrow_seconds)
-        info["ratio_to_pyarrow"] = benchmark.stats["median"] / info["pyarrow_seconds"]
     if sys.platform == "linux":
         peak = 1024 * int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, path]))
         info.update(peak_bytes=peak, peak_over_matrix=peak / matrix_bytes)
+    if not benchmark.disabled:
+        info["pyarrow_seconds"] = statistics.median(arrow_seconds)
+        info["ratio_to_pyarrow"] = benchmark.stats["median"] / info["pyarrow_seconds"]
+        with capsys.disabled():  # pytest-benchmark's table cannot show these
+            print("", *(f"{name} {round(value, 2):,}" for name, value in info.items()), sep="\n")

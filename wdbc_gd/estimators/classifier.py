@@ -36,6 +36,8 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     parameter. Beyond two classes, each is fitted against the rest, and `solution_` is a list.
     """
 
+    classes_: np.ndarray
+
     def __init__(
         self,
         loss: str | Loss = "logistic",

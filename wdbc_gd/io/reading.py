@@ -41,7 +41,10 @@ def read_table(
     try:
         table = _read(source, verbatim)
     except MemoryError:
-        raise ValueError(f"cannot read {source.name}: it does not fit in memory") from None
+        raise ValueError(
+            f"cannot read {source.name}: it does not fit in memory; `train --stream` takes "
+            "Parquet and .npy files of any size"
+        ) from None
     except UnicodeError:
         raise ValueError(
             f"cannot read {source.name}: not all of it is {source.encoding} text; name its "

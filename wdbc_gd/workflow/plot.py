@@ -28,13 +28,14 @@ def plot_fit(solutions: list[Solution], classes: list[Any] | None, path: Path) -
         iterations = range(solution.n_iter + 1 - len(history), solution.n_iter + 1)
         marker = "o" if len(history) <= 50 else ""
         lines += by_iteration.plot(iterations, history, marker=marker, markersize=3)
-        by_time.plot(solution.seconds, history, marker=marker, markersize=3)
+        seconds = solution.seconds - solution.seconds[0]  # before it, kernels are loaded
+        by_time.plot(seconds, history, marker=marker, markersize=3)
     lowest = min(solution.history.min() for solution in solutions)
     if 0 < 20 * lowest < max(solution.history.max() for solution in solutions):
         by_iteration.set_yscale("log")
     by_iteration.set(xlabel="iteration", ylabel="objective")
     by_iteration.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    by_time.set(xlabel="seconds")
+    by_time.set(xlabel="seconds since the first iteration")
     for axes in (by_iteration, by_time):
         axes.grid(alpha=0.3)
     if classes and 1 < len(solutions) <= _LEGEND_ENTRIES:

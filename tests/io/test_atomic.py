@@ -1,0 +1,47 @@
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from wdbc_gd.io.atomic import replacing
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and signals")
+
+
+def write_and_fail(path, error):
+    with replacing(path) as draft:
+        draft.write_text("half")
+        raise error
+
+
+@pytest.mark.parametrize("error", [OSError, KeyboardInterrupt])
+def test_a_failure_leaves_the_old_file_and_nothing_else(write, tmp_path, error):
+    path = write("old")
+    with pytest.raises(error):
+        write_and_fail(path, error)
+    with pytest.raises(error):
+        write_and_fail(tmp_path / "new", error)
+    assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])
+
+
+@posix_only
+def test_a_process_killed_while_writing_leaves_the_old_file(write):
+    program = (
+        "import os, sys; from wdbc_gd.io.atomic import replacing\n"
+        "with replacing(sys.argv[1]) as draft: draft.write_text('half'); os.kill(os.getpid(), 9)"
+    )
+    path = write("old")
+    assert subprocess.run([sys.executable, "-c", program, path]).returncode == -signal.SIGKILL
+    assert path.read_text() == "old"
+
+
+@posix_only
+def test_a_link_stays_a_link_and_the_file_keeps_its_permissions(write, tmp_path):
+    (path := write("old")).chmod(0o640)
+    (link := tmp_path / "link").symlink_to(path)
+    with replacing(link) as draft:
+        draft.write_text("new")
+    assert (link.is_symlink(), path.read_text()) == (True, "new")
+    assert path.stat().st_mode & 0o777 == 0o640

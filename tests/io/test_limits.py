@@ -1,0 +1,89 @@
+"""Work that cannot fit is refused before it is tried, so the commands run under a memory cap."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on memory that holds")
+
+PROGRAM = """
+import contextlib, io, json, resource, sys
+resource.setrlimit(resource.RLIMIT_DATA, (1_500_000_000, 1_500_000_000))
+from wdbc_gd.cli import main
+for arguments in json.loads(sys.argv[1]):
+    with contextlib.redirect_stderr(io.StringIO()) as err:
+        try:
+            main(["train", "--backend", "numpy", *arguments])
+        except SystemExit as ending:
+            print("outcome", json.dumps([ending.code, err.getvalue()]))
+"""
+
+
+def lines(header, row, count):
+    return header + "\n" + "".join(row(n) + "\n" for n in range(count))
+
+
+def npy_header(shape):
+    def write(path):
+        with path.open("wb") as file:
+            description = {"descr": "<f8", "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(file, description)
+
+    return write
+
+
+CASES = {
+    "a huge index": ("1 1000000000000:1\n-1 1:1\n", [], "line 1.*above the limit of 100,000,000"),
+    "a huge model": (
+        "1 90000000:1\n-1 1:1\n" * 2,
+        [],
+        r"90,000,000 features needs about 24.5 GB of memory, and there is 1.5 GB; use fewer",
+    ),
+    "a category per row": (
+        lines("name,y", lambda n: f"p{n},{n % 2}", 30_000),
+        ["--target", "y"],
+        "30,000 different values in 30,000 rows.*--ignore 1",
+    ),
+    "a class per row": (
+        lines("a,y", lambda n: f"{n},p{n}", 30_000),
+        ["--target", "y"],
+        "30,000 different values.*at most 1,000",
+    ),
+    "a huge matrix of indicators": (
+        "t,y\n" + "".join(f"c{n},{n % 2}\n" for n in range(250)) * 3_200,
+        ["--target", "y"],
+        "800,000 rows and 250 features needs about 1.6 GB.*--ignore",
+    ),
+    "gaps among many categories": (
+        lines("t,y", lambda n: f"{f'c{n % 5000}' if n < 10_000 else 'NA'},{n % 2}", 30_000),
+        ["--target", "y", "--missing", "mean"],
+        "5,000 categories of t in 20,000 rows needs.*--missing drop",
+    ),
+    "a huge array": (npy_header((10**9, 100)), ["--target", "1"], "not fit in memory.*--stream"),
+}
+
+
+@pytest.fixture(scope="module")
+def outcomes(tmp_path_factory):
+    """One process runs every case, as starting it takes longer than they do."""
+    folder, commands = tmp_path_factory.mktemp("limits"), []
+    for name, (content, options, _) in CASES.items():
+        content(folder / name) if callable(content) else (folder / name).write_text(content)
+        commands.append([str(folder / name), *options])
+    one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # each reserves memory
+    command = [sys.executable, "-c", PROGRAM, json.dumps(commands)]
+    out = subprocess.check_output(command, text=True, env=os.environ | one_thread)
+    found = [json.loads(line[8:]) for line in out.splitlines() if line.startswith("outcome ")]
+    return dict(zip(CASES, found, strict=True))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_refusal_gives_the_size_and_the_way_out(outcomes, name):
+    status, err = outcomes[name]
+    assert status == 2
+    assert re.fullmatch(f"error: .*{CASES[name][2]}.*\n", err)

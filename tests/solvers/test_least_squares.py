@@ -1,0 +1,146 @@
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.linear_model import Ridge
+
+from tests.oracle import relative_error, with_ones
+from wdbc_gd import LinearRegressor, least_squares
+
+from .optima import diabetes, noisy_data
+
+
+def exact(X, y):
+    """The normal equations in rational arithmetic."""
+    columns = np.vectorize(Fraction, otypes=[object])(np.column_stack([X, y]))
+    system = (columns.T @ columns)[:-1]
+    for pivot in range(len(system)):
+        row = system[pivot] / system[pivot, pivot]
+        system = system - np.outer(system[:, pivot], row)
+        system[pivot] = row
+    return system[:, -1].astype(float)
+
+
+def hard_problem(name):
+    """Powers of x without the constant, and y: the shapes of NIST's hardest problems."""
+    rng = np.random.default_rng(0)
+    x, degree, noise = {
+        "exact quintic": (np.arange(21.0), 5, 0),
+        "noisy quintic": (np.arange(21.0), 5, 2e7),
+        "large quadratic": (np.arange(1, 41) * 1.5e5, 2, 1e3),
+        "tenth degree": (rng.uniform(-9, -3, 82), 10, 1e3),
+        "years": (np.arange(1947.0, 1963.0), 3, 10),
+    }[name]
+    X = x[:, None] ** np.arange(1, degree + 1)
+    return X, 1 + X.sum(axis=1) + noise * rng.standard_normal(len(x))
+
+
+@pytest.mark.parametrize(
+    "name", ["exact quintic", "noisy quintic", "large quadratic", "tenth degree", "years"]
+)
+def test_ill_conditioned_problems_keep_every_digit(name):
+    X, y = hard_problem(name)
+    expected = pytest.approx(exact(with_ones(X), y), rel=1e-13, abs=0)
+    assert least_squares(with_ones(X), y).coef == expected
+    centred = least_squares(X, y, intercept=True)
+    assert np.append(centred.coef, centred.intercept) == expected
+    assert centred.rank == X.shape[1]
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("ridge", [0, 30.0])
+def test_ridge_and_weights_match_scikit_learn(backend_name, intercept, ridge):
+    X, y = (part[:80] for part in diabetes())
+    weights = np.arange(80) % 4 * 0.7
+    expected = Ridge(ridge, fit_intercept=intercept, solver="svd").fit(X, y, weights)
+    found = least_squares(
+        X, y, ridge=ridge, sample_weight=weights, intercept=intercept, backend=backend_name
+    )
+    assert found.coef == pytest.approx(expected.coef_, rel=1e-9)
+    assert found.intercept == pytest.approx(expected.intercept_, rel=1e-9)
+    squares = weights @ (expected.predict(X) - y) ** 2 + ridge * expected.coef_ @ expected.coef_
+    assert (found.objective, found.rank) == (pytest.approx(squares), 10)
+
+
+def singular(kind):
+    X, y = noisy_data("squared", 40, 4)
+    X = X * [1, 10, 0.1, 100]
+    extra = {
+        "duplicate": X[:, :2],
+        "collinear": X[:, :3] @ [0.3, 2, -7],
+        "constant": np.full((40, 2), [0.1, 3]),
+        "constant to rounding": np.where(X[:, 0] > 0, 0.1 + 0.2, 0.3),
+        "zero": np.zeros(40),
+        "one-hot": np.eye(3)[np.arange(40) % 3],
+        "wide": np.random.default_rng(1).standard_normal((40, 3000)),
+    }[kind]
+    return np.column_stack([X, extra]), y
+
+
+@pytest.mark.parametrize(
+    "kind",
+    ["duplicate", "collinear", "constant", "constant to rounding", "zero", "one-hot", "wide"],
+)
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_singular_problems_give_the_least_norm_and_the_rank(kind, intercept, layout):
+    X, y = singular(kind)
+    expected, _, rank, _ = np.linalg.lstsq(X - intercept * X.mean(axis=0), y, rcond=1e-11)
+    found = least_squares(layout(X), y, intercept=intercept)
+    assert relative_error(found.coef, expected) < 1e-9
+    assert found.intercept == pytest.approx(intercept * (y - X @ expected).mean())
+    assert found.rank == rank
+
+
+@pytest.mark.parametrize("kind", ["duplicate", "wide"])
+@pytest.mark.parametrize("ridge", [1e-12, 1.0])
+def test_ridge_reports_the_rank_of_the_columns(kind, ridge):
+    X, y = singular(kind)
+    found = least_squares(X, y, ridge=ridge)
+    U, values, directions = np.linalg.svd(X, full_matrices=False)
+    shrunk = np.where(values > 1e-9, values / (values**2 + ridge), 0)
+    assert relative_error(found.coef, (y @ U * shrunk) @ directions) < 1e-8
+    assert found.rank == np.linalg.matrix_rank(X)
+
+
+def test_one_row_and_no_information():
+    assert least_squares([[3.0, 4.0]], [5.0]).coef == pytest.approx([0.6, 0.8])
+    level = least_squares([[3.0, 4.0]], [5.0], intercept=True)
+    assert (list(level.coef), level.intercept, level.rank) == ([0, 0], 5, 0)
+    assert least_squares(np.zeros((3, 2)), np.ones(3)).rank == 0
+
+
+def test_many_float32_rows_keep_a_faint_direction():
+    X, _ = noisy_data("squared", 400_000, 3)
+    X[:, 2] = X[:, 0] + 1e-5 * X[:, 2]
+    X = X.astype(np.float32)
+    found = least_squares(X, X @ np.array([5.0, 1.0, -3.0]))
+    assert (found.coef, found.rank) == (pytest.approx([5, 1, -3], rel=1e-8), 3)
+
+
+def test_the_regressor_keeps_a_column_that_is_mostly_offset():
+    X, _ = noisy_data("squared", 100, 2)
+    X += [0, 1e9]
+    y = X @ [2.0, 3.0] - 3e9
+    assert LinearRegressor().fit(X, y).coef_ == pytest.approx(exact(with_ones(X), y)[:2], rel=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("X", "settings", "message"),
+    [
+        ([[1.0], [np.nan]], {}, "NaN, in row 1, column 0"),
+        ([[1.0], [np.inf]], {"intercept": True}, "inf, in row 1, column 0"),
+        ([[1.0], [1e300]], {}, "too large"),
+        ([[1.0], [2.0]], {"ridge": -1}, "ridge must be"),
+        ([[1.0], [2.0]], {"sample_weight": [0, 0]}, "weight is zero"),
+    ],
+)
+def test_bad_input_names_its_cause(X, settings, message):
+    with pytest.raises(ValueError, match=message):
+        least_squares(X, [1.0, 2.0], **settings)
+
+
+def test_a_factor_that_cannot_fit_is_refused():
+    with pytest.raises(ValueError, match=r"320\.0 GB.*LinearRegressor"):
+        least_squares(sparse.eye_array(200_000), np.ones(200_000))
