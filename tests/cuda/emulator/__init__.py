@@ -35,7 +35,10 @@ class EmulatedCupy:
 
     __version__ = "emulator"
     ndarray = Array
-    exp, stack, where = (staticmethod(on_device(each)) for each in (np.exp, np.stack, np.where))
+    argmax, exp, isfinite, logaddexp, stack, where = (
+        staticmethod(on_device(each))
+        for each in (np.argmax, np.exp, np.isfinite, np.logaddexp, np.stack, np.where)
+    )
 
     def __init__(self, backward=False, sanitized=False, watchdog=False, edit=lambda source: source):
         self.backward, self.sanitized, self.edit = backward, sanitized, edit

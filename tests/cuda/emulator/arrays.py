@@ -84,7 +84,7 @@ class Array:
     T = property(on_device(np.transpose, reads=False))
     view, reshape = (on_device(each, reads=False) for each in (np.ndarray.view, np.ndarray.reshape))
     astype = on_device(np.ndarray.astype)
-    argmax, max, sum = on_device(np.argmax), on_device(np.max), on_device(np.sum)
+    all, max, sum = on_device(np.all), on_device(np.max), on_device(np.sum)
     __add__, __radd__ = on_device(operator.add), _reflected(operator.add)
     __sub__, __rsub__ = on_device(operator.sub), _reflected(operator.sub)
     __mul__, __rmul__ = on_device(operator.mul), _reflected(operator.mul)
