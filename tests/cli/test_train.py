@@ -73,7 +73,8 @@ def test_it_says_what_it_understood_and_saves_the_model_in_the_files_units():
 
 
 def test_without_standardizing_alpha_is_the_estimators_own():
-    train("line.csv", *["--target", "y", "--ignore", "t", "--alpha", "2", "--no-standardize", "--model", "m.json"])
+    options = "--target y --ignore t --alpha 2 --no-standardize --model m.json"
+    train("line.csv", *options.split())
     frame = pd.read_csv("line.csv")
     ridge = frame.a.cov(frame.y, ddof=0) / (frame.a.var(ddof=0) + 2)
     assert_allclose(load_model("m.json").coef_, [ridge])
@@ -86,6 +87,12 @@ def test_options_reach_the_estimator_and_an_early_stop_is_reported():
     assert "warning: LinearRegressor: ran out of iterations" in outcome.err
     model = load_model("m.json")
     assert (dict(model.loss.parameters)["delta"], model.batch_size, model.average) == (2, 4, True)
+
+
+def test_a_label_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    (tmp_path / "t.csv").write_text("a,y\n" + "1,良性\n2,悪性\n" * 3, encoding="utf-8")
+    train("t.csv", "--target", "y", "--model", "m.json")
+    assert r"actual \u826f\u6027" in run("evaluate", "m.json", "t.csv", encoding="cp1252").out
 
 
 def test_the_plot_has_a_line_for_each_class(tmp_path):

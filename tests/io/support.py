@@ -39,13 +39,13 @@ class Outcome(NamedTuple):
         return list(csv.reader(io.StringIO(self.out, newline="")))
 
 
-def run(*arguments, status=0):
+def run(*arguments, status=0, encoding="utf-8"):
     """Run a command in this process."""
-    out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
+    out, err = io.TextIOWrapper(io.BytesIO(), encoding, write_through=True), io.StringIO()
     with redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as ending:
         main([str(each) for each in arguments])
     assert ending.value.code == status, err.getvalue()
-    return Outcome(out.buffer.getvalue().decode(), err.getvalue())
+    return Outcome(out.buffer.getvalue().decode(encoding), err.getvalue())
 
 
 def train(*arguments, status=0):

@@ -5,6 +5,7 @@ Commands import what they need when they run, so that `--help` is quick.
 
 import atexit
 import gc
+import io
 import sys
 
 import typer
@@ -30,6 +31,8 @@ app.command()(compare.compare)
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A user's mistake gets one line and exit status 2."""
     atexit.register(gc.freeze)  # spares a last scan of every object that was imported
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a user's labels may be in any script
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with notices():
             status = app(arguments, prog_name="wdbc-gd", standalone_mode=False)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
         raise TypeError(f"expected a LinearClassifier or LinearRegressor, not {type(model)}")
     check_is_fitted(model)
     schema, coef = getattr(model, "_loaded_with", (None, None))
-    if coef is not model.coef_:  # never loaded, or fitted again since
+    if schema is None or coef is not model.coef_:  # never loaded, or fitted again since
         width, names = int(model.n_features_in_), getattr(model, "feature_names_in_", ())
         features = [Feature(str(name), at) for at, name in enumerate(names)]
         schema = Schema(width, width, features or None, named=bool(features))
@@ -136,7 +136,7 @@ def _schema(stored: dict[str, Any]) -> Schema:
     target, id = (
         None if stored[key] is None else Column(**stored[key]) for key in ("target", "id")
     )
-    schema = Schema(**stored | {"features": features, "target": target, "id": id})
+    schema = replace(Schema(**stored), features=features, target=target, id=id)
     sizes = (schema.width, schema.file_columns, schema.first_index)
     _require(all(type(size) is int for size in sizes) and schema.first_index in (0, 1), "columns")
     for column in filter(None, [*(features or ()), target, id]):

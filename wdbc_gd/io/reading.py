@@ -79,9 +79,9 @@ def _read(source: Source, verbatim: Collection[str]) -> Table:
 
 def _read_folder(folder: Path) -> Table:
     """The rows of its Parquet or .npy files, in the order in which a stream reads them."""
-    from ..rows.stream import _files
+    from ..rows.stream import data_files
 
-    parts = [read_table(file.name) for file in _files(folder) if file.length]
+    parts = [read_table(file.name) for file in data_files(folder) if file.length]
     if not parts:
         raise ValueError(f"{folder} has no rows of data")
     first, tables = parts[0], []

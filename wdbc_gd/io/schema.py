@@ -95,7 +95,9 @@ def _by_name(table: Table, schema: Schema) -> Roles:
     if len(set(features)) < len(features):  # such as x and X in training, and only x here
         twice = next(at for at in features if features.count(at) > 1)
         raise ValueError(f"{table.source}: {table.mention(twice)} matches two of the features")
-    target, id = (each and table.find([each.name])[0] for each in (schema.target, schema.id))
+    target, id = (
+        table.find([each.name])[0] if each else None for each in (schema.target, schema.id)
+    )
     return Roles(features, target, id)
 
 
@@ -110,7 +112,7 @@ def _by_position(table: Table, schema: Schema, unknown: list[int | None]) -> Rol
     if len(present) != schema.width and schema.features is None:
         raise wrong_size
     features = [feature.position for feature in schema.listed_features()]
-    target, id = (each and each.position for each in (schema.target, schema.id))
+    target, id = (each.position if each else None for each in (schema.target, schema.id))
     every = range(schema.file_columns)
     for positions in (every, [at for at in every if at != target], features):
         if len(positions) == len(present):

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -10,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..io.names import name_key
-from .blockwise import BlockwiseSource, Piece, read_pieces
+from .blockwise import BlockwiseSource, Part, Piece, read_pieces
 from .data_file import Column, DataFile
 from .npy import NpyFile
 from .pieces import counted_from
@@ -38,7 +39,7 @@ def stream(
     name, or by its position counting from 0 (-1 is the last).
     """
     paths = [path] if isinstance(path, str | os.PathLike) else list(path)
-    files = [file for each in paths for file in _files(Path(each).expanduser())]
+    files = [file for each in paths for file in data_files(Path(each).expanduser())]
     if not any(file.length for file in files):
         raise ValueError(f"there are no rows in {', '.join(map(str, paths)) or 'no files'}")
     return Stream([file for file in files if file.length], target, weight, columns)
@@ -69,15 +70,26 @@ class Stream:
 
         # y, its encoded form and the weights are as long as a block, whatever the features' type.
         self._block_rows = max(BLOCK_BYTES // (self.shape[1] * self.dtype.itemsize + 32), 1)
-        self._parts = [
-            _Span(self, file, rows) for file in files for rows in file.spans(self._block_rows)
-        ]
+        self._parts: Sequence[Part] = spans_of(self, files)
 
     def __repr__(self) -> str:
         return f"<stream of {self.shape[0]:,} rows, {self.shape[1]:,} features, y={self.target!r}>"
 
     def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
         raise TypeError("a stream is not an array: only wdbc_gd's own functions can read it")
+
+
+def spans_of(X: Stream, files: Sequence[DataFile]) -> "list[Span]":
+    """The stream's rows in those files, as parts that can be sent to other processes."""
+    bare = with_parts(X, [])  # or each span would take all the others with it
+    return [Span(bare, file, rows) for file in files for rows in file.spans(X._block_rows)]
+
+
+def with_parts(X: Stream, parts: Sequence[Part]) -> Stream:
+    """A stream of the same shape whose rows come from `parts`, such as its spans transformed."""
+    other = copy(X)
+    other._parts = parts
+    return other
 
 
 def stream_source(X: Stream, y: Any, sample_weight: Any, backend: str) -> BlockwiseSource:
@@ -99,7 +111,9 @@ def map_stream(function: Callable[[Any], Any], X: Stream) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _Span:
+class Span:
+    """A run of one file's rows, read with the stream's columns."""
+
     stream: Stream
     file: DataFile
     rows: range
@@ -140,7 +154,8 @@ class _Span:
             )
 
 
-def _files(path: Path) -> list[DataFile]:
+def data_files(path: Path) -> list[DataFile]:
+    """The file, or a folder's Parquet and .npy files in the order in which they are read."""
     if not path.is_dir():
         if path.exists() and not path.is_file():
             raise ValueError(f"{path} is not a regular file, and a stream reads it many times")

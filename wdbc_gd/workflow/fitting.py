@@ -30,7 +30,8 @@ def make_estimator(data: Description, options: dict[str, Any]) -> Model:
         settings["loss"] = huber(delta=settings.pop("delta"))
     if data.classes is not None:
         # A unit Gaussian prior on each coefficient, which is scikit-learn's C = 1.
-        return LinearClassifier(**{"alpha": 1 / data.rows} | settings)
+        settings.setdefault("alpha", 1 / data.rows)
+        return LinearClassifier(**settings)
     if "class_weight" in settings or ("loss" in settings and get_loss(settings["loss"]).margin):
         option = "--class-weight" if "class_weight" in settings else f"--loss {settings['loss']}"
         raise ValueError(
@@ -57,7 +58,8 @@ def fit(
         if standardize:
             centres, scales = _standardize(X, data.schema, model.fit_intercept)
         model.fit(cluster.share_out(X) if cluster else X, data.training.y)
-    vars(model).pop("feature_names_in_", None)  # a stream's; the schema finds the columns
+    if hasattr(model, "feature_names_in_"):  # a stream's; the schema finds the columns
+        del model.feature_names_in_
     if isinstance(model, LinearClassifier):
         model.classes_ = np.array(data.classes)
     standardized = copy(model)

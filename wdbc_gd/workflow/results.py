@@ -78,7 +78,7 @@ class ClassTally:
         if len(self.classes) == 2:
             each = [self._against_rest(1, y, scores)]
         else:
-            present = np.flatnonzero(self.confusion.sum(axis=1))
+            present = np.flatnonzero(self.confusion.sum(axis=1)).tolist()
             each = [self._against_rest(at, y, scores[:, at]) for at in present]
         return {
             "rows": rows,

@@ -7,7 +7,6 @@ so that the model is the one that the same rows give in memory. A last pass meas
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterator
-from copy import copy
 from dataclasses import dataclass
 from functools import partial, reduce
 from pathlib import Path
@@ -25,7 +24,7 @@ from ..io.table import Table
 from ..io.targets import check_classes, distinct
 from ..rows.blockwise import Piece
 from ..rows.npy import NpyFile
-from ..rows.stream import Stream, _files
+from ..rows.stream import Span, Stream, data_files, spans_of, with_parts
 from .cluster import Cluster
 from .moments import Moments, moments
 from .results import tally
@@ -62,7 +61,7 @@ class _Coding:
 class _Prepared:
     """A part of a stream, as the estimator is to see it."""
 
-    part: Any
+    part: Span
     coding: _Coding
     scaling: tuple[np.ndarray, np.ndarray] | None
 
@@ -83,7 +82,7 @@ class _Prepared:
 @dataclass(frozen=True)
 class StreamedData(Description):
     stream: Stream
-    parts: list[Any]
+    parts: list[Span]
     cluster: Cluster | None
     columns: Moments
     coding: _Coding
@@ -96,9 +95,7 @@ class StreamedData(Description):
             return self.cluster.load(
                 _whole, parts, (X, np.empty(0, int if self.classes else float))
             )
-        prepared = copy(self.stream)
-        prepared._parts = parts  # type: ignore[assignment]
-        return prepared, None
+        return with_parts(self.stream, parts), None
 
     def measure(self, model: Any) -> dict[str, Any]:
         share = _RANKED_SCORES / len(np.atleast_2d(model.coef_)) / self.rows
@@ -116,7 +113,7 @@ def can_be_streamed(path: Path) -> bool:
 def read_streamed(
     path: Path, reading: Reading, task: str | None, cluster: Cluster | None
 ) -> StreamedData:
-    files = [file for file in _files(path) if file.length]
+    files = [file for file in data_files(path) if file.length]
     if not files:
         raise ValueError(f"{path} has no rows of data")
     table, keys = _headings(path, files[0])
@@ -131,8 +128,7 @@ def read_streamed(
                 + (f", or leave it out with --ignore {at + 1}" if at != target else "")
             )
     stream = Stream(files, keys[target], None, [keys[at] for at in features])
-    # Each part refers to the stream, and would otherwise take all the others to its worker.
-    parts, stream._parts = stream._parts, []
+    parts = spans_of(stream, files)
 
     is_text = np.dtype(files[0].types[keys[target]]).kind in "Ob"
     must_classify = task == "classification" or (task is None and is_text)
@@ -184,7 +180,9 @@ def _classes(counts: Counter[Any] | None, rows: int, target: str) -> tuple[list[
     return classes, _Coding(cells, codes)
 
 
-def _total(function: Callable[[Any, Piece], Any], parts: list[Any], cluster: Cluster | None) -> Any:
+def _total(
+    function: Callable[[Span, Piece], Any], parts: list[Span], cluster: Cluster | None
+) -> Any:
     """The sum of `function(part, piece)` over all pieces, worked out where the rows are read."""
     of_part = partial(_total_of_part, function)
     return cluster.total(of_part, parts) if cluster else reduce(operator.add, map(of_part, parts))
@@ -193,11 +191,11 @@ def _total(function: Callable[[Any, Piece], Any], parts: list[Any], cluster: Clu
 # What follows runs on a cluster's workers, if there is one.
 
 
-def _total_of_part(function: Callable[[Any, Piece], Any], part: Any) -> Any:
+def _total_of_part(function: Callable[[Span, Piece], Any], part: Span) -> Any:
     return reduce(operator.add, (function(part, piece) for piece in part.read(True, True)))
 
 
-def _survey(mentions: list[str], most_labels: int, part: Any, piece: Piece) -> _Survey:
+def _survey(mentions: list[str], most_labels: int, part: Span, piece: Piece) -> _Survey:
     with np.errstate(invalid="ignore"):
         columns = moments(piece.X)
     if not np.isfinite(columns.means).all():
@@ -218,6 +216,6 @@ def _whole(part: _Prepared) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(X), np.concatenate(y)
 
 
-def _tally(model: Any, coding: _Coding, share: float, part: Any, piece: Piece) -> Any:
+def _tally(model: Any, coding: _Coding, share: float, part: Span, piece: Piece) -> Any:
     random = np.random.default_rng([part.rows.start, piece.start])
     return tally(model, piece.X, coding(piece.y), random.random(piece.length) < share)
