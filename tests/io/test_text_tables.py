@@ -167,6 +167,27 @@ def test_a_refusal_names_its_cause(write, text, message):
         training_data(write(text), target="2" if text[:1] in ("1", "4") else "y")
 
 
+@pytest.mark.parametrize(
+    ("cells", "culprit"),
+    [
+        (["1", "2", "-", "3"] * 5, "-"),
+        (["1.5", "#DIV/0!", "#VALUE!", "#DIV/0!"] * 5, "#DIV/0!"),
+        (["0", "1", "2"] * 6 + ["O", "l", "z"], "O"),
+        ([*map(str, range(20)), *["None"] * 30], "None"),
+    ],
+)
+def test_several_bad_cells_do_not_turn_numbers_into_categories(write, cells, culprit):
+    text = "a,y\n" + "".join(f"{cell},{n}\n" for n, cell in enumerate(cells))
+    with pytest.raises(ValueError, match=rf"line {cells.index(culprit) + 2}, .*'{culprit}' is not"):
+        training_data(write(text))
+
+
+@pytest.mark.parametrize("values", [["+", "-"], ["+", "-", "0"], ["-"], ["1", "2", "None"]])
+def test_signs_and_short_scales_are_categories(write, values):
+    text = "n,a,y\n" + "".join(f"{n},{cell},{n}\n" for n, cell in enumerate(values * 5))
+    assert training_data(write(text)).schema.features[1].categories == values
+
+
 def test_a_long_file_is_read_to_the_last_bit_and_a_late_typo_is_found(write):
     random = np.random.default_rng(0)
     values = random.normal(size=(40_000, 3)) * 10.0 ** random.integers(-30, 30, (40_000, 3))

@@ -23,6 +23,7 @@ def _number_pattern(decimal: str, thousands: str) -> str:
 # Both `re` and Arrow read these.
 SPELLINGS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _AMOUNT = r"^[-+(]?[$€£¥]? ?[+-]?[0-9][0-9.,]*([eE][+-]?[0-9]+)? ?[%$€£¥]?\)?$"
+_PLACEHOLDER = "^([-.\u2013\u2014]+|#+|#[A-Z/0]+[!?])$"  # dashes, and errors such as #DIV/0!
 _TRUTH = "^(?i:true|false)$"
 _EITHER = "|".join(SPELLINGS.values())
 is_number = re.compile(_EITHER).match
@@ -56,10 +57,17 @@ def holds_numbers(cells: pa.ChunkedArray) -> bool:
     if not pa.types.is_string(cells.type):
         return True
     cells = _present(cells).drop_null()
-    words = int((~_matches(cells, f"{_EITHER}|{_AMOUNT}")).sum())
-    if words >= max(_SCALE_WORD_ROWS, _SCALE_WORD_SHARE * len(cells)):
-        return 2 * words < len(cells) and len(pc.unique(cells)) > _SCALE_VALUES
-    return 2 * words <= len(cells)
+    values, tallies = pc.value_counts(cells).flatten()
+    values, counts = pa.chunked_array([values]), tallies.to_numpy()
+    is_numeral = _matches(values, f"{_EITHER}|{_AMOUNT}")
+    numerals = counts[is_numeral].sum()
+    words = counts[~is_numeral & ~_matches(values, _PLACEHOLDER)]
+    if not numerals:
+        return not len(cells)
+    if words.max(initial=0) >= max(_SCALE_WORD_ROWS, _SCALE_WORD_SHARE * len(cells)):
+        # One word among many numbers stands for a missing value, however often it does.
+        return len(values) > _SCALE_VALUES and (words.sum() < numerals or len(words) == 1)
+    return bool(words.sum() <= numerals)
 
 
 def numbers(table: Table, column: int) -> pa.ChunkedArray:
