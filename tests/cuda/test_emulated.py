@@ -108,6 +108,7 @@ with emulated_gpu(sanitized=True, edit=lambda text: text.replace("r < present &&
         (lambda x: np.int32(x) if isinstance(x, int) else x, "must be int64, not int32"),
         (lambda x: x, "must be int64, not int of no dtype"),
         (lambda x: x.astype(np.float32) if hasattr(x, "get") else x, r"must be float64\*, not"),
+        (lambda x: np.int64(x) if isinstance(x, int) else x, r"\*, not NoneType"),
     ],
 )
 def test_a_planted_wrong_argument_type_is_caught(emulator, monkeypatch, wrong, message):

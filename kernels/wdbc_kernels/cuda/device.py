@@ -197,6 +197,8 @@ def _memory_error(cause: Exception) -> GpuMemoryError:
 
 def _exactly_typed(argument: Any) -> Any:
     """CuPy passes bytes without checking them, so the kernels take only 64-bit numbers."""
+    if argument is None:  # some releases of CuPy turn None into a wild pointer
+        return np.uint64(0)
     if isinstance(argument, int | np.integer):
         return np.int64(argument)
     return np.float64(argument) if isinstance(argument, float) else argument

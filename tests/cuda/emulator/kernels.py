@@ -53,7 +53,7 @@ class Kernel:
             if argument.device_index != self.gpu.current_device():
                 self._fail(f"argument {position} is on another GPU")
             return argument.data.ptr.to_bytes(8, "little")
-        if is_pointer and argument is None:
+        if is_pointer and isinstance(argument, np.uint64) and argument == 0:
             return bytes(8)
         if not is_pointer and isinstance(argument, np.generic) and argument.dtype == dtype:
             return argument.tobytes().ljust(8, b"\0")
