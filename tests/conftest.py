@@ -1,9 +1,18 @@
 from contextlib import nullcontext
 
 import pytest
+import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the limit reaches it)
+from threadpoolctl import threadpool_limits
 
 from tests.cuda.support import any_gpu
 from wdbc_kernels import get_backend
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _one_blas_thread():
+    """On a busy machine, BLAS threads that wait for each other slow small products 100-fold."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -26,7 +26,7 @@ def _column_tiles(block: Block) -> Iterator[np.ndarray]:
 
 def merge_r_factors(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
     """The R factor of two stacked matrices, from them or from their own R factors."""
-    return np.linalg.qr(np.vstack([upper, lower]), mode="r")
+    return np.asarray(np.linalg.qr(np.vstack([upper, lower]), mode="r"))
 
 
 def r_factor(block: Block, center: np.ndarray) -> np.ndarray:

@@ -141,7 +141,8 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"numba", "pandas", "sklearn", "matplotlib"}
 
 
-def test_compare_reads_what_pytest_benchmark_saves(command, tmp_path):
+def test_compare_reads_what_pytest_benchmark_saves(command, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # under it, nothing is timed
     case = "benchmarks/test_cases.py::test_shapes[numba-pass-squared-float64-C-300x30]"
     storage = [f"--benchmark-storage={tmp_path}", "--benchmark-save=old"]
     arguments = [sys.executable, "-m", "pytest", case, "-pno:cacheprovider", *storage]

@@ -169,7 +169,9 @@ def test_bad_labels_are_named(y, message):
         LinearClassifier().fit(np.eye(3), y)
 
 
-@pytest.mark.parametrize("settings", [{}, {"solver": "gd"}, {"solver": "sgd"}, {"loss": "absolute"}])
+@pytest.mark.parametrize(
+    "settings", [{}, {"solver": "gd"}, {"solver": "sgd"}, {"loss": "absolute"}]
+)
 @pytest.mark.parametrize("step", [None, 0.01])
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 def test_every_solver_finds_a_nan(settings, step, layout):

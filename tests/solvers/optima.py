@@ -55,10 +55,14 @@ def gap(model, X, y, weights=None):
     return objective(model, X, y, weights) / solve(model, oracle.dense(X), y, shares) - 1
 
 
+def _centred(X):
+    return (X - X[0]) - (X - X[0]).mean(axis=0)  # a constant column becomes exactly 0
+
+
 def _smooth_optimum(model, X, y, shares):
     """L-BFGS-B from zero on standardised columns, split by sign under an L1 penalty."""
     (l1, l2), d = _penalties(model), X.shape[1]
-    X = X - X.mean(axis=0) * model.fit_intercept
+    X = _centred(X) if model.fit_intercept else X
     scale = np.sqrt((X**2).mean(axis=0) + l2)
     scale[scale == 0] = 1
 
@@ -74,36 +78,40 @@ def _smooth_optimum(model, X, y, shares):
     bounds = [(0, None)] * 2 * d if l1 else [free] * d + [fixed] * d
     bounds.append(free if model.fit_intercept else fixed)
     options = {"ftol": 1e-16, "gtol": 1e-11, "maxcor": 50, "maxiter": 20_000, "maxfun": 40_000}
-    start = np.zeros(2 * d + 1)
-    return optimize.minimize(function, start, jac=True, bounds=bounds, options=options).fun
+    u, value, before = np.zeros(2 * d + 1), np.inf, None
+    while before is None or value < before * (1 - 1e-12):  # at a bound, it tends to stop early
+        found = optimize.minimize(function, u, jac=True, bounds=bounds, options=options)
+        u, value, before = found.x, found.fun, value
+    return value
 
 
 def _linear_program(model, X, y, shares):
     """A lower bound: tangents stand in for each w², and lie below it wherever they touch.
 
-    They touch near the model's coefficients, so the bound is tight only if those are optimal.
+    They touch near the model's coefficients w₀, so the bound is tight only if those are optimal.
     """
     (l1, l2), (n, d) = _penalties(model), X.shape
-    X = X - X.mean(axis=0) * model.fit_intercept
+    X = _centred(X) if model.fit_intercept else X
     scale = np.sqrt((X**2).mean(axis=0))
     scale[scale == 0] = 1
     scores = oracle.with_ones(X / scale)
     scores[:, -1] = model.fit_intercept
     rows, columns = sparse.eye_array(n), sparse.eye_array(d)
     coef = sparse.eye_array(d, d + 1)
-    # The variables: scaled w and intercept, each row's loss, each |w|, each w² / 2.
+    # The variables: scaled w and intercept, each row's loss, each |w|, each (w − w₀)² / 2.
     if model.loss == "hinge":
         blocks, limits = [[-y[:, None] * scores, -rows, None, None]], [-np.ones(n)]
     else:
         blocks, limits = [[sign * scores, -rows, None, None] for sign in (1, -1)], [y, -y]
     for sign in (1, -1):
-        blocks.append([sign * coef, None, -columns, None])
+        blocks.append([sign * coef, None, -columns, 0 * columns])
         limits.append(np.zeros(d))
-    for offset in (-1, -1e-3, 1e-3, 1):
-        point = np.ravel(model.coef_) * scale + offset
-        blocks.append([coef.multiply(point[:, None]), None, None, -columns])
-        limits.append(point**2 / 2)
-    costs = np.r_[np.zeros(d + 1), shares, l1 / scale, l2 / scale**2] * n
+    near = np.ravel(model.coef_)
+    for offset in np.outer([-1, 1], np.geomspace(1e-4, 10, 6)).flat if l2 else ():
+        blocks.append([coef.multiply(offset / scale[:, None]), None, None, -columns])
+        limits.append(offset * near + offset**2 / 2)
+    costs = np.r_[l2 * near / scale, 0, shares, l1 / scale, np.full(d, l2)] * n
     bounds = [(None, None)] * (d + 1) + [(0, None)] * (n + 2 * d)
     matrix = sparse.block_array(blocks)
-    return optimize.linprog(costs, matrix, np.concatenate(limits), bounds=bounds).fun / n
+    found = optimize.linprog(costs, matrix, np.concatenate(limits), bounds=bounds)
+    return found.fun / n - l2 * (near @ near) / 2

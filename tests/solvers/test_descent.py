@@ -8,7 +8,7 @@ from sklearn.linear_model import Perceptron, SGDRegressor
 
 from tests import oracle
 
-from .optima import diabetes, estimator, gap, noisy_data, objective, real_data, wdbc
+from .optima import diabetes, estimator, gap, noisy_data, objective, wdbc
 
 pytestmark = [
     pytest.mark.filterwarnings("error"),
@@ -47,8 +47,9 @@ def test_the_automatic_step_converges_on_any_scale(loss, l1_ratio):
 
 @pytest.mark.parametrize("loss", ["hinge", "absolute"])
 def test_subgradient_descent_gets_near(loss):
-    X, y = real_data(loss)
-    assert gap(estimator(loss, solver="gd", alpha=1e-2, max_iter=3000).fit(X, y), X, y) < 0.1
+    X, y = noisy_data(loss, 200, 4)
+    X = X * [1e-3, 1, 1e3, 1e6]
+    assert gap(estimator(loss, solver="gd", alpha=1e-2, max_iter=3000).fit(X, y), X, y) < 1e-3
 
 
 def test_a_tiny_step_is_not_mistaken_for_convergence():

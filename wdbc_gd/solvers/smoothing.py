@@ -58,7 +58,8 @@ def minimise_with_corners(
         gap = width**2 * stage.curvatures(end.v)[-1] / 4
         allowed = tol * abs(point.value)
         solved = stop == "converged" and gap <= allowed and stage_tol <= tol
-        if solved or problem.is_rounding(gap + stage_tol * abs(point.value)):
+        level = not point.gradient.any() and not problem.l1_penalty(point.v)
+        if solved or level or problem.is_rounding(gap + stage_tol * abs(point.value)):
             return best, "converged"
         if len(history) >= max_iter:
             return best, "max_iter"

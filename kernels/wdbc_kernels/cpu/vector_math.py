@@ -1,7 +1,7 @@
 """exp, log and log1p on vectors, good to a few units in the last place, with IEEE's edge cases.
 
-The C library's are scalar, and would cost more than reading X. Tests of `entry_bytes` choose between
-float32 and float64, and are settled at compile time.
+The C library's are scalar, and would cost more than reading X. Tests of `entry_bytes` choose
+between float32 and float64, and are settled at compile time.
 """
 
 import math
