@@ -1,7 +1,9 @@
 """Sparse, streamed and distributed rows, against SciPy, scikit-learn and dask-glm.
 
 Each test checks its contestants' results, then times them in turns. Its figures go to `extra_info`,
-and are printed under `-s`. WDBC_BENCH_SCALE=0.1 runs on a tenth of the rows.
+and are printed under `-s`: "X over ours" is X's time divided by ours, and only a lower bound where
+"X reached" is false. A full run needs 5 GB of disk.
+WDBC_BENCH_SCALE=0.1 runs on a tenth of the rows.
 """
 
 import json
@@ -26,6 +28,7 @@ from wdbc_gd.bench.datasets import correlated
 from wdbc_gd.bench.fits import Attempt, fewest_iterations
 from wdbc_gd.bench.problems import LOGISTIC, Problem
 from wdbc_gd.bench.timing import settle
+from wdbc_kernels.cpu.team import thread_count
 
 GAP = 1e-8
 ROW_ENTRIES = 50  # non-zeros in a sparse row, and columns in a dense one
@@ -62,6 +65,7 @@ def race(benchmark, ours, others, rounds, **figures):
         benchmark(ours)
         return
     benchmark.pedantic(ours, setup=others_first, rounds=rounds)
+    figures["our threads"] = thread_count()
     figures["our seconds"] = benchmark.stats["median"]
     for name, samples in seconds.items():
         figures[f"{name} seconds"] = median(samples)
@@ -240,7 +244,10 @@ def test_two_workers(benchmark, cluster_rows, rival):
             settings = {"max_iter": iterations, "tol": 1e-16, "normalize": "scaled" in rival}
             return algorithm(dask_X, zeros_and_ones, **settings)
 
-        patience = 0 if benchmark.disabled else 6 * timed(ours)[1]
+        patience = 0.0
+        if not benchmark.disabled:
+            theirs(1)  # its first call imports and compiles on the workers, as ours has
+            patience = 6 * timed(ours)[1]
         (others, notes), rounds = rival_at_its_best(rival, theirs, gap, patience), 3
     race(benchmark, ours, others, rounds, shape=X.shape, passes=found.passes, **notes)
 
