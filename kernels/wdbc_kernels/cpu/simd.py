@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from .pointers import I32, I64, Lowered, call_llvm, hide
+from .pointers import I32, Lowered, call_llvm, hide
 
 Lanes: TypeAlias = Any  # a vector in compiled code
 

@@ -1,4 +1,4 @@
-"""Kernels for a CSR matrix. They compute in float64, as random access costs more than arithmetic."""
+"""Kernels for a CSR matrix. They compute in float64: random access costs more than arithmetic."""
 
 from typing import Any, NamedTuple
 
