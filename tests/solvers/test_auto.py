@@ -29,6 +29,16 @@ def test_defaults_reach_the_optimum_on_raw_data(loss, alpha, l1_ratio):
     assert_optimal(estimator(loss, alpha=alpha, l1_ratio=l1_ratio), *real_data(loss))
 
 
+@pytest.mark.parametrize("loss", ["hinge", "absolute"])
+def test_corners_in_both_loss_and_penalty_converge_in_any_order_of_rows(loss):
+    X, y = real_data(loss)
+    for seed in range(60):
+        order = np.random.default_rng(seed).permutation(len(y))
+        model = estimator(loss, alpha=1e-4, l1_ratio=1).fit(X[order], y[order])
+        assert model.solution_.converged
+    assert abs(gap(model, X, y)) < 1e-6
+
+
 @pytest.mark.parametrize(
     ("loss", "l1_ratio"), [("logistic", 0), ("hinge", 0), ("half_squared", 0), ("half_squared", 1)]
 )

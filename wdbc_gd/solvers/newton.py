@@ -98,7 +98,8 @@ def _iterate(
         if 0 < length < 0.5 and not age:
             # Levenberg–Marquardt: enough for the model to have proposed the step that worked.
             reach = float(step @ problem.gram() @ step)
-            damping += (1 / length - 1) * stiffness / reach if reach > 0 else 0.0
+            pull = gap + stiffness / 2
+            damping += max(pull / length - stiffness, 0.0) / reach if reach > 0 else 0.0
         elif length >= 1:
             damping /= 10 * length
         hessian = None if exact or slow else _bfgs_update(hessian, point, after)
@@ -117,7 +118,7 @@ def _propose(
         damping = max(damping, 1e-10 * pull / (abs(point.value) or 1.0), 1e-100)
     matrix = hessian + damping * problem.gram() if damping else hessian
     step = model_step(matrix, point.gradient, point.v, problem.l1, problem.columns)
-    stiffness = float(step @ matrix @ step)
+    stiffness = max(float(step @ matrix @ step), 0.0)  # along a flat direction it is all rounding
     l1_rise = problem.l1_penalty(point.v + step) - problem.l1_penalty(point.v)
     return step, -(float(point.gradient @ step) + l1_rise + stiffness / 2), stiffness
 
