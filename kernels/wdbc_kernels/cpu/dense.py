@@ -64,7 +64,7 @@ class DenseBlock(HostBlock):
     def hessian(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
         d = self.shape[1]
         plan = self._plan._replace(chunks=gram.chunk_count(self.X))
-        padded_center, out = np.zeros(gram.side(d)), np.empty((d + 1, d + 1))
+        padded_center, out = np.full(gram.side(d), -1.0), np.empty((d + 1, d + 1))
         padded_center[:d] = center
         workspace = np.empty(self._coef_room + plan.chunks * gram.room(d))
         run = _runner(gram.hessian, plan, self._entries)

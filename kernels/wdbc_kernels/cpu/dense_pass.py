@@ -60,7 +60,7 @@ def _sum_rows(job: Pass, chunk: int) -> None:
         clear_scores(scores, count)
         scoring, summing = Product(tile, coef, scores), Product(last_tile, slopes, running)
         if count == last_count:
-            multiply_both(shape, scoring if by_row else summing, summing if by_row else scoring)
+            multiply_both(shape, scoring, summing, by_row)
         else:
             if last_count:
                 multiply_one(last_shape, summing, not by_row)

@@ -19,7 +19,9 @@ _LEAST_CHUNK_BYTES = 128 << 10  # less than this is not worth handing to another
 _LEAST_CHUNK_COLUMN_BYTES = 512  # keeps the chunks' partial gradients to a few percent of X
 _ROW_TILE_BYTES = 2 << 10  # so small that the hardware's prefetching runs on through the loss
 _CACHED_BYTES = 1 << 20  # an X this small stays in cache, where larger tiles have less overhead
-_COLUMN_TILE_BYTES = 4 << 20  # long runs of each column matter more than the nearest cache
+_COLUMN_TILE_BYTES = 256 << 10  # two of them fit in a core's own cache
+_LEAST_RUN_BYTES = 512  # of each column in a tile
+_MOST_STREAMS = 8  # the hardware follows this many columns at once, as it does rows
 _MOST_FUSED_COLUMNS = 8192  # beyond this, a tile of columns falls out of the last cache
 
 
@@ -72,8 +74,9 @@ def plan_pass(X: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> Plan:
     by_columns = (chunks == 1 and worthwhile > 1) or (fortran and columns > _MOST_FUSED_COLUMNS)
     if by_columns:
         chunks, tile_rows = power_of_two(min(worthwhile, columns // 256)), MOST_TILE_ROWS
-    elif fortran:
-        tile_rows = min(max(_COLUMN_TILE_BYTES // row_bytes // 16 * 16, 256), 1024)
+    elif fortran and (columns > _MOST_STREAMS or X.nbytes <= _CACHED_BYTES):
+        fitting = _COLUMN_TILE_BYTES // row_bytes // 16 * 16
+        tile_rows = min(max(fitting, _LEAST_RUN_BYTES // X.itemsize), 1024)
     else:
         tile_bytes = _ROW_TILE_BYTES * (8 if X.nbytes <= _CACHED_BYTES else 1)
         tile_rows = power_of_two(min(max(tile_bytes // row_bytes, 4), 128))

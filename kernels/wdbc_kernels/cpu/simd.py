@@ -63,7 +63,7 @@ def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(I32, len(picks))(picks))
 
 
-def _splat(builder: Any, number: Any, count: int) -> Any:
+def splat(builder: Any, number: Any, count: int) -> Any:
     single = builder.insert_element(ir.VectorType(number.type, count)(ir.Undefined), number, I32(0))
     return _shuffle(builder, single, single, [0] * count)
 
@@ -72,7 +72,7 @@ def _as_vectors(context: Any, builder: Any, vector: Vector, kinds: Any, values: 
     return [
         value
         if isinstance(kind, Vector | Mask)
-        else _splat(builder, context.cast(builder, value, kind, vector.dtype), vector.count)
+        else splat(builder, context.cast(builder, value, kind, vector.dtype), vector.count)
         for kind, value in zip(kinds, values, strict=True)
     ]
 
@@ -207,7 +207,7 @@ def _on_bits(operation: str, kind: Vector) -> Lowered:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         places = context.cast(builder, arguments[1], types.int64, types.Integer(f"int{kind.bits}"))
         bits = builder.bitcast(arguments[0], kind.integers)
-        shifted = getattr(builder, operation)(bits, _splat(builder, places, kind.count))
+        shifted = getattr(builder, operation)(bits, splat(builder, places, kind.count))
         return builder.bitcast(shifted, kind.llvm)
 
     return kind(kind, types.int64), generate
@@ -240,7 +240,7 @@ def first_lanes(typing: Any, like: Any, count: Any) -> Lowered:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         limit = context.cast(builder, arguments[1], types.int64, types.Integer(f"int{vector.bits}"))
         positions = vector.integers(list(range(vector.count)))
-        return builder.icmp_signed("<", positions, _splat(builder, limit, vector.count))
+        return builder.icmp_signed("<", positions, splat(builder, limit, vector.count))
 
     return Mask(vector)(like, types.int64), generate
 
@@ -315,8 +315,11 @@ def add_totals(typing: Any, target: Any, a: Any, b: Any, c: Any, d: Any) -> Lowe
     """Add the totals of four vectors to four entries, in far fewer steps than four `total`s."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        left, right = _pair_sums(builder, *arguments[1:3]), _pair_sums(builder, *arguments[3:])
-        if a.count == 8:
+        vectors = arguments[1:]
+        if a.count * a.bits > 8 * VECTOR_BYTES:
+            vectors = [_fold(builder, vector) for vector in vectors]
+        left, right = _pair_sums(builder, *vectors[:2]), _pair_sums(builder, *vectors[2:])
+        if a.bits == 32:
             totals = _fold(builder, _pair_sums(builder, left, right))
         else:
             halves = [

@@ -2,15 +2,28 @@
 
 A line is a row of a C-ordered X or a column of a Fortran-ordered one, so the same two products
 give scores and gradient in one order, and gradient and scores in the other. They share one loop:
-while it reuses one tile from the cache, the next streams in, and memory never waits. Software
-prefetching does not achieve that, because it can keep too few requests in flight.
+while it reuses one tile from the cache, the next streams in, and memory never waits.
+
+Rows are long streams, which the hardware prefetches better than software can. A tile's columns end
+before it has got going, so there each four ask for the next four.
 """
 
 from typing import NamedTuple
 
 from .jit import helper, inlined
-from .pointers import Pointer, opaque
-from .simd import add_totals, constant, first_lanes, lanes, load, load_masked, multiply_add, store
+from .pointers import Pointer, address, opaque, prefetch
+from .simd import (
+    Lanes,
+    add_totals,
+    constant,
+    double_width,
+    first_lanes,
+    lanes,
+    load,
+    load_masked,
+    multiply_add,
+    store,
+)
 
 
 class Shape(NamedTuple):
@@ -31,8 +44,9 @@ class Product(NamedTuple):
 
 
 @inlined
-def _multiply(shape: Shape, dot: Product, add: Product, dotting: bool, adding: bool) -> None:
-    like = dot.out
+def _multiply(
+    shape: Shape, dot: Product, add: Product, like: Lanes, dotting: bool, adding: bool, ahead: bool
+) -> None:
     whole = shape.length & -lanes(like)
     tail = first_lanes(like, shape.length - whole)
     b, c, d = shape.line_stride, 2 * shape.line_stride, 3 * shape.line_stride
@@ -46,6 +60,7 @@ def _multiply(shape: Shape, dot: Product, add: Product, dotting: bool, adding: b
         if adding:
             of_a, of_b = constant(like, add.vector[line]), constant(like, add.vector[line + 1])
             of_c, of_d = constant(like, add.vector[line + 2]), constant(like, add.vector[line + 3])
+        following = start + shape.group_stride if line + 4 < shape.lines else shape.length
         at = 0
         while at < whole:
             if dotting:
@@ -55,13 +70,16 @@ def _multiply(shape: Shape, dot: Product, add: Product, dotting: bool, adding: b
                 sum_c = multiply_add(load(x + c, like), factor, sum_c)
                 sum_d = multiply_add(load(x + d, like), factor, sum_d)
             if adding:
-                # Backwards, so that wide lines of the two tiles do not fight for one cache set.
-                back = whole - lanes(like) - at
-                x = add.tile + (start + back)
+                if ahead:
+                    for k in range(4):
+                        prefetch(address(add.tile + (following + at + k * shape.line_stride)))
+                # Backwards, so that wide rows of the two tiles do not fight for one cache set.
+                to = at if ahead else whole - lanes(like) - at
+                x = add.tile + (start + to)
                 added = multiply_add(load(x + b, like), of_b, load(x, like) * of_a)
                 added = multiply_add(load(x + c, like), of_c, added)
                 added = multiply_add(load(x + d, like), of_d, added)
-                store(add.out + back, load(add.out + back, like) + added)
+                store(add.out + to, load(add.out + to, like) + added)
             at = opaque(at + lanes(like))
         if dotting:
             if whole < shape.length:
@@ -82,15 +100,18 @@ def _multiply(shape: Shape, dot: Product, add: Product, dotting: bool, adding: b
 
 
 @inlined
-def multiply_both(shape: Shape, dot: Product, add: Product) -> None:
-    """dot.out[i] += line i · dot.vector, and add.out += Σ add.vector[i] · line i."""
-    _multiply(shape, dot, add, True, True)
+def multiply_both(shape: Shape, scoring: Product, summing: Product, by_row: bool) -> None:
+    """The scores of a tile that is not yet in the cache, and the gradient of one that is."""
+    if by_row:
+        _multiply(shape, scoring, summing, scoring.out, True, True, False)
+    else:
+        _multiply(shape, summing, scoring, double_width(scoring.out), True, True, True)
 
 
 @helper
 def multiply_one(shape: Shape, product: Product, dotting: bool) -> None:
-    """One of the two products of `multiply_both`."""
+    """out[i] += line i · vector if `dotting`, and otherwise out += Σ vector[i] · line i."""
     if dotting:
-        _multiply(shape, product, product, True, False)
+        _multiply(shape, product, product, product.out, True, False, False)
     else:
-        _multiply(shape, product, product, False, True)
+        _multiply(shape, product, product, product.out, False, True, False)
