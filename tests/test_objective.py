@@ -91,6 +91,15 @@ def test_a_memory_mapped_file(backend_name, tmp_path):
     assert_squared(Objective(mapped, Y, backend=backend_name))
 
 
+def test_a_misaligned_matrix_is_used_in_place():
+    """Dask's workers hold arrays like this after any transfer."""
+    memory = bytearray(1 + X.nbytes)
+    matrix = np.frombuffer(memory, X.dtype, offset=1).reshape(X.shape)
+    f = Objective(matrix, Y, backend="numba")
+    matrix[:] = X
+    assert_squared(f)
+
+
 @pytest.mark.parametrize("backend", ["numpy", "numba"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("order", "CF")

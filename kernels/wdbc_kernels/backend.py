@@ -134,7 +134,7 @@ class Backend(Protocol):
         """Hold checked rows. Nothing else copies or uploads X.
 
         X has at least one row and one column, of float32 or float64. It is a C- or Fortran-ordered
-        aligned NumPy array, a well-formed SciPy CSR matrix without duplicate entries, or (for GPU
-        backends) a GPU array of any layout and real type. y and weights are contiguous host
-        vectors, each float32 or float64 whatever X is.
+        NumPy array, a well-formed SciPy CSR matrix without duplicate entries, or (for GPU backends)
+        a GPU array of any layout and real type. y and weights are contiguous host vectors, each
+        float32 or float64 whatever X is. Any of them may start at any address.
         """

@@ -133,6 +133,8 @@ class NumpyBackend:
         return f"NumPy {np.__version__}, the plain reference"
 
     def place(self, X: Any, y: np.ndarray, weights: np.ndarray | None = None) -> NumpyBlock:
+        if isinstance(X, np.ndarray):
+            X = np.require(X, requirements="A")  # BLAS takes only aligned arrays
         return NumpyBlock(self, X, y, weights)
 
 

@@ -34,7 +34,7 @@ def as_targets(y: Any, length: int) -> np.ndarray:
 
 
 def as_floats(values: Any, name: str) -> np.ndarray:
-    """A contiguous host array of float32 or float64."""
+    """A contiguous host array of float32 or float64, misaligned if it came so, as Dask's do."""
     values = _on_host(values, name)
     try:
         array = np.asarray(values)
@@ -43,7 +43,7 @@ def as_floats(values: Any, name: str) -> np.ndarray:
         if array.dtype.kind not in "biufO":
             raise TypeError(f"its type is {array.dtype}")
         dtype = array.dtype if array.dtype in _KERNEL_TYPES else np.float64
-        if array.dtype == dtype and array.flags.forc and array.flags.aligned:
+        if array.dtype == dtype and array.flags.forc:
             return array
         return np.array(array, dtype, order="F" if array.flags.f_contiguous else "C")
     except (TypeError, ValueError, OverflowError) as error:

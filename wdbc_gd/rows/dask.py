@@ -62,12 +62,12 @@ class DaskSource(Source):
         self.workers = workers = active_workers()
 
         vectors = {"y": y, "sample_weight": sample_weight}
-        delayed = {"X": delayed_blocks(X, as_matrix)}
+        delayed = {"X": delayed_blocks(X, 2, as_matrix)}
         for name, vector in vectors.items():
             if is_dask_collection(vector):
                 if getattr(vector, "ndim", 0) not in (1, 2):
                     raise ValueError(f"{name} must have an entry for each row of X")
-                delayed[name] = delayed_blocks(vector, partial(_as_vector, name))
+                delayed[name] = delayed_blocks(vector, 1, partial(_as_vector, name))
         blocks = self._computed(delayed)
 
         matrices, bounds = blocks["X"]
@@ -88,7 +88,7 @@ class DaskSource(Source):
     def _computed(self, delayed: dict[str, list[Any]]) -> dict[str, tuple[list[Any], list[int]]]:
         """Each collection's blocks that have rows, and the rows at which they start and end."""
         handles = self.workers.compute(list(chain(*delayed.values())))
-        shapes = self.workers.gather(self.workers.map(_shape, handles))
+        shapes = self.workers.survey(_shape, handles)
         found, blocks = iter(zip(handles, shapes, strict=True)), {}
         for name, tasks in delayed.items():
             filled = [block for block in (next(found) for _ in tasks) if block[1]]
@@ -169,7 +169,7 @@ def _as_vector(name: str, block: Any) -> np.ndarray:
 
 
 def _shape(block: Any) -> tuple[int, ...] | None:
-    return None if block is None else tuple(block.shape)
+    return None if block is None or not block.shape[0] else tuple(block.shape)
 
 
 def _shard(start: int, X: Any, y: list[Any], weights: list[Any], backend: str) -> _Shard:

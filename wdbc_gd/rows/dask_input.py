@@ -36,13 +36,16 @@ def _whole_rows(collection: Any) -> Any:
     return collection.rechunk({1: -1})
 
 
-def delayed_blocks(collection: Any, convert: Callable[[Any], Any]) -> list[Any]:
-    """`convert` of each block of rows, or None for an empty block.
+def delayed_blocks(collection: Any, ndim: int, convert: Callable[[Any], Any]) -> list[Any]:
+    """The blocks of rows, which `convert` turns into arrays of `ndim` dimensions where need be.
 
     The graph is left as it is. Optimised apart, X and y would each get their own copy of a shuffle
     or a random step that they share, and their rows would no longer match.
     """
     blocks = _whole_rows(collection).to_delayed(optimize_graph=False)
+    like = collection._meta
+    if type(like) is np.ndarray and like.ndim == ndim and like.dtype in (np.float32, np.float64):
+        return list(blocks.flat)  # a task for each would invite the scheduler to move them
     task = dask.delayed(partial(_unless_empty, convert), name="wdbc-gd-read", traverse=False)
     return [task(block) for block in (blocks if _is_frame(collection) else blocks.flat)]
 

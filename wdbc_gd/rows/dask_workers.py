@@ -6,6 +6,7 @@ A handle stands for a value that stays where it was computed.
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any, Protocol
 from uuid import uuid4
 
@@ -23,7 +24,8 @@ class Workers(Protocol):
     def map(self, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
         """Handles to the results. Handles among the arguments, or in lists there, become values."""
 
-    def gather(self, handles: Sequence[Any]) -> list[Any]: ...
+    def survey(self, function: Callable[[Any], Any], handles: Sequence[Any]) -> list[Any]:
+        """A quick `function` of each value."""
 
     def keep(self, handles: Sequence[Any]) -> None:
         """Take these as the blocks that `visit` works on."""
@@ -49,8 +51,8 @@ class ThisProcess:
     def map(self, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
         return list(map(function, *arguments))
 
-    def gather(self, handles: Sequence[Any]) -> list[Any]:
-        return list(handles)
+    def survey(self, function: Callable[[Any], Any], handles: Sequence[Any]) -> list[Any]:
+        return _survey(function, handles)
 
     def keep(self, handles: Sequence[Any]) -> None:
         self._blocks = list(handles)
@@ -75,30 +77,40 @@ class Cluster:
         keys = [(f"wdbc-gd-{name}-{batch}", at) for at in range(len(arguments[0]))]
         return self._client.map(function, *arguments, key=keys, pure=False)
 
-    def gather(self, handles: Sequence[Any]) -> list[Any]:
-        return self._client.gather(list(handles))
+    def survey(self, function: Callable[[Any], Any], handles: Sequence[Any]) -> list[Any]:
+        """One task for each worker: the scheduler takes far longer over a task than this does."""
+        groups = list(self._by_holder(handles).values())
+        results = self._client.gather(self.map(_survey, [function] * len(groups), groups))
+        by_key = dict(zip((each.key for each in chain(*groups)), chain(*results), strict=True))
+        return [by_key[handle.key] for handle in handles]
 
     def keep(self, handles: Sequence[Any]) -> None:
+        self._blocks, self._groups = list(handles), self._by_holder(handles)
+
+    def _by_holder(self, handles: Sequence[Any]) -> dict[Any, list[Any]]:
         from distributed import wait
 
         wait(handles)
-        self._blocks = list(handles)
-        holders = self._client.who_has(self._blocks)
+        holders = self._client.who_has(list(handles))
         groups: dict[Any, list[Any]] = defaultdict(list)
-        for block in self._blocks:
+        for block in handles:
             # A block that has failed, or has just been lost, has no holder.
             addresses = sorted(holders.get(block.key, ())) or [block.key]
             groups[min(addresses, key=lambda each: len(groups.get(each, ())))].append(block)
-        self._groups = dict(groups)
+        return dict(groups)
 
     def visit(self, function: Callable[[list[Any]], Any]) -> list[Any]:
         """One task for each worker, which the scheduler sends to where its blocks are."""
         groups = self._groups
         sealed = [cloudpickle.dumps(function)] * len(groups)  # the scheduler need not open it
-        replies = self.gather(self.map(_visit, sealed, list(groups.values())))
+        replies = self._client.gather(self.map(_visit, sealed, list(groups.values())))
         if [address for address, _ in replies] != list(groups):  # blocks have moved
             self.keep(self._blocks)
         return [result for _, result in replies]
+
+
+def _survey(function: Callable[[Any], Any], values: Sequence[Any]) -> list[Any]:
+    return list(map(function, values))
 
 
 def _visit(sealed: bytes, blocks: list[Any]) -> tuple[str, Any]:
