@@ -159,7 +159,7 @@ def test_the_numbers_that_pandas_writes_as_a_header_are_not_data(write):
         (HEADER, "no rows"),
         ("", "empty"),
         (bytes(range(256)) * 9, "not a text table"),
-        (gzip.compress(CLEAN.encode())[:-12], "cannot read .*table: Truncated"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cannot read .*table: Truncated"),
     ],
 )
 def test_a_refusal_names_its_cause(write, text, message):

@@ -17,7 +17,7 @@ logistic = LOSSES["logistic"]
 
 AWKWARD_SHAPES = [
     *[(1, 1), (1, 9), (2, 3), (3, 8), (5, 1), (7, 17), (33, 2), (67, 31), (259, 33), (1031, 5)],
-    *[(130, 64), (41, 257), (19, 1025), (9, 4099), (3, 20_011), (2051, 30)],
+    *[(130, 64), (41, 257), (19, 1025), (9, 4099), (3, 20_011), (2051, 30), (7001, 3)],
 ]
 
 
@@ -109,7 +109,7 @@ def rule_for(kind, columns):
 @every_dtype
 @every_layout
 @pytest.mark.parametrize("kind", ["plain", "elastic", "scaled"])
-@pytest.mark.parametrize("shape", [(37, 5), (300, 30), (21, 300)], ids=str)
+@pytest.mark.parametrize("shape", [(37, 5), (300, 30), (601, 3), (21, 300)], ids=str)
 def test_descend_equals_single_steps(backend, shape, kind, dtype, layout):
     X, y, weights, start = make_rows(*shape, dtype, layout, weighted=kind == "scaled")
     rule, steps = rule_for(kind, shape[1]), np.array([1, 0.5, 2, 1]) / np.prod(shape)

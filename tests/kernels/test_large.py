@@ -33,6 +33,17 @@ def test_ten_million_float32_rows_match_float64(many_rows, name, order):
     assert relative_error(gradient, expected_gradient) < 1e-5
 
 
+@every_order
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rows_so_wide_that_they_are_summed_in_several_bands(dtype, order):
+    rng = np.random.default_rng(0)
+    X = np.asarray(rng.integers(-3, 4, (43, 70_001)), dtype, order)
+    y, w = rng.integers(-3, 4, 43), rng.integers(-1, 2, 70_001)
+    residuals = X.astype(int) @ w - y
+    gradient = Objective(X, y, backend="numba")(w)[1]
+    assert (gradient == 2 * residuals @ X.astype(int)).all()
+
+
 @pytest.mark.skipif(
     os.environ.get("WDBC_HUGE_TESTS") != "1",
     reason="reserves 9 GB of address space: set WDBC_HUGE_TESTS=1",

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .jit import helper, inlined, kernel
-from .job import Pass, clear_scores, differentiate, load_coef, prepare, span
+from .job import Pass, clear_scores, differentiate, prepare, span
 from .plan import TILE_ROOM, Plan
 from .pointers import Pointer, clear, on_stack, pointer
 from .team import bind, share
@@ -37,6 +37,9 @@ def _score(band: Band, chunk: int) -> None:
     start, stop = span(job.plan.columns, job.plan.chunks, chunk)
     piece, shape = _piece(job, row, count, start, stop)
     scores = job.room + chunk * TILE_ROOM
+    if row == 0:
+        for column in range(start, stop):
+            job.coef[column] = job.w[column]
     clear_scores(scores, count)
     multiply_one(shape, Product(piece, job.coef + start, scores), not job.plan.fortran)
 
@@ -50,6 +53,8 @@ def _sum(band: Band, turn: int) -> None:
     sums = job.room + plan.chunks * TILE_ROOM
     clear(sums + start, stop - start)
     multiply_one(shape, Product(piece, job.room, sums + start), plan.fortran != 0)
+    if row == 0:
+        clear(gradient + start, stop - start)
     for column in range(start, stop):
         gradient[column] += sums[column]
 
@@ -60,9 +65,8 @@ def loss_grad(
 ) -> float:
     job = prepare(X, fields, workspace, loss, parameters, w)
     plan, sums = job.plan, on_stack(2, np.float64)
-    load_coef(job)
+    clear(job.coef + plan.columns, plan.width - plan.columns)
     clear(sums, 2)
-    clear(pointer(out), plan.columns)
     for row in range(0, plan.rows, plan.tile_rows):
         count = min(plan.tile_rows, plan.rows - row)
         band = job, row, count, pointer(out)

@@ -8,7 +8,7 @@ import numpy as np
 from ..backend import Backend, UpdateRule
 from ..host import HostBlock
 from ..loss import Loss
-from . import column_pass, dense_pass, dense_sweep, gram, row_passes
+from . import column_pass, dense_pass, dense_sweep, gram, panel_pass, row_passes
 from .plan import Plan, plan_pass, power_of_two
 from .pointers import read_only
 from .team import ALONE, together
@@ -32,7 +32,8 @@ class DenseBlock(HostBlock):
         super().__init__(backend, X, y, weights)
         self._entries, self._plan = read_only(X), plan_pass(X, y, weights)
         strategy = column_pass if self._plan.by_columns else dense_pass
-        self._loss_grad = _runner(strategy.loss_grad, self._plan, self._entries)
+        kernel = (panel_pass if panel_pass.suits_pass(self._plan) else strategy).loss_grad
+        self._loss_grad = _runner(kernel, self._plan, self._entries)
         self._coef_room = self._plan.width + 16  # with slack to align it
         # By `precise`: the size and type of a pass's workspace.
         self._workspace = [
@@ -88,7 +89,10 @@ class DenseBlock(HostBlock):
         w, values = self._checked(w).copy(), np.empty(len(steps))
         update = (rule.center, rule.scale, rule.intercept, float(rule.l1), float(rule.l2))
         function, steps = loss_address(loss.formula, dtype), np.array(steps, dtype=np.float64)
-        run = _runner(dense_pass.descend, self._plan, self._entries)
+        kernel = dense_pass.descend
+        if panel_pass.suits_descent(self._plan):
+            kernel, size = panel_pass.descend, size + panel_pass.room_for_copy(self._plan)
+        run = _runner(kernel, self._plan, self._entries)
         run(
             np.empty(size, dtype), function, loss.values, w, np.empty(len(w)), steps, update, values
         )

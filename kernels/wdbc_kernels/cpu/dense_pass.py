@@ -19,6 +19,8 @@ from .tiles import Product, multiply_both, multiply_one
 
 _FLOAT32_RUN = 1024  # most rows summed in float32 before the sum moves to float64
 
+Rule = tuple[Any, Any, bool, float, float]  # the fields of an UpdateRule
+
 
 def room(plan: Plan, dtype: np.dtype) -> int:
     """Entries of the arithmetic's type that the chunks need."""
@@ -26,7 +28,7 @@ def room(plan: Plan, dtype: np.dtype) -> int:
 
 
 @inlined
-def _partial(job: Pass, chunk: int) -> Pointer:
+def partial_of(job: Pass, chunk: int) -> Pointer:
     """A chunk's float64 gradient, intercept's entry and value; then its float32 running sums."""
     per_entry = 1 if entry_bytes(job.coef) == 8 else 3
     return pointer_at(job.room + chunk * (job.plan.width + 16) * per_entry, np.float64)
@@ -39,7 +41,7 @@ def _sum_rows(job: Pass, chunk: int) -> None:
     scores, slopes = on_stack(TILE_ROOM, coef), on_stack(TILE_ROOM, coef)
     y_room, weight_room = on_stack(TILE_ROOM, coef), on_stack(TILE_ROOM, coef)
     clear(y_room, 16)  # stray subnormals in unused lanes would be slow
-    partial = _partial(job, chunk)
+    partial = partial_of(job, chunk)
     sums = partial + plan.width
     in_float32 = entry_bytes(coef) == 4
     running = pointer_at(sums + 16 if in_float32 else partial, coef)
@@ -80,16 +82,14 @@ def _sum_rows(job: Pass, chunk: int) -> None:
         row += count >> 2 if gap else count
 
 
-@helper
-def sum_by_rows(board: Pointer, job: Pass, gradient: Pointer) -> float:
-    """The summed loss at `job.w`. Writes the gradient's d + 1 entries."""
+@inlined
+def add_partials(job: Pass, gradient: Pointer) -> float:
+    """The summed loss. Writes the gradient's d + 1 entries."""
     plan = job.plan
-    load_coef(job)
-    share(board, bind(_sum_rows, job), plan.chunks)
     clear(gradient, plan.columns + 1)
     value = 0.0
     for chunk in range(plan.chunks):
-        partial = _partial(job, chunk)
+        partial = partial_of(job, chunk)
         for column in range(plan.columns):
             gradient[column] += partial[column]
         gradient[plan.columns] += partial[plan.width]
@@ -97,12 +97,35 @@ def sum_by_rows(board: Pointer, job: Pass, gradient: Pointer) -> float:
     return value
 
 
+@helper
+def _sum_by_rows(board: Pointer, job: Pass, gradient: Pointer) -> float:
+    load_coef(job)
+    share(board, bind(_sum_rows, job), job.plan.chunks)
+    return add_partials(job, gradient)
+
+
 @kernel
 def loss_grad(
     board: Any, X: Any, fields: Any, workspace: Any, loss: int, parameters: Any, w: Any, out: Any
 ) -> float:
     job = prepare(X, fields, workspace, loss, parameters, w)
-    return sum_by_rows(pointer(board), job, pointer(out))
+    return _sum_by_rows(pointer(board), job, pointer(out))
+
+
+@inlined
+def update(w: Any, gradient: Any, size: float, rule: Rule) -> None:
+    """`UpdateRule.apply`, in place."""
+    center, scale, intercept, l1, l2 = rule
+    d = len(w) - 1
+    shift = size * gradient[d]
+    for j in range(d):
+        step = size * scale[j]
+        moved = w[j] - step * (gradient[j] - center[j] * gradient[d] + l2 * w[j])
+        moved = shrink(moved, step * l1)
+        shift += center[j] * (moved - w[j])
+        w[j] = moved
+    if intercept:
+        w[d] -= shift
 
 
 @kernel
@@ -116,21 +139,11 @@ def descend(
     w: Any,
     gradient: Any,
     steps: Any,
-    rule: tuple[Any, Any, bool, float, float],
+    rule: Rule,
     values: Any,
 ) -> None:
-    """`UpdateRule.apply` after a pass, once for each step. Changes w."""
+    """A pass and an update for each step. Changes w."""
     job = prepare(X, fields, workspace, loss, parameters, w)
-    center, scale, intercept, l1, l2 = rule
-    d = job.plan.columns
     for index in range(len(steps)):
-        values[index] = sum_by_rows(pointer(board), job, pointer(gradient))
-        shift = steps[index] * gradient[d]
-        for j in range(d):
-            step = steps[index] * scale[j]
-            moved = w[j] - step * (gradient[j] - center[j] * gradient[d] + l2 * w[j])
-            moved = shrink(moved, step * l1)
-            shift += center[j] * (moved - w[j])
-            w[j] = moved
-        if intercept:
-            w[d] -= shift
+        values[index] = _sum_by_rows(pointer(board), job, pointer(gradient))
+        update(w, gradient, steps[index], rule)

@@ -21,6 +21,7 @@ _ROW_TILE_BYTES = 2 << 10  # so small that the hardware's prefetching runs on th
 _CACHED_BYTES = 1 << 20  # an X this small stays in cache, where larger tiles have less overhead
 _COLUMN_TILE_BYTES = 256 << 10  # two of them fit in a core's own cache
 _LEAST_RUN_BYTES = 512  # of each column in a tile
+_BAND_BYTES = 8 << 20  # a band of rows is still in the last cache for its second read
 _MOST_STREAMS = 8  # the hardware follows this many columns at once, as it does rows
 _MOST_FUSED_COLUMNS = 8192  # beyond this, a tile of columns falls out of the last cache
 
@@ -73,7 +74,9 @@ def plan_pass(X: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> Plan:
     chunks = power_of_two(min(worthwhile, rows * X.itemsize // _LEAST_CHUNK_COLUMN_BYTES))
     by_columns = (chunks == 1 and worthwhile > 1) or (fortran and columns > _MOST_FUSED_COLUMNS)
     if by_columns:
-        chunks, tile_rows = power_of_two(min(worthwhile, columns // 256)), MOST_TILE_ROWS
+        chunks = power_of_two(min(worthwhile, max(columns // (256 if fortran else 2048), 2)))
+        band_rows = max(_BAND_BYTES // row_bytes // 4 * 4, 16)
+        tile_rows = MOST_TILE_ROWS if fortran else min(band_rows, MOST_TILE_ROWS)
     elif fortran and (columns > _MOST_STREAMS or X.nbytes <= _CACHED_BYTES):
         fitting = _COLUMN_TILE_BYTES // row_bytes // 16 * 16
         tile_rows = min(max(fitting, _LEAST_RUN_BYTES // X.itemsize), 1024)
