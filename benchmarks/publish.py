@@ -1,6 +1,6 @@
 """Turn saved results into Markdown tables (on stdout) and the README's chart.
 
-python benchmarks/publish.py RESULTS.json... [--chart docs/bandwidth.svg]
+python benchmarks/publish.py RESULTS.json... [--chart docs/images/passes.svg --kind speed_ups]
 """
 
 import argparse
