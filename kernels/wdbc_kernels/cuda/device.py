@@ -23,6 +23,7 @@ _THREADS = 256  # in a block of `Device.spread`
 _BLOCKS_PER_MULTIPROCESSOR = 8
 _NO_DEVICE, _INSUFFICIENT_DRIVER = 100, 35  # values of cudaError_t
 _OUT_OF_MEMORY = 2  # to both the runtime and the driver
+_KERNEL_TIMEOUT = 17  # a cudaDeviceAttr; CUDA 13 has no such field among a device's properties
 _KERNEL_CACHE = "~/.cupy/kernel_cache"
 _INSTALL = "pip install 'wdbc-gd[cuda13]', or 'wdbc-gd[cuda12]' with a CUDA 12 driver"
 
@@ -88,10 +89,11 @@ class Device:
 
     def __init__(self, cupy: Any, index: int) -> None:
         self._cupy, self.index = cupy, index
-        properties = cupy.cuda.runtime.getDeviceProperties(index)
+        runtime = cupy.cuda.runtime
+        properties = runtime.getDeviceProperties(index)
         self.multiprocessors: int = properties["multiProcessorCount"]
         # The system ends a kernel that runs for seconds on a GPU that also draws a screen.
-        self.has_watchdog = bool(properties["kernelExecTimeoutEnabled"])
+        self.has_watchdog = bool(runtime.deviceGetAttribute(_KERNEL_TIMEOUT, index))
         self.description = (
             f"CuPy {cupy.__version__} on {properties['name'].decode()} "
             f"({properties['totalGlobalMem'] / 2**30:.0f} GiB)"

@@ -44,7 +44,7 @@ class EmulatedCupy:
         self.backward, self.sanitized, self.edit = backward, sanitized, edit
         self.largest_allocation, self.log, self._thread = 1 << 32, [], threading.local()
         properties = {"name": b"the CPU", "multiProcessorCount": 3, "totalGlobalMem": 1 << 32}
-        properties["kernelExecTimeoutEnabled"] = int(watchdog)
+        attributes = {17: int(watchdog)}  # cudaDevAttrKernelExecTimeout
         stream = SimpleNamespace(synchronize=lambda: self.log.append(("wait", None)))
         self.cuda = SimpleNamespace(
             Device=self._use_device,
@@ -53,6 +53,7 @@ class EmulatedCupy:
             driver=SimpleNamespace(CUDADriverError=CudaError),
             runtime=SimpleNamespace(
                 CUDARuntimeError=CudaError,
+                deviceGetAttribute=lambda attribute, index: attributes[attribute],
                 getDevice=self.current_device,
                 getDeviceCount=lambda: 2,
                 getDeviceProperties=lambda index: properties,
