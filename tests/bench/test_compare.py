@@ -61,6 +61,19 @@ def test_a_change_within_the_spread_is_uncertain(compare, sample):
     assert (status, "uncertain" in printed) == (0, True)
 
 
+@pytest.mark.parametrize(
+    ("rounds", "wobble", "status"),
+    [(15, 1.3, 1), (15, 1.0, 0), (5, 1.3, 0)],
+    ids=["out of step", "in step", "too few rounds to tell"],
+)
+def test_only_a_reference_in_step_excuses_a_slowdown(compare, sample, rounds, wobble, status):
+    old = copy.deepcopy(sample)
+    for entry in entries(old).values():
+        entry["seconds"] = [0.01] * rounds
+    entries(old)["arithmetic"]["seconds"] = [0.01 * wobble ** (k % 3 - 1) for k in range(rounds)]
+    assert compare(slowed(old, numba=1.2, arithmetic=1.2), old=old)[0] == status
+
+
 def test_no_longer_reaching_the_solution_is_a_regression(compare, sample):
     new = copy.deepcopy(sample)
     entries(new, 3)["numba auto"]["reached"] = False

@@ -2,11 +2,12 @@
 
 Each time is divided by that of a reference workload from the same round. A case's bottleneck may
 be memory, arithmetic or the interpreter, and these drift separately, so there are several
-references. A change counts only as far as all of them agree on it.
+references. A change counts only as far as all those that keep step with the case agree on it.
 """
 
 import math
 import re
+from itertools import combinations, combinations_with_replacement
 from statistics import median
 from typing import Literal, NamedTuple
 
@@ -14,8 +15,14 @@ from .figures import threads_text
 from .results import Entry, Machine, Measured, Results
 
 _STANDARD_ERRORS = 2.0
-_MEDIAN_ERROR_PER_MAD = 1.4826 * 1.2533  # a normal's σ from its MAD; a median's error from σ/√n
+_SIGMA_PER_PAIR_GAP = 1.0483  # a normal's σ, from the median distance between two samples
+_ERROR_OVER_MEAN = 1.05  # the Hodges-Lehmann estimate's standard error, over the mean's
 _LEAST_ROUNDS = 3
+
+# A reference is out of step if the ratio to it spreads this many times as widely as the steadiest.
+_OUT_OF_STEP = 2.0
+_ROUNDS_FOR_A_SPREAD = 8  # fewer may agree by luck
+_NEGLIGIBLE_SPREAD = 0.01
 
 Verdict = Literal["regression", "faster", "same", "uncertain"]
 
@@ -44,6 +51,23 @@ class Comparison(NamedTuple):
         return any(change.verdict == "regression" for change in self.changes)
 
 
+class _LogRatio(NamedTuple):
+    """Our time over a reference's, or the change in that between two runs."""
+
+    centre: float
+    spread: float  # of single rounds
+    error: float  # of the centre
+    rounds: int
+
+    def since(self, earlier: "_LogRatio") -> "_LogRatio":
+        return _LogRatio(
+            self.centre - earlier.centre,
+            math.hypot(self.spread, earlier.spread),
+            math.hypot(self.error, earlier.error),
+            min(self.rounds, earlier.rounds),
+        )
+
+
 def _hardware(machine: Machine) -> tuple[str, str, int]:
     without_clock = re.sub(r"@?\s*[\d.]+\s*[GM]Hz", "", machine.cpu)
     return " ".join(without_clock.split()), machine.architecture, machine.cores
@@ -57,29 +81,37 @@ def _our_entries(results: Results) -> dict[tuple[str, str], tuple[Measured, Entr
     }
 
 
-def _levels(case: Measured, entry: Entry) -> dict[str, tuple[float, float]]:
-    """For each reference, the median log ratio to it, and that median's standard error."""
+def _levels(case: Measured, entry: Entry) -> dict[str, _LogRatio]:
     levels = {}
     for other in case.entries:
         logs = [math.log(a / b) for a, b in zip(entry.seconds, other.seconds, strict=False)]
         if other.name in entry.references and len(logs) >= _LEAST_ROUNDS:
-            middle = median(logs)
-            deviation = median(abs(each - middle) for each in logs)
-            levels[other.name] = middle, _MEDIAN_ERROR_PER_MAD * deviation / math.sqrt(len(logs))
+            # Hodges-Lehmann: a plain median jumps when the machine switches between two speeds.
+            centre = median((a + b) / 2 for a, b in combinations_with_replacement(logs, 2))
+            spread = _SIGMA_PER_PAIR_GAP * median(abs(a - b) for a, b in combinations(logs, 2))
+            error = _ERROR_OVER_MEAN * spread / math.sqrt(len(logs))
+            levels[other.name] = _LogRatio(centre, spread, error, len(logs))
     return levels
 
 
-def _judge(shifts: list[tuple[float, float]], tolerance: float) -> tuple[float, float, Verdict]:
-    """The change, its margin and the verdict, from each reference's shift and margin."""
-    shift, margin = min(shifts, key=lambda each: abs(each[0]))
-    agreed = len({each > 0 for each, _ in shifts}) == 1
+def _in_step(shifts: list[_LogRatio]) -> list[_LogRatio]:
+    """Without the references whose own drift would hide a change."""
+    spreads = [each.spread for each in shifts if each.rounds >= _ROUNDS_FOR_A_SPREAD]
+    widest = _OUT_OF_STEP * max(min(spreads, default=math.inf), _NEGLIGIBLE_SPREAD)
+    return [each for each in shifts if each.spread <= widest]
+
+
+def _judge(shifts: list[_LogRatio], tolerance: float) -> tuple[float, float, Verdict]:
+    """The change, its margin and the verdict."""
+    least = min(shifts, key=lambda each: abs(each.centre))
+    agreed = len({each.centre > 0 for each in shifts}) == 1
     verdict: Verdict = "same"
-    if agreed and abs(shift) > math.log1p(tolerance):
-        if any(abs(each) <= its_margin for each, its_margin in shifts):
+    if agreed and abs(least.centre) > math.log1p(tolerance):
+        if any(abs(each.centre) <= _STANDARD_ERRORS * each.error for each in shifts):
             verdict = "uncertain"
         else:
-            verdict = "regression" if shift > 0 else "faster"
-    return math.expm1(shift), math.expm1(margin), verdict
+            verdict = "regression" if least.centre > 0 else "faster"
+    return math.expm1(least.centre), math.expm1(_STANDARD_ERRORS * least.error), verdict
 
 
 def compare(old: Results, new: Results, tolerance: float) -> Comparison:
@@ -90,16 +122,12 @@ def compare(old: Results, new: Results, tolerance: float) -> Comparison:
     changes, unjudged = [], []
     for key in before | after:
         was, now = (_levels(*run[key]) if key in run else {} for run in (before, after))
-        shifts = [
-            (now[name][0] - level, _STANDARD_ERRORS * math.hypot(error, now[name][1]))
-            for name, (level, error) in was.items()
-            if name in now
-        ]
+        shifts = [now[name].since(level) for name, level in was.items() if name in now]
         if not shifts:
             unjudged.append(": ".join(key))
             continue
         (_, earlier), (_, later) = before[key], after[key]
-        change, margin, verdict = _judge(shifts, tolerance)
+        change, margin, verdict = _judge(_in_step(shifts), tolerance)
         stopped_short = earlier.reached and not later.reached
         verdict = "regression" if stopped_short else verdict
         changes.append(
