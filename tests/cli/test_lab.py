@@ -66,6 +66,11 @@ def test_json(wdbc_gd, backend_name):
     assert result["stable_limit"] == pytest.approx(1.83389e-9, rel=1e-5)
 
 
+def test_by_default_only_the_descents_are_worth_compiling(wdbc_gd):
+    runs = json.loads(wdbc_gd("lab", "--json").out)["runs"]
+    assert [run["backend"] for run in runs] == ["numba"] * 4 + ["numpy"]
+
+
 def test_files_sigma_and_steps(wdbc_gd):
     options = ["--train", VALIDATE, "--validate", TRAIN, "--sigma", "3e-10", "--steps", "1"]
     result = json.loads(wdbc_gd("lab", "--json", "--start", "zeros", *options).out)

@@ -13,6 +13,7 @@ from . import read_training_data
 from ._problem import Problem
 
 _TRACED_POINTS = 500
+_QUICK_SOLVE_BYTES = 1 << 20  # NumPy solves this in milliseconds; the kernels compile for seconds
 
 
 class Measures(NamedTuple):
@@ -46,6 +47,8 @@ class Experiment:
         # These only measure, which is not worth compiling a kernel for.
         self.train, self.validate = (Problem(A, b, zeros, "numpy") for A, b in data)
         self._A, self._b = (each.to_numpy() for each in data[0])
+        quick = backend == "auto" and self._A.nbytes < _QUICK_SOLVE_BYTES
+        self._solving_backend = "numpy" if quick else self._chosen.backend
         self._seed = seed
 
     def descend(self, start: str, sigma: float, steps: int) -> Run:
@@ -58,9 +61,9 @@ class Experiment:
         return Run(w, self._measure(w), seconds, self._chosen.backend, start, sigma, steps)
 
     def solve(self) -> Run:
-        least_squares(self._A, self._b, backend=self._chosen.backend)  # likewise
+        least_squares(self._A, self._b, backend=self._solving_backend)  # likewise
         began = time.perf_counter()
-        solution = least_squares(self._A, self._b, backend=self._chosen.backend)
+        solution = least_squares(self._A, self._b, backend=self._solving_backend)
         seconds = time.perf_counter() - began
         return Run(solution.coef, self._measure(solution.coef), seconds, solution.backend)
 
