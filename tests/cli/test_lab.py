@@ -48,7 +48,7 @@ def test_the_table_and_its_explanation(wdbc_gd):
         "from zeros numba 2e-09 300 7.64906e+44 0.487 0.231",
         "from ones numba 1e-09 300 734611 0.707 0.846",
         "from ones numba 2e-09 300 3.53726e+52 0.513 0.769",
-        "closed form numba 77.5005 0.047 0.031",
+        "closed form numpy 77.5005 0.047 0.031",
     ]
     for phrase in ("1.83389e-09", "At 2e-09 it diverges", "-1.181", "146 of 300", "60 of 260"):
         assert phrase in " ".join(printed.split())
@@ -64,11 +64,6 @@ def test_json(wdbc_gd, backend_name):
     assert [run["diverges"] for run in runs] == [False, True, False, True, False]
     assert {run["backend"] for run in runs} == {backend_name}
     assert result["stable_limit"] == pytest.approx(1.83389e-9, rel=1e-5)
-
-
-def test_by_default_only_the_descents_are_worth_compiling(wdbc_gd):
-    runs = json.loads(wdbc_gd("lab", "--json").out)["runs"]
-    assert [run["backend"] for run in runs] == ["numba"] * 4 + ["numpy"]
 
 
 def test_files_sigma_and_steps(wdbc_gd):
