@@ -72,6 +72,44 @@ for caller in callers:
 print(statuses, set(verdicts))
 """
 
+FORK_UNDER_LOCKS = """
+import os, signal, threading
+import numba, numpy as np
+from numba.core.compiler_lock import global_compiler_lock
+from numba.np.ufunc.parallel import _backend_init_thread_lock
+from wdbc_gd import Objective
+
+numba.set_num_threads(2)
+f = Objective(np.ones((20_000, 30)), np.ones(20_000), backend="numba")
+f(np.ones(30))
+held = threading.Event()
+
+def hold():
+    with global_compiler_lock, _backend_init_thread_lock:
+        held.set()
+        threading.Event().wait()
+
+threading.Thread(target=hold, daemon=True).start()
+held.wait()
+if (child := os.fork()) == 0:
+    signal.alarm(20)
+    os._exit(0 if f(np.ones(30))[0] == 20_000 * 29**2 else 1)
+os._exit(os.waitpid(child, 0)[1] != 0)
+"""
+
+FORK_AS_A_FIT_STARTS = """
+import os, signal, threading
+from wdbc_gd.solvers.context import _one_blas_thread
+
+_one_blas_thread._lock.acquire()
+threading.Timer(0.5, _one_blas_thread._lock.release).start()
+if (child := os.fork()) == 0:
+    signal.alarm(20)
+    with _one_blas_thread:
+        os._exit(0)
+os._exit(os.waitpid(child, 0)[1] != 0)
+"""
+
 
 def python(code, **settings):
     environment = os.environ | {name: str(value) for name, value in settings.items()}
@@ -148,6 +186,14 @@ def test_a_fork_while_other_threads_compute(layer):
     if process.returncode == 77:
         pytest.skip(f"numba cannot load its threading layer {layer} here")
     assert (process.returncode, output) == (0, "[0, 0, 0, 0, 0] {True}\n")
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize("code", [FORK_UNDER_LOCKS, FORK_AS_A_FIT_STARTS], ids=["numba's", "ours"])
+def test_a_fork_while_another_thread_holds_locks(code):
+    process = python(code, NUMBA_NUM_THREADS=2)
+    outputs(process)
+    assert process.returncode == 0
 
 
 @pytest.fixture(scope="module")

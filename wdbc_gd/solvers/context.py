@@ -1,9 +1,10 @@
 """The surroundings of a solve."""
 
 import math
+import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from typing import Any
 
@@ -26,6 +27,9 @@ class _OneBlasThread:
 
     def __init__(self) -> None:
         self._lock, self._users = threading.Lock(), 0
+        take, free = self._lock.acquire, self._lock.release  # so that no child inherits it held
+        with suppress(AttributeError):  # Windows has no fork
+            os.register_at_fork(before=take, after_in_parent=free, after_in_child=free)
 
     def __enter__(self) -> None:
         with self._lock:

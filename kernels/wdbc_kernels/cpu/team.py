@@ -136,7 +136,8 @@ def _serve(fields: np.ndarray) -> None:
 def thread_count() -> int:
     """numba's setting: NUMBA_NUM_THREADS, or `numba.set_num_threads` in this thread."""
     if numba_threads._is_initialized:  # asking sooner would start numba's own threads
-        return numba.get_num_threads()
+        # The public function takes a lock, which a forked child could inherit held.
+        return int(numba_threads._get_num_threads())
     return numba.config.NUMBA_NUM_THREADS
 
 
@@ -155,7 +156,8 @@ class _Team:
     def __init__(self, seats: int) -> None:
         self.seats, self.board = seats, _new_board(0)
         self._closed = False
-        _serve.compile((numba.typeof(self.board),))
+        if not _serve.signatures:  # even a repeat takes the compiler's lock; see `thread_count`
+            _serve.compile((numba.typeof(self.board),))
         self._bells = [threading.Lock() for _ in range(1, seats)]
         self._workers = [
             threading.Thread(target=self._attend, args=(bell,), name="wdbc-gd", daemon=True)
