@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .estimators import LinearClassifier, LinearRegressor
-    from .io.model_file import load_model, save_model
+    from .estimators.model_file import load_model, save_model
     from .objective import Objective
     from .rows.stream import stream
     from .solvers import least_squares
@@ -30,8 +30,8 @@ _HOMES = {
     "Objective": ".objective",
     "Solution": ".solvers.solution",
     "least_squares": ".solvers",
-    "load_model": ".io.model_file",
-    "save_model": ".io.model_file",
+    "load_model": ".estimators.model_file",
+    "save_model": ".estimators.model_file",
     "stream": ".rows.stream",
 }
 

@@ -14,8 +14,8 @@ def evaluate(
     json: JsonOption = False,
 ) -> None:
     """Measure a model's errors on a file that holds the right answers."""
+    from ..estimators.model_file import read_model
     from ..io.examples import Reading, read_for_evaluation
-    from ..io.model_file import read_model
     from ..workflow.results import labels_of, measure
 
     estimator, schema = read_model(model)

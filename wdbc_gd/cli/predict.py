@@ -22,9 +22,9 @@ def predict(
     missing: MissingOption = None,
 ) -> None:
     """Write a model's prediction for each row of a file, as CSV."""
+    from ..estimators.model_file import read_model
     from ..io.atomic import replacing
     from ..io.examples import Reading, read_for_prediction
-    from ..io.model_file import read_model
     from ..io.outputs import check_outputs
     from ..io.predictions import write_predictions
     from ..workflow.results import predictions

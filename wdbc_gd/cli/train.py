@@ -128,7 +128,7 @@ def train(
                 note(f"Rows of {validate} dropped for a missing cell: {validation.dropped:,}.")
 
         # Only now, so that a mistake in a file is reported sooner, and reading has more memory.
-        from ..io.model_file import write_model
+        from ..estimators.model_file import write_model
         from ..workflow.fitting import fit, make_estimator, solutions
         from ..workflow.results import measure
 

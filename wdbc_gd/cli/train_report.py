@@ -10,8 +10,8 @@ from .console import note
 from .measures import print_measures
 
 if TYPE_CHECKING:
+    from ..estimators.model_file import Model
     from ..io.examples import Description
-    from ..io.model_file import Model
 
 
 def describe_data(data: "Description") -> dict[str, Any]:

@@ -11,8 +11,8 @@ from scipy import sparse
 from wdbc_kernels.losses import get_loss, huber
 
 from ..estimators import LinearClassifier, LinearRegressor
+from ..estimators.model_file import Model
 from ..io.examples import Description, TrainingData
-from ..io.model_file import Model
 from ..io.schema import Schema
 from ..solvers.solution import Solution
 from .cluster import Cluster

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from ..estimators import LinearClassifier
-from ..io.model_file import Model
+from ..estimators.model_file import Model
 from .moments import Moments, moments
 
 

@@ -13,9 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 from wdbc_kernels.loss import Loss
 from wdbc_kernels.losses import LOSSES
 
-from ..estimators import LinearClassifier, LinearRegressor
-from .atomic import replacing
-from .schema import Column, Feature, Schema
+from ..io.atomic import replacing
+from ..io.schema import Column, Feature, Schema
+from .classifier import LinearClassifier
+from .regressor import LinearRegressor
 
 Model = LinearClassifier | LinearRegressor
 

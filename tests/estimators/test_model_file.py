@@ -6,10 +6,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
 
+from tests.io.support import SAMPLE_MODEL
 from wdbc_gd import LinearClassifier, LinearRegressor, load_model, save_model
 from wdbc_kernels import define_loss, huber
-
-from .support import SAMPLE_MODEL
 
 TEXT = SAMPLE_MODEL.read_text(encoding="utf-8")
 X = np.random.default_rng(0).normal(size=(30, 3)) * [1e-3, 1, 1e6]
