@@ -16,7 +16,7 @@ from tests.rows.support import CHUNKS, partitioned, problem, write_parts
 from wdbc_gd import LinearClassifier, LinearRegressor, least_squares, stream
 from wdbc_gd.bench import problems
 from wdbc_gd.bench.datasets import correlated
-from wdbc_gd.rows.dask import DaskRows
+from wdbc_gd.rows.dask.source import DaskRows
 
 X, y, weights = problem()
 amounts = X @ [1, 0.1, 0, 0, -1] + y

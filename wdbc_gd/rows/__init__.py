@@ -31,7 +31,7 @@ def open_source(X: Any, y: Any, sample_weight: Any, backend: str) -> Source:
     if isinstance(X, Stream):
         return stream_source(X, y, sample_weight, backend)
     if _is_dask(X):
-        from .dask import DaskSource
+        from .dask.source import DaskSource
 
         return DaskSource(X, y, sample_weight, backend)
     return MatrixSource(X, y, sample_weight, backend)
@@ -45,7 +45,7 @@ def map_blocks(function: Callable[[Any], Any], X: Any) -> Any:
     if isinstance(X, Stream):
         return map_stream(function, X)
     if _is_dask(X):
-        from .dask_input import map_lazily
+        from .dask.input import map_lazily
 
         return map_lazily(function, X)
     return function(X)

@@ -7,7 +7,7 @@ from typing import Any
 import dask
 import numpy as np
 
-from .arrays import as_matrix
+from ..arrays import as_matrix
 
 
 def _is_frame(collection: Any) -> bool:

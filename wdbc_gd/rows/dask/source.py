@@ -14,13 +14,13 @@ from dask.sizeof import sizeof
 from wdbc_kernels.backend import Block, Data
 from wdbc_kernels.selector import place, requested_name
 
-from .arrays import as_matrix, as_targets, as_weights
-from .base import Rows, Source, T, chosen_rows
-from .dask_input import checked_matrix, delayed_blocks
-from .dask_workers import active_workers
-from .memory import MemoryRows, MemorySource
-from .pieces import chosen_within, counted_from, stacked
-from .targets import Encoder
+from ..arrays import as_matrix, as_targets, as_weights
+from ..base import Rows, Source, T, chosen_rows
+from ..memory import MemoryRows, MemorySource
+from ..pieces import chosen_within, counted_from, stacked
+from ..targets import Encoder
+from .input import checked_matrix, delayed_blocks
+from .workers import active_workers
 
 
 class _Encoding(NamedTuple):

@@ -1,0 +1,1 @@
+"""Rows in Dask collections. Dask is optional, so this folder is imported only for those."""
