@@ -28,7 +28,7 @@ from wdbc_gd.bench.datasets import correlated
 from wdbc_gd.bench.fits import Attempt, fewest_iterations
 from wdbc_gd.bench.problems import LOGISTIC, Problem
 from wdbc_gd.bench.timing import settle
-from wdbc_kernels.cpu.team import thread_count
+from wdbc_kernels.cpu.runtime.private import thread_count
 
 GAP = 1e-8
 ROW_ENTRIES = 50  # non-zeros in a sparse row, and columns in a dense one

@@ -10,7 +10,7 @@ from wdbc_gd import LinearClassifier
 from wdbc_gd.bench import charts, datasets, problems
 from wdbc_gd.io.atomic import replacing
 from wdbc_kernels.losses import get_loss
-from wdbc_kernels.reference import loss_terms
+from wdbc_kernels.losses.terms import loss_terms
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
 SURROGATES = ("hinge", "squared_hinge", "logistic", "exponential", "perceptron")

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from wdbc_kernels.loss import Loss
 from wdbc_kernels.losses import get_loss
+from wdbc_kernels.losses.loss import Loss
 
 from .rows import open_source
 from .rows.arrays import as_floats

@@ -1,9 +1,14 @@
 """Losses, each written once, and the backends that sum them over the rows of a matrix."""
 
-from .expr import exp, log, log1p, sqrt, where
-from .loss import Loss, define_loss
-from .losses import huber
+import sys
+
+from .losses import expr, huber, loss
+from .losses.expr import exp, log, log1p, sqrt, where
+from .losses.loss import Loss, define_loss
 from .selector import available_backends, get_backend
+
+# Released pickles know these modules by their former names.
+sys.modules.update({f"{__name__}.expr": expr, f"{__name__}.loss": loss})
 
 __all__ = [
     "Loss",

@@ -1,13 +1,16 @@
-"""Two results for ill-conditioned least squares. Both run on the host, and merge across blocks."""
+"""Sums for ill-conditioned problems, on the host. They merge across blocks without loss."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from .backend import Block
 
 _TILE_ENTRIES = 1 << 18
+_SPLITTER = 2.0**27 + 1  # Dekker's: it cuts a float64 into two halves that multiply exactly
+
+Pair = tuple[np.ndarray, np.ndarray]  # high and low: twice float64's digits
 
 
 def _column_tiles(block: Block) -> Iterator[np.ndarray]:
@@ -30,12 +33,11 @@ def merge_r_factors(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
 
 
 def r_factor(block: Block, center: np.ndarray) -> np.ndarray:
-    """R of the QR factorisation of √weight · (1, x − center, y), with at most d + 2 rows."""
     d = block.shape[1]
-    factor = np.empty((0, d + 2))
+    factor = np.empty((0, d + 1))
     for tile in _column_tiles(block):
         tile[:d] -= center[:, None]
-        rows = tile[[d, *range(d), d + 1]] * np.sqrt(tile[d + 2])
+        rows = tile[[d, *range(d)]] * np.sqrt(tile[d + 2])
         factor = merge_r_factors(factor, rows.T[tile[d + 2] > 0])
     return factor
 
@@ -50,11 +52,49 @@ def merge_residual_sums(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.column_stack([highs, lows])
 
 
-def residual_sums(block: Block, w: np.ndarray) -> np.ndarray:
-    """Σ weight · r · (x, 1, r), with r = y − x · w, as d + 2 pairs (high, low)."""
-    from .cpu.compensated import add_residual_sums
+def _exact_sum(a: np.ndarray, b: np.ndarray) -> Pair:
+    added = a + b
+    taken = added - a
+    return added, (a - (added - taken)) + (b - taken)
 
+
+def _halves(a: np.ndarray) -> Pair:
+    spread = _SPLITTER * a
+    high = spread - (spread - a)
+    return high, a - high
+
+
+def _exact_product(a: np.ndarray, b: np.ndarray) -> Pair:
+    product, (a_high, a_low), (b_high, b_low) = a * b, _halves(a), _halves(b)
+    return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
+
+
+def _folded(high: np.ndarray, low: np.ndarray) -> Pair:
+    """The sum along the first axis, by halves."""
+    lost = low.sum(axis=0)
+    while (half := len(high) // 2) > 0:
+        added, error = _exact_sum(high[:half], high[half : 2 * half])
+        high, lost = np.concatenate([added, high[2 * half :]]), lost + error.sum(axis=0)
+    return _exact_sum(high[0], lost)
+
+
+def _add_residual_sums(tile: np.ndarray, w: np.ndarray, lanes: np.ndarray) -> None:
+    columns, weights = tile[:-2], tile[-1]
+    residual, remainder = _folded(*_exact_product(tile[:-1], np.append(-w, 1)[:, None]))
+    weighted, low = _exact_product(weights, residual)
+    factors = np.vstack([columns, residual])
+    products, errors = _exact_product(factors, weighted)
+    high, low = _folded(products.T, (errors + factors * (low + weights * remainder)).T)
+    lanes[:, 0], error = _exact_sum(lanes[:, 0], high)
+    lanes[:, 4] += low + error
+
+
+@np.errstate(all="ignore")
+def residual_sums(
+    block: Block, w: np.ndarray, add: Callable[..., None] = _add_residual_sums
+) -> np.ndarray:
+    """`add(tile, w, lanes)` adds a tile's terms to four high and four low lanes for each sum."""
     lanes = np.zeros((len(w) + 1, 8))
     for tile in _column_tiles(block):
-        add_residual_sums(tile, w, lanes)
+        add(tile, w, lanes)
     return merge_residual_sums(lanes[:, :4], lanes[:, 4:])

@@ -10,16 +10,21 @@ Conventions:
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .loss import Loss
+from .losses.loss import Loss
 
 
 class BackendUnavailableError(RuntimeError):
     """A backend cannot run here. The message says why, and what to install."""
+
+
+def targets_or_zeros(X: Any, y: np.ndarray | None) -> np.ndarray:
+    return np.zeros(X.shape[0], np.float32) if y is None else y
 
 
 class Data(NamedTuple):
@@ -58,16 +63,37 @@ class UpdateRule:
         shift = step * gradient[-1] + self.center @ (moved - coef) if self.intercept else 0.0
         return np.append(moved, w[-1] - shift)
 
+    def penalty(self, w: np.ndarray) -> float:
+        if not (self.l1 or self.l2):
+            return 0.0
+        return float(abs(w[:-1]) @ (self.l1 + 0.5 * self.l2 * abs(w[:-1])))
+
+    def descend(
+        self,
+        loss_grad: Callable[[np.ndarray], tuple[float, np.ndarray]],
+        w: np.ndarray,
+        steps: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`Block.descend`, on any function that gives the summed loss and its gradient."""
+        w, values = w.copy(), np.empty(len(steps))
+        for index, step in enumerate(steps):
+            value, gradient = loss_grad(w)
+            values[index], w = value + self.penalty(w), self.apply(w, gradient, step)
+        return w, values
+
 
 class Block(Protocol):
-    """Rows that a backend holds, ready to be summed over. Safe to share between threads."""
+    """A matrix that a backend holds, with targets attached. Safe to share between threads.
+
+    `defaults.py` builds several of these operations from the others.
+    """
 
     @property
     def backend(self) -> Backend: ...
 
     @property
     def X(self) -> Any:
-        """The matrix where it lives. Placing it again, with other targets, copies nothing."""
+        """The matrix where it lives. Placing it again copies nothing."""
 
     @property
     def shape(self) -> tuple[int, int]: ...
@@ -75,11 +101,20 @@ class Block(Protocol):
     @property
     def sparse(self) -> bool: ...
 
+    def attach(self, y: np.ndarray, weights: np.ndarray | None = None) -> Block:
+        """The same matrix, not copied, with other targets. A fold is weights of 0."""
+
+    def take_columns(self, columns: np.ndarray) -> Block:
+        """A block of copies of the columns with these rising indices (at least one)."""
+
     def take(self, rows: np.ndarray) -> Block:
         """A block of copies of the rows with these indices (at least one)."""
 
     def to_host(self) -> Data:
         """The rows in host memory; no copy if they are there already."""
+
+    def host_targets(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """y and the weights in host memory, without moving X."""
 
     def scores(self, w: np.ndarray, precise: bool = False) -> Any:
         """x · w for each row, in the type of the arithmetic, where the rows live."""
@@ -89,18 +124,30 @@ class Block(Protocol):
     ) -> tuple[float, np.ndarray]:
         """Σ weight · value, and Σ weight · slope · (x, 1)."""
 
+    def sums(self, loss: Loss, models: Sequence[Block], W: np.ndarray) -> np.ndarray:
+        """A precise pass for many models: a row each, of the gradient and then the loss.
+
+        Row k of W is scored against the targets of `models[k]`, a block of this same matrix.
+        """
+
     def hessian(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
         """Σ weight · curvature · v vᵀ with v = (x − center, 1). Scores are those of x itself."""
 
     def hessian_diagonal(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
         """The diagonal of `hessian`, for data too wide for the matrix."""
 
+    def r_factor(self, center: np.ndarray) -> np.ndarray:
+        """R of the QR factorisation of √weight · (1, x − center), with at most d + 1 rows."""
+
+    def residual_sums(self, w: np.ndarray) -> np.ndarray:
+        """Σ weight · r · (x, 1, r), with r = y − x · w, in double-double: d + 2 (high, low)."""
+
     def descend(
         self, loss: Loss, w: np.ndarray, steps: np.ndarray, rule: UpdateRule, precise: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         """One update with the gradient of `loss_grad` for each step size in `steps`.
 
-        Returns the last w, and the summed loss (without penalty) before each update.
+        Returns the last w, and the summed loss plus the rule's penalty before each update.
         """
 
     def sweep(
@@ -127,11 +174,21 @@ class Backend(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def on_device(self) -> bool:
+        """Whether it holds rows outside host memory, so that placing them is an upload."""
+
+    @property
+    def has_threads(self) -> bool:
+        """Whether it runs threads of its own, which those of BLAS would spin against."""
+
     def describe(self) -> str:
         """The library's version and the hardware that it uses, in one line."""
 
-    def place(self, X: Any, y: np.ndarray, weights: np.ndarray | None = None) -> Block:
-        """Hold checked rows. Nothing else copies or uploads X.
+    def place(
+        self, X: Any, y: np.ndarray | None = None, weights: np.ndarray | None = None
+    ) -> Block:
+        """Hold checked rows. Without y, the targets are 0 until others are attached.
 
         X has at least one row and one column, of float32 or float64. It is a C- or Fortran-ordered
         NumPy array, a well-formed SciPy CSR matrix without duplicate entries, or (for GPU backends)

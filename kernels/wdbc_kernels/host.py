@@ -1,15 +1,14 @@
 """What the blocks of all backends that compute in host memory have in common."""
 
-from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 
-from .backend import Backend, Block, Data, UpdateRule
-from .loss import Loss
+from .backend import Backend, Block, Data
+from .defaults import BlockDefaults
 
 
-class HostBlock(ABC):
+class HostBlock(BlockDefaults):
     """Holds the caller's arrays as they are."""
 
     def __init__(self, backend: Backend, X: Any, y: np.ndarray, weights: np.ndarray | None) -> None:
@@ -24,20 +23,8 @@ class HostBlock(ABC):
     def to_host(self) -> Data:
         return Data(self.X, self.y, self.weights)
 
-    @abstractmethod
-    def loss_grad(
-        self, loss: Loss, w: np.ndarray, precise: bool = False
-    ) -> tuple[float, np.ndarray]: ...
-
-    @np.errstate(all="ignore")
-    def descend(
-        self, loss: Loss, w: np.ndarray, steps: np.ndarray, rule: UpdateRule, precise: bool = False
-    ) -> tuple[np.ndarray, np.ndarray]:
-        w, values = w.copy(), np.empty(len(steps))
-        for index, step in enumerate(steps):
-            values[index], gradient = self.loss_grad(loss, w, precise)
-            w = rule.apply(w, gradient, step)
-        return w, values
+    def host_targets(self) -> tuple[np.ndarray, np.ndarray | None]:
+        return self.y, self.weights
 
     def _checked(self, w: np.ndarray) -> np.ndarray:
         """Compiled code reads w through a bare pointer."""
@@ -50,10 +37,21 @@ class HostBlock(ABC):
         return self.backend.place, tuple(self.to_host())
 
 
+def centred_sparse(X: Any, center: np.ndarray) -> Any:
+    """X − center as float64 CSR. Only columns whose centre is not 0 fill up.
+
+    Centring after a product would cancel the digits of a column far from 0, such as a date.
+    """
+    from scipy import sparse
+
+    X = X.astype(np.float64, copy=False)
+    if not center.any():
+        return X
+    return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(center[None])
+
+
 def sparse_hessian(X: Any, curvatures: np.ndarray, center: np.ndarray) -> np.ndarray:
-    """`Block.hessian` of a CSR matrix. Centring comes after the product, to keep X sparse."""
-    weighted = X.multiply(curvatures[:, None]).tocsr()
-    total, sums = curvatures.sum(), X.T @ curvatures
-    centred = sums - total * center
-    square = (X.T @ weighted).toarray() - np.outer(sums, center) - np.outer(center, centred)
-    return np.block([[square, centred[:, None]], [centred, total]])
+    """`Block.hessian` of a CSR matrix."""
+    X = centred_sparse(X, center)
+    sums, square = X.T @ curvatures, (X.T @ X.multiply(curvatures[:, None]).tocsr()).toarray()
+    return np.block([[square, sums[:, None]], [sums, curvatures.sum()]])

@@ -1,43 +1,19 @@
 """The NumPy backend: two matrix products a pass, as anyone would write it."""
 
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from .backend import UpdateRule
-from .expr import Formula
-from .host import HostBlock, sparse_hessian
-from .loss import Loss
-from .render import python_source
+from .backend import UpdateRule, targets_or_zeros
+from .host import HostBlock, centred_sparse, sparse_hessian
+from .losses.loss import Loss
+from .losses.terms import loss_terms
 
 _FLOAT32_ROWS = 1 << 15  # most rows summed in float32 before the sum moves to float64
 _COPIED_ENTRIES = 1 << 20  # most entries of X in a temporary copy
 
 _ieee = np.errstate(all="ignore")  # inf and NaN are results here, which callers look for
-
-
-@cache
-def _numpy_function(formula: Formula) -> Callable[..., tuple[Any, Any, Any]]:
-    scope: dict[str, Any] = {
-        name: getattr(np, name) for name in ("exp", "log", "log1p", "sqrt", "where")
-    }
-    scope["constant"] = lambda like, value: like.dtype.type(value)
-    exec(python_source(formula, "terms"), scope)
-    return scope["terms"]
-
-
-@_ieee
-def loss_terms(
-    loss: Loss, z: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
-) -> list[np.ndarray]:
-    """Each row's weighted value, slope and curvature."""
-    terms = _numpy_function(loss.formula)(z, y.astype(z.dtype, copy=False), loss.values)
-    if weights is not None:
-        weights = weights.astype(z.dtype, copy=False)
-        return [np.where(weights == 0, 0, weights * term) for term in terms]
-    return [term if term.ndim else np.broadcast_to(term, z.shape) for term in terms]
 
 
 class NumpyBlock(HostBlock):
@@ -99,8 +75,7 @@ class NumpyBlock(HostBlock):
         for X, (_, _, curvatures) in self._terms(loss, w, self._copied_rows):
             total[-1] += curvatures.sum()
             if self.sparse:
-                total[:-1] += X.astype(np.float64).power(2).T @ curvatures
-                total[:-1] += center * (center * curvatures.sum() - 2 * (X.T @ curvatures))
+                total[:-1] += centred_sparse(X, center).power(2).T @ curvatures
             else:
                 total[:-1] += curvatures @ (X - center) ** 2
         return total
@@ -127,15 +102,17 @@ class NumpyBlock(HostBlock):
 
 
 class NumpyBackend:
-    name = "numpy"
+    name, on_device, has_threads = "numpy", False, False
 
     def describe(self) -> str:
         return f"NumPy {np.__version__}, the plain reference"
 
-    def place(self, X: Any, y: np.ndarray, weights: np.ndarray | None = None) -> NumpyBlock:
+    def place(
+        self, X: Any, y: np.ndarray | None = None, weights: np.ndarray | None = None
+    ) -> NumpyBlock:
         if isinstance(X, np.ndarray):
             X = np.require(X, requirements="A")  # BLAS takes only aligned arrays
-        return NumpyBlock(self, X, y, weights)
+        return NumpyBlock(self, X, targets_or_zeros(X, y), weights)
 
 
 def load() -> NumpyBackend:

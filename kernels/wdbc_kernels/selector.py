@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from .backend import Backend, BackendUnavailableError, Block
-from .gpu_arrays import download_matrix, is_gpu_array
-from .gpu_arrays import to_host as to_host
+from .storage.gpu_arrays import download_matrix, is_gpu_array
+from .storage.gpu_arrays import to_host as to_host
 
 # The size of host data from which `auto` expects a GPU to repay starting CUDA and the upload.
 # An estimate, never measured: scripts/gpu_check.py measures it on a machine with a GPU.
@@ -78,16 +78,22 @@ def place(X: Any, y: np.ndarray, weights: np.ndarray | None, backend: str | None
     return _load(name).place(X, y, weights)
 
 
+def host_name(name: str) -> str:
+    """This backend's name if it computes on the host, and else that of the best one that does."""
+    return "numba" if name in ("auto", "cupy") else name
+
+
 def array_module(x: Any) -> Any:
     """CuPy for the scores of rows on a GPU, and NumPy for anything else."""
-    return _gpu_backend().array_module if is_gpu_array(x) else np
+    return gpu_backend().array_module if is_gpu_array(x) else np
 
 
 def _host_bytes(X: Any) -> int:
     return X.nbytes if isinstance(X, np.ndarray) else X.nnz * (X.dtype.itemsize + 4)
 
 
-def _gpu_backend() -> Any:
+def gpu_backend() -> Any:
+    """The backend for arrays that are on a GPU already."""
     return _load("cupy")
 
 
@@ -95,7 +101,7 @@ def _gpu_backend() -> Any:
 def _gpu_doubt() -> tuple[str, bool] | None:
     """Why `auto` does not trust a GPU, and whether there is one at all. Found out once."""
     try:
-        backend = _gpu_backend()
+        backend = gpu_backend()
     except BackendUnavailableError as error:
         return str(error), False
     try:
@@ -111,7 +117,7 @@ def _try_gpu(X: Any, y: np.ndarray, weights: np.ndarray | None, on_gpu: bool) ->
     try:
         doubt = _gpu_doubt()
         if doubt is None:
-            return _gpu_backend().place(X, y, weights)
+            return gpu_backend().place(X, y, weights)
         reason, has_gpu = doubt
     except (MemoryError, RuntimeError) as error:  # CUDA's errors, as in a forked child
         reason, has_gpu = str(error), True

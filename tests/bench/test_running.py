@@ -15,7 +15,7 @@ from wdbc_gd.bench.contest import Contestant, Field, extra_bytes
 from wdbc_gd.bench.results import Entry, load_results
 from wdbc_gd.bench.suites import Selection, parse_shape
 from wdbc_gd.bench.timing import time_in_turns
-from wdbc_kernels.cpu.team import thread_count
+from wdbc_kernels.cpu.runtime.private import thread_count
 from wdbc_kernels.losses import LOSSES
 
 ROOT = Path(__file__).parents[2]

@@ -47,6 +47,8 @@ def stepped(rows, steps, rule, batches, mean):
     values, iterates = [], 0
     for batch, step in zip(batches, steps, strict=True):
         value, gradient = oracle.loss_grad("logistic", X[batch], y[batch], weights[batch], w)
+        if not mean:  # a descent's values count the penalty
+            value += rule.l1 * abs(w[:-1]).sum() + rule.l2 * (w[:-1] ** 2).sum() / 2
         w = rule.apply(w, gradient / (len(batch) if mean else 1), step)
         values.append(value)
         iterates = iterates + w

@@ -20,7 +20,7 @@ from tests.cuda.support import any_gpu
 from tests.solvers.optima import noisy_data, wdbc
 from wdbc_gd import LinearClassifier, LinearRegressor
 from wdbc_kernels import get_backend, huber
-from wdbc_kernels.gpu_arrays import is_gpu_array
+from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
 
 def reference(rows, alpha=1e-2, **settings):

@@ -116,6 +116,7 @@ def test_descend_equals_single_steps(backend, shape, kind, dtype, layout):
     w, values = start, []
     for step in steps:
         value, gradient = oracle.loss_grad("logistic", X, y, weights, w)
+        value += rule.l1 * abs(w[:-1]).sum() + rule.l2 * (w[:-1] ** 2).sum() / 2
         w, values = textbook_update(w, gradient, step, rule), [*values, value]
     block = backend.place(X, y, weights)
     for precise, tolerance in [(False, TOLERANCE[dtype]), (True, 1e-12)]:

@@ -12,7 +12,7 @@ from tests.oracle import make_rows, relative_error
 from wdbc_gd import Objective
 from wdbc_kernels import define_loss, exp, huber, where
 from wdbc_kernels.losses import LOSSES, get_loss
-from wdbc_kernels.reference import loss_terms
+from wdbc_kernels.losses.terms import loss_terms
 
 SCORES = np.linspace(-4, 4, 41) + 0.013  # clear of every kink
 every_label = pytest.mark.parametrize("label", [-1.0, 1.0])

@@ -15,7 +15,8 @@ from tests import oracle
 from tests.oracle import make_rows, relative_error
 from wdbc_kernels import get_backend
 from wdbc_kernels.backend import UpdateRule
-from wdbc_kernels.cpu import sparse, team
+from wdbc_kernels.cpu.runtime import team
+from wdbc_kernels.cpu.sparse import block as sparse
 from wdbc_kernels.losses import logistic
 
 PATIENCE = 300  # seconds, after which a process counts as hung

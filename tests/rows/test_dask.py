@@ -16,7 +16,7 @@ from tests.rows.support import CHUNKS, NAMES, check_source, partitioned, problem
 from wdbc_gd import LinearClassifier, Objective
 from wdbc_gd.rows import column_names, is_in_memory, map_blocks, open_source
 from wdbc_gd.rows.targets import Numbers, OneAgainstRest, class_totals
-from wdbc_kernels.cpu.team import thread_count
+from wdbc_kernels.cpu.runtime.private import thread_count
 
 X, y, weights = problem()
 dask_X = da.from_array(X, chunks=(CHUNKS, -1))

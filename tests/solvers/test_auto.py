@@ -5,7 +5,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Lasso, PoissonRegressor
 
 import wdbc_gd
-from wdbc_gd.solvers import auto
+from wdbc_gd.solvers import auto, local_model
 from wdbc_kernels import define_loss, exp, huber, where
 
 from .optima import diabetes, estimator, gap, noisy_data, objective, real_data, wdbc
@@ -111,15 +111,14 @@ def test_a_start_from_a_sample_does_not_depend_on_luck(loss, trap):
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-@pytest.mark.parametrize("l1_ratio", [0, 0.9])
-def test_without_a_hessian(loss, l1_ratio, monkeypatch):
-    monkeypatch.setattr(auto, "MOST_HESSIAN_COLUMNS", 4)
+def test_without_a_hessian(loss, monkeypatch):
+    monkeypatch.setattr(local_model, "MOST_COLUMNS", 4)
+    monkeypatch.setattr(auto, "can_rotate", lambda problem: False)
     X, y = noisy_data(loss, 300, 12)
     X = X * np.logspace(-2, 3, 12) + 7
-    model = estimator(loss, alpha=1e-2, l1_ratio=l1_ratio).fit(X, y)
+    model = estimator(loss, alpha=1e-2).fit(X, y)
     assert model.solution_.solver.endswith("l-bfgs")
-    assert abs(gap(model, X, y)) < (1e-4 if loss in ("hinge", "absolute") else 1e-6)
-    assert not l1_ratio or not np.ravel(model.coef_)[0]
+    assert abs(gap(model, X, y)) < 1e-6
 
 
 @pytest.mark.parametrize("loss", ["logistic", "half_squared"])

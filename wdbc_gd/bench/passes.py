@@ -10,7 +10,7 @@ import numpy as np
 
 from wdbc_kernels import get_backend
 from wdbc_kernels.losses import get_loss
-from wdbc_kernels.reference import loss_terms
+from wdbc_kernels.losses.terms import loss_terms
 
 from ..objective import Objective
 from . import gpu, yardsticks

@@ -8,7 +8,7 @@ import numba
 from threadpoolctl import threadpool_limits
 
 from wdbc_kernels import available_backends, get_backend
-from wdbc_kernels.cpu.team import thread_count
+from wdbc_kernels.cpu.runtime.private import thread_count
 
 from . import gpu, machine
 from .contest import Case, Contestant, Field, WrongResultError

@@ -11,19 +11,22 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from wdbc_kernels.gpu_arrays import is_gpu_array, to_host
 from wdbc_kernels.losses import get_loss, perceptron
+from wdbc_kernels.storage.gpu_arrays import is_gpu_array, to_host
 
 from ..rows import Source, column_names, is_in_memory, map_blocks, open_source
 from ..rows.arrays import is_sparse
 from ..rows.targets import Encoder
 from ..solvers import auto
 from ..solvers.context import solving
-from ..solvers.descent import gradient_descent
+from ..solvers.driver import follow, run
+from ..solvers.methods.descent import gradient_descent
+from ..solvers.methods.stochastic import Progress, stochastic_descent
+from ..solvers.penalty import Penalty
 from ..solvers.problem import Problem
+from ..solvers.requests import Task
 from ..solvers.settings import Settings, check_flag, check_number
 from ..solvers.solution import Solution
-from ..solvers.stochastic import Progress, stochastic_descent
 from ..solvers.trace import Trace
 
 _SETTINGS = [field.name for field in fields(Settings)]
@@ -42,6 +45,10 @@ def offers_partial_fit(model: Any) -> bool:
 def _is_plain(X: Any) -> bool:
     """Such an array skips scikit-learn's checks, which take longer than a small fit."""
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind == "f"
+
+
+def _named(solution: Solution, names: list[str]) -> Solution:
+    return replace(solution, _runaways=tuple(names[int(column)] for column in solution._runaways))
 
 
 class LinearModel(BaseEstimator):
@@ -86,7 +93,12 @@ class LinearModel(BaseEstimator):
         return (check_flag("warm_start", self.warm_start) or partly) and hasattr(self, "coef_")
 
     def _solve(
-        self, source: Source, encoders: Sequence[Encoder], resume: bool, partly: bool
+        self,
+        source: Source,
+        encoders: Sequence[Encoder],
+        resume: bool,
+        partly: bool,
+        names: list[str] | None,
     ) -> list[Solution]:
         """One solution for each encoder; `partly` makes it a single epoch of sgd."""
         loss, settings = get_loss(self.loss), Settings(*(getattr(self, s) for s in _SETTINGS))
@@ -96,28 +108,39 @@ class LinearModel(BaseEstimator):
             settings = replace(settings, solver="sgd")  # its optimum, w = 0, is of no use
         alpha = check_number("alpha", self.alpha)
         l1 = alpha * check_number("l1_ratio", self.l1_ratio, most=1)
+        penalty = Penalty(l1, alpha - l1)
         intercept = check_flag("fit_intercept", self.fit_intercept)
         starts = np.zeros((len(encoders), source.columns + 1))
         if resume:
             starts[:, :-1], starts[:, -1] = self.coef_, self.intercept_ * intercept
         earlier = getattr(self, "_progress", []) if resume and partly else []
-        solutions, progresses = [], []
-        for index, (encode, w) in enumerate(zip(encoders, starts, strict=True)):
-            rows = source.rows(encode)
-            problem = Problem(rows, loss, intercept, l1, alpha - l1, Trace(bool(self.verbose)))
-            with solving(rows):
-                if settings.solver == "sgd":
-                    carries_on = earlier and np.array_equal(earlier[index].model, w)
-                    progress = earlier[index] if carries_on else Progress(w, self._generator())
-                    solution, progress = stochastic_descent(problem, progress, settings)
-                    progresses.append(progress)
-                else:
-                    solve = gradient_descent if settings.solver == "gd" else auto.solve
-                    solution = solve(problem, w, settings)
-            solutions.append(solution)
+        progresses: dict[int, Progress] = {}
+
+        def task(index: int, problem: Problem) -> Task[Solution]:
+            w = starts[index]
+            if settings.solver == "auto":
+                return auto.solve(problem, w, settings.tol, settings.max_iter)
+            if settings.solver == "gd":
+                return follow(problem, gradient_descent(problem, w, settings), w)
+            carries_on = earlier and np.array_equal(earlier[index].model, w)
+            progress = earlier[index] if carries_on else Progress(w, self._generator())
+            keep = partial(progresses.__setitem__, index)
+            return follow(problem, stochastic_descent(problem, progress, settings, keep), w)
+
+        solutions: list[Solution] = []
+        together = source.most_together if settings.solver == "auto" else 1
+        for first in range(0, len(encoders), together):
+            problems = [
+                Problem(source.rows(encode), loss, intercept, penalty, Trace(bool(self.verbose)))
+                for encode in encoders[first : first + together]
+            ]
+            with solving(problems[0].rows):
+                solutions += run(problems, [task(*each) for each in enumerate(problems, first)])
+        if names:
+            solutions = [_named(solution, names) for solution in solutions]
         for message in dict.fromkeys(s.message for s in solutions if not (s.converged or partly)):
             warnings.warn(f"{type(self).__name__}: {message}", ConvergenceWarning, stacklevel=4)
-        self._progress = progresses
+        self._progress = list(progresses.values())
         self.n_iter_ = max(solution.n_iter for solution in solutions)
         self.solution_ = solutions[0] if len(solutions) == 1 else solutions
         return solutions

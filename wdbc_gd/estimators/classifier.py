@@ -11,10 +11,10 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from wdbc_kernels.loss import Loss
 from wdbc_kernels.losses import logistic
+from wdbc_kernels.losses.loss import Loss
 
-from ..rows import Source
+from ..rows import Source, column_names
 from ..rows.targets import OneAgainstRest, class_totals
 from ..solvers.settings import check_number
 from . import prediction
@@ -99,7 +99,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
             raise ValueError(f"the classes are {known[kept]}, but were {self.classes_} before")
         positives = kept[1:] if len(kept) == 2 else kept
         encoders = [OneAgainstRest(known, positive, factors) for positive in positives]
-        solutions = self._solve(source, encoders, resume, partly)
+        solutions = self._solve(source, encoders, resume, partly, column_names(X))
         if not resume:
             self._note_columns(X, reset=True)
         self.classes_ = known[kept]

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from wdbc_kernels.loss import Loss
-from wdbc_kernels.losses import LOSSES
+from wdbc_kernels.losses import LOSSES, is_built_in
+from wdbc_kernels.losses.loss import Loss
 
 from ..io.atomic import replacing
 from ..io.schema import Column, Feature, Schema
@@ -61,7 +61,7 @@ def write_model(model: Model, schema: Schema, path: str | os.PathLike[str]) -> N
         "loss": {
             "name": loss.name if isinstance(loss, Loss) else loss,
             "parameters": dict(loss.parameters) if isinstance(loss, Loss) else {},
-            "built_in": isinstance(loss, Loss) and _is_built_in(loss),
+            "built_in": isinstance(loss, Loss) and is_built_in(loss),
         },
         "settings": {name: _plain_setting(value) for name, value in settings.items()},
         "classes": [_plain(label) for label in model.classes_] if is_classifier else None,
@@ -73,10 +73,6 @@ def write_model(model: Model, schema: Schema, path: str | os.PathLike[str]) -> N
     with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
         json.dump(document, file, indent=1, ensure_ascii=False, allow_nan=False)
         file.write("\n")
-
-
-def _is_built_in(loss: Loss) -> bool:
-    return loss.name in LOSSES and loss.formula == LOSSES[loss.name].formula
 
 
 def _plain(value: Any) -> Any:

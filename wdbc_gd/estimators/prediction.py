@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from wdbc_kernels.gpu_arrays import is_gpu_array, to_host
-from wdbc_kernels.selector import array_module, place
+from wdbc_kernels.selector import array_module, gpu_backend
+from wdbc_kernels.storage.gpu_arrays import is_gpu_array, to_host
 
 from ..rows.arrays import as_matrix, is_sparse, require_finite
 
@@ -21,7 +21,7 @@ def scores(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
 def _products(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
     X = as_matrix(X)
     if is_gpu_array(X):
-        block = place(X, np.zeros(X.shape[0], np.float32), None, "cupy")
+        block = gpu_backend().place(X)
         columns = [block.scores(w, precise=True) for w in np.column_stack([coef, intercept])]
         xp = array_module(columns[0])
         result = xp.stack(columns, axis=1)

@@ -7,9 +7,10 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
-from wdbc_kernels.loss import Loss
 from wdbc_kernels.losses import get_loss
+from wdbc_kernels.losses.loss import Loss
 
+from ..rows import column_names
 from ..rows.targets import Numbers
 from . import prediction
 from .base import LinearModel, offers_partial_fit, on_host
@@ -62,7 +63,7 @@ class LinearRegressor(RegressorMixin, LinearModel):
             raise ValueError(f"loss {loss.name} is for classes: use LinearClassifier")
         resume = self._resumes(partly)
         source = self._open(X, y, sample_weight, resume)
-        (solution,) = self._solve(source, [Numbers()], resume, partly)
+        (solution,) = self._solve(source, [Numbers()], resume, partly, column_names(X))
         if not resume:
             self._note_columns(X, reset=True)
         self.coef_, self.intercept_ = solution.coef.copy(), solution.intercept

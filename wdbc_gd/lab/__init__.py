@@ -17,7 +17,7 @@ from ..io.lab_format import read_lab_file
 from ..io.names import name_key
 from ..rows.arrays import as_floats
 from ._labelled import read_vector
-from ._problem import Problem, check_count, signs
+from ._problem import LabProblem, check_count, signs
 
 __all__ = [
     "DATA",
@@ -69,25 +69,25 @@ def signum(u: Any) -> Any:
 
 def fraction_wrong(A: Any, b: Any, w: Any, *, backend: str = "auto") -> float:
     """The share of rows where signum(Aw) is not b; NaN once w has overflowed."""
-    problem = Problem(A, b, w, backend)
+    problem = LabProblem(A, b, w, backend)
     return problem.count_wrong(problem.start) / problem.count
 
 
 def loss(A: Any, b: Any, w: Any, *, backend: str = "auto") -> float:
     """‖Aw − b‖²."""
-    problem = Problem(A, b, w, backend)
+    problem = LabProblem(A, b, w, backend)
     return problem.loss_grad(problem.start)[0]
 
 
 def find_grad(A: Any, b: Any, w: Any, *, backend: str = "auto") -> Any:
     """2Aᵀ(Aw − b), the gradient of the loss."""
-    problem = Problem(A, b, w, backend)
+    problem = LabProblem(A, b, w, backend)
     return problem.like_w(problem.loss_grad(problem.start)[1])
 
 
 def gradient_descent_step(A: Any, b: Any, w: Any, sigma: float, *, backend: str = "auto") -> Any:
     """w − sigma · gradient. It warns, with the stable limit, if the step raises the loss."""
-    return _descend(Problem(A, b, w, backend), sigma, 1, None)
+    return _descend(LabProblem(A, b, w, backend), sigma, 1, None)
 
 
 def gradient_descent(
@@ -107,10 +107,10 @@ def gradient_descent(
     check_count(T, "T", least=0)
     if report_every is not None:
         check_count(report_every, "report_every", least=1)
-    return _descend(Problem(A, b, w, backend), sigma, T, report_every)
+    return _descend(LabProblem(A, b, w, backend), sigma, T, report_every)
 
 
-def _descend(problem: Problem, sigma: float, T: int, report_every: int | None) -> Any:
+def _descend(problem: LabProblem, sigma: float, T: int, report_every: int | None) -> Any:
     w, previous_loss = problem.start, np.inf
     for stage in problem.descend(w, sigma, T, every=report_every or T):
         w, previous_loss = stage.w, stage.previous_loss
@@ -121,7 +121,7 @@ def _descend(problem: Problem, sigma: float, T: int, report_every: int | None) -
     return problem.like_w(w)
 
 
-def _report(problem: Problem, w: np.ndarray) -> str:
+def _report(problem: LabProblem, w: np.ndarray) -> str:
     text = f"loss {problem.loss_grad(w)[0]:.9g}"
     if problem.classifies:
         text += f", fraction wrong {problem.count_wrong(w) / problem.count:.4f}"

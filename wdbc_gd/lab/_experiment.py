@@ -10,7 +10,7 @@ import numpy as np
 
 from ..solvers import least_squares
 from . import read_training_data
-from ._problem import Problem
+from ._problem import LabProblem
 
 _TRACED_POINTS = 500
 _QUICK_SOLVE_BYTES = 1 << 20  # NumPy solves this in milliseconds; the kernels compile for seconds
@@ -43,9 +43,9 @@ class Experiment:
         self.features = list(data[0][0].columns)
         self.malignant = [int((b > 0).sum()) for _, b in data]
         zeros = np.zeros(len(self.features))
-        self._chosen = Problem(*data[0], zeros, backend)
+        self._chosen = LabProblem(*data[0], zeros, backend)
         # These only measure, which is not worth compiling a kernel for.
-        self.train, self.validate = (Problem(A, b, zeros, "numpy") for A, b in data)
+        self.train, self.validate = (LabProblem(A, b, zeros, "numpy") for A, b in data)
         self._A, self._b = (each.to_numpy() for each in data[0])
         quick = backend == "auto" and self._A.nbytes < _QUICK_SOLVE_BYTES
         self._solving_backend = "numpy" if quick else self._chosen.backend

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wdbc_kernels.backend import UpdateRule
-from wdbc_kernels.gpu_arrays import is_gpu_array, to_host
 from wdbc_kernels.losses import squared
 from wdbc_kernels.selector import get_backend, place
+from wdbc_kernels.storage.gpu_arrays import is_gpu_array, to_host
 
 from ..rows.arrays import as_floats, as_matrix, as_vector, require_finite
 from ._labelled import positions, read_matrix, read_vector
@@ -38,7 +38,7 @@ def check_count(value: Any, name: str, least: int) -> None:
         raise ValueError(f"{name} must be an integer, {least} or more, not {value!r}")
 
 
-class Problem:
+class LabProblem:
     """Here a w is a float64 array in the order of A's columns. `start` is the one given.
 
     A and b must be finite. w need not be: descent that diverges overflows, and can be watched.
@@ -127,8 +127,8 @@ class Problem:
 
 def _largest_eigenvalue(X: Any) -> float:
     """Of XᵀX, which is half the Hessian of ‖Xw‖²."""
-    count, columns = X.shape
-    block = get_backend("numpy").place(X, np.zeros(count))
+    columns = X.shape[1]
+    block = get_backend("numpy").place(X)
     if columns <= _MOST_GRAM_COLUMNS:
         hessian = block.hessian(squared, np.zeros(columns + 1), np.zeros(columns))[:-1, :-1]
         return float(np.linalg.eigvalsh(hessian)[-1]) / 2 if np.isfinite(hessian).all() else np.inf

@@ -21,7 +21,7 @@ def is_in_memory(X: Any) -> bool:
 
 
 def column_names(X: Any) -> list[str] | None:
-    """The names of the features of a stream or a Dask collection, if all are strings."""
+    """The names of the features of a frame or a stream, if all are strings."""
     names = list(getattr(X, "columns", ()))
     return names if names and all(isinstance(name, str) for name in names) else None
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from wdbc_kernels.gpu_arrays import is_gpu_array, to_host
+from wdbc_kernels.storage.gpu_arrays import is_gpu_array, to_host
 
 _KERNEL_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
 _SCANNED_ENTRIES = 1 << 20

@@ -6,19 +6,21 @@ whose one essential operation is `fold`: apply a function to every block, and me
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from wdbc_kernels.backend import Block, UpdateRule
-from wdbc_kernels.loss import Loss
+from wdbc_kernels.losses.loss import Loss
 
 from .arrays import require_finite
 from .targets import Encoder
 
 T = TypeVar("T")
+
+MOST_TOGETHER = 16  # models in one read of a stream or a cluster; each holds its own Hessian
 
 
 class Rows(ABC):
@@ -27,7 +29,10 @@ class Rows(ABC):
     shape: tuple[int, int]
     sparse: bool
     backend: str  # the name of what computes
+    has_threads: bool  # whether that runs threads of its own
     total_weight: float
+    streamed = False  # whether even a sample takes a read of all the rows
+    source: "Source | None" = None  # if one read can serve its other rows too
 
     @abstractmethod
     def fold(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
@@ -47,22 +52,12 @@ class Rows(ABC):
         sums = self.fold(partial(_loss_grad, loss, w, precise))
         return float(sums[-1]), sums[:-1]
 
-    def hessian(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
-        return self.fold(operator.methodcaller("hessian", loss, w, center))
-
-    def hessian_diagonal(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
-        return self.fold(operator.methodcaller("hessian_diagonal", loss, w, center))
-
     @np.errstate(all="ignore")
     def descend(
         self, loss: Loss, w: np.ndarray, steps: np.ndarray, rule: UpdateRule
     ) -> tuple[np.ndarray, np.ndarray]:
         """As `Block.descend`, in float64."""
-        values = np.empty(len(steps))
-        for index, step in enumerate(steps):
-            values[index], gradient = self.loss_grad(loss, w, precise=True)
-            w = rule.apply(w, gradient, step)
-        return w, values
+        return rule.descend(partial(self.loss_grad, loss, precise=True), w, steps)
 
     def require_finite(self) -> None:
         """Name a NaN or inf in X. This is slow: call it once a pass has given one."""
@@ -73,6 +68,7 @@ class Source(ABC):
     """X with its targets as the user gave them, and checked weights or None."""
 
     columns: int
+    most_together = 1  # how many of its `Rows` are worth serving from one read
 
     @abstractmethod
     def map_targets(self, function: Callable[[np.ndarray, np.ndarray | None], T]) -> list[T]:
@@ -81,6 +77,15 @@ class Source(ABC):
     @abstractmethod
     def rows(self, encode: Encoder) -> Rows:
         """The rows with encoded targets. Calling it again does not copy or move X again."""
+
+    def fold_together(
+        self,
+        rows: Sequence[Any],
+        function: Callable[[Sequence[Block]], T],
+        merge: Callable[[T, T], T],
+    ) -> T:
+        """One pass for several of its `Rows`. `function` gets a block of X with each's targets."""
+        return function([each.block for each in rows])
 
 
 def chosen_rows(total: int, count: int, seed: Any = 0) -> np.ndarray:

@@ -14,7 +14,7 @@ from wdbc_kernels.backend import Block
 from wdbc_kernels.selector import get_backend
 
 from .arrays import as_targets, as_weights, require_finite
-from .base import Rows, Source, T, chosen_rows
+from .base import MOST_TOGETHER, Rows, Source, T, chosen_rows
 from .memory import MemoryRows
 from .pieces import chosen_within, counted_from, stacked
 from .targets import Encoder
@@ -64,6 +64,8 @@ def read_pieces(
 class BlockwiseSource(Source):
     """`y` and `sample_weight` are vectors in memory, or None for what the parts carry."""
 
+    most_together = MOST_TOGETHER
+
     def __init__(
         self,
         parts: Sequence[Part],
@@ -111,20 +113,37 @@ class BlockwiseSource(Source):
     def rows(self, encode: Encoder) -> "BlockwiseRows":
         return BlockwiseRows(self, encode)
 
+    def fold_together(
+        self,
+        rows: Sequence["BlockwiseRows"],
+        function: Callable[[Sequence[Block]], T],
+        merge: Callable[[T, T], T],
+    ) -> T:
+        def visit(piece: Piece) -> T:
+            first = rows[0].placed(piece)
+            others = (first.attach(*each.encode(piece.y, piece.weights)) for each in rows[1:])
+            return function([first, *others])
+
+        with np.errstate(over="ignore", invalid="ignore"):
+            return reduce(merge, map(visit, self.pieces()))
+
 
 class BlockwiseRows(Rows):
+    streamed = True
+    source: BlockwiseSource
+
     def __init__(self, source: BlockwiseSource, encode: Encoder) -> None:
-        self._source, self._encode = source, encode
+        self.source, self.encode = source, encode
         self.shape, self.sparse = (source.count, source.columns), source.sparse
-        self.backend = source.backend.name
+        self.backend, self.has_threads = source.backend.name, source.backend.has_threads
         self.total_weight = float(sum(source.map_targets(self._encoded_weight)))
 
     def _encoded_weight(self, y: np.ndarray, weights: np.ndarray | None) -> float:
-        y, weights = self._encode(y, weights)
+        y, weights = self.encode(y, weights)
         return len(y) if weights is None else weights.sum(dtype=float)
 
-    def _placed(self, piece: Piece) -> Block:
-        return self._source.backend.place(piece.X, *self._encode(piece.y, piece.weights))
+    def placed(self, piece: Piece) -> Block:
+        return self.source.backend.place(piece.X, *self.encode(piece.y, piece.weights))
 
     def fold(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
         # No name holds a block, so that a GPU is rid of one before it takes the next.
@@ -132,14 +151,14 @@ class BlockwiseRows(Rows):
             return reduce(merge, map(function, self.blocks()))
 
     def blocks(self, rng: np.random.Generator | None = None) -> Iterator[Block]:
-        return map(self._placed, self._source.pieces(rng=rng))
+        return map(self.placed, self.source.pieces(rng=rng))
 
     def sample(self, count: int) -> MemoryRows:
-        X, y, weights = self._source.sampled(count)
-        y, weights = self._encode(y, weights)
-        return MemoryRows(self._source.backend.place(X, y, weights), weights)
+        X, y, weights = self.source.sampled(count)
+        y, weights = self.encode(y, weights)
+        return MemoryRows(self.source.backend.place(X, y, weights), weights)
 
     def require_finite(self) -> None:
-        for piece in read_pieces(self._source.parts, targets=False):
+        for piece in read_pieces(self.source.parts, targets=False):
             with counted_from(piece.start):
                 require_finite(piece.X)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from wdbc_kernels.backend import Block, UpdateRule
-from wdbc_kernels.loss import Loss
+from wdbc_kernels.losses.loss import Loss
 from wdbc_kernels.selector import place
 
 from .arrays import as_matrix, as_targets, as_weights, require_finite
@@ -20,6 +20,7 @@ class MemoryRows(Rows):
         """`weights` are the block's, in host memory."""
         self.block, self._weights = block, weights
         self.shape, self.sparse, self.backend = block.shape, block.sparse, block.backend.name
+        self.has_threads = block.backend.has_threads
         self.total_weight = float(block.shape[0] if weights is None else weights.sum(dtype=float))
 
     def fold(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
@@ -52,6 +53,7 @@ class MemoryRows(Rows):
 class MemorySource(Source):
     def __init__(self, X: Any, y: Any, sample_weight: Any, backend: str) -> None:
         self._X, self._backend = as_matrix(X), backend
+        self._placed: Block | None = None
         count, self.columns = self._X.shape
         self._y, self._weights = as_targets(y, count), as_weights(sample_weight, count)
 
@@ -60,6 +62,7 @@ class MemorySource(Source):
 
     def rows(self, encode: Encoder) -> Rows:
         y, weights = encode(self._y, self._weights)
-        rows = MemoryRows(place(self._X, y, weights, self._backend), weights)
-        self._X, self._backend = rows.block.X, rows.backend
-        return rows
+        if self._placed is None:
+            self._placed = place(self._X, y, weights, self._backend)
+            return MemoryRows(self._placed, weights)
+        return MemoryRows(self._placed.attach(y, weights), weights)

@@ -1,4 +1,4 @@
-"""A host matrix that backend cupy has no room for goes through the GPU a block at a time."""
+"""A host matrix that a GPU has no room for goes through it a block at a time."""
 
 import warnings
 from collections.abc import Iterator
@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from wdbc_kernels.selector import get_backend, requested_name
+from wdbc_kernels.backend import Backend
+from wdbc_kernels.selector import get_backend
 
 from .arrays import as_matrix, is_sparse
 from .base import Rows
@@ -31,12 +32,12 @@ class MatrixSource(MemorySource):
                 return super().rows(encode)
             except MemoryError:
                 on_host = isinstance(self._X, np.ndarray) or is_sparse(self._X)
-                if not on_host or requested_name(self._backend) != "cupy":
+                if not on_host or not get_backend(self._backend).on_device:
                     raise
             # Outside the handler, whose traceback would keep a failed upload's memory.
-            parts = _slices_that_fit(self._X)
+            parts = _slices_that_fit(self._X, get_backend(self._backend))
             self._blockwise = BlockwiseSource(
-                parts, self.columns, self._y, self._weights, "cupy", is_sparse(self._X)
+                parts, self.columns, self._y, self._weights, self._backend, is_sparse(self._X)
             )
             warnings.warn(
                 f"X does not fit in the GPU's memory, so every pass uploads it in {len(parts)} "
@@ -61,12 +62,12 @@ class _Slice:
         yield Piece(self.matrix() if features else None, None, None, 0, self.length)
 
 
-def _slices_that_fit(X: Any) -> list[_Slice]:
+def _slices_that_fit(X: Any, backend: Backend) -> list[_Slice]:
     """Slices of about equal bytes, halved until the GPU has room for two at once.
 
     Stochastic descent holds one block while it asks for the next.
     """
-    count, backend = X.shape[0], get_backend("cupy")
+    count = X.shape[0]
     if is_sparse(X):
         row_bytes = np.diff(X.indptr).astype(np.int64) * (X.dtype.itemsize + 8)
     else:

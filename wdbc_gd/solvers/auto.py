@@ -1,60 +1,89 @@
-"""Choose the method that reaches the optimum soonest."""
+"""Choose the methods that reach a proved optimum soonest."""
+
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
 from wdbc_kernels.losses import half_squared, squared
+from wdbc_kernels.losses.terms import loss_terms
 
-from .closed_form import closed_form
-from .lbfgs import lbfgs
-from .newton import hessian_is_cheap, hessian_passes, newton, sample_size
+from . import local_model
+from .certificate import Certifier
+from .driver import certify
+from .goal import BlurredError, Goal
+from .methods.closed_form import closed_form, suits_closed_form
+from .methods.lbfgs import lbfgs
+from .methods.newton import newton
+from .methods.principal_axes import can_rotate, on_principal_axes
+from .methods.smoothing import has_corners, minimise_with_corners
 from .problem import Point, Problem
-from .settings import Settings
-from .smoothing import minimise_with_corners
-from .solution import Solution, Stop
-
-MOST_HESSIAN_COLUMNS = 2048
+from .requests import Task
+from .sampling import hessian_is_cheap, hessian_passes, sample_size
+from .solution import Solution
+from .surrogates import with_true_curvature
 
 _MOST_NEWTON_FIRST_COLUMNS = 256
-_MOST_WIDE_FACTOR_ENTRIES = 1 << 24
 _DEFAULT_ITERATIONS = 20_000
-_DEFAULT_NEWTON_ITERATIONS = 2_000
 _SQUARES = {half_squared.formula.digest: 1.0, squared.formula.digest: 2.0}
 
 
-def solve(problem: Problem, w: np.ndarray, settings: Settings) -> Solution:
-    rows, columns = problem.rows.shape
-    narrow = columns <= MOST_HESSIAN_COLUMNS
+def solve(
+    problem: Problem, w: np.ndarray, tol: float, max_iter: int | None, rotated: bool = False
+) -> Task[Solution]:
+    judge, max_iter = Certifier(problem, tol), max_iter or _DEFAULT_ITERATIONS
     factor = _SQUARES.get(problem.loss.formula.digest)
-    few_rows = rows <= MOST_HESSIAN_COLUMNS and rows * columns <= _MOST_WIDE_FACTOR_ENTRIES
-    if factor and not problem.l1 and (narrow or few_rows):
-        problem.loss, problem.l2 = half_squared, problem.l2 / factor
-        return closed_form(problem, factor)
-    if narrow and (count := sample_size(problem)):
+    if factor and not rotated and suits_closed_form(problem):
+        problem.loss, problem.penalty = half_squared, problem.penalty.scaled(1 / factor)
+        problem.trace.unit = factor
+        return certify(judge, closed_form(problem), max_iter)
+    if count := sample_size(problem) or sample_size(problem, 0):
         problem.sample(count)  # before the smaller one that gives the centre
-    v = problem.to_v(w) if w.any() else np.zeros(problem.size)
-    max_iter = settings.max_iter or (_DEFAULT_NEWTON_ITERATIONS if narrow else _DEFAULT_ITERATIONS)
-    methods: list[str] = []
-
-    def minimise(stage: Problem, v: np.ndarray, tol: float, most: int) -> tuple[Point, Stop]:
-        sharpened = bool(methods)
-        if not narrow or not (sharpened or _suits_newton_first(stage)):
-            # Spend on L-BFGS what two Hessians would cost: on easy data it needs no more.
-            budget = min(most, 2 * hessian_passes(stage)) if narrow else most
-            methods.append("l-bfgs")
-            point, stop = lbfgs(stage, v, tol, budget)
-            v, most = point.v, max_iter - len(problem.trace.history)
-            if not narrow or not most or stop in ("converged", "separable"):
-                return point, stop
-        methods.append("newton")
-        return newton(stage, v, tol, most, exact=sharpened)
-
-    if problem.loss.smooth:
-        point, stop = minimise(problem, v, settings.tol, max_iter)
-    else:
-        point, stop = minimise_with_corners(problem, v, settings.tol, max_iter, minimise)
-    name = methods[-1] if problem.loss.smooth else f"smoothed {methods[-1]}"
-    return problem.solution(problem.to_w(point.v), name, stop)
+    problem.loss = with_true_curvature(problem.loss, problem.glimpse.y)
+    v = problem.to_v(w) if w.any() else _cold_start(problem)
+    return certify(judge, _iterative(judge, v, max_iter, rotated), max_iter)
 
 
-def _suits_newton_first(problem: Problem) -> bool:
-    return problem.columns <= _MOST_NEWTON_FIRST_COLUMNS or hessian_is_cheap(problem)
+def _cold_start(problem: Problem) -> np.ndarray:
+    """Zero; but where scores are to match the targets, the intercept starts among those."""
+    v = np.zeros(problem.size)
+    if problem.intercept and not problem.loss.margin:
+        middle = problem.glimpse.middle_target
+        there, at_zero = loss_terms(problem.loss, np.array([middle, 0]), np.full(2, middle))[0]
+        v[-1] = middle if there < at_zero else 0
+    return v
+
+
+def _iterative(judge: Certifier, v: np.ndarray, max_iter: int, rotated: bool) -> Task[None]:
+    problem = judge.problem
+    goal = Goal(judge, may_rotate=not rotated and can_rotate(problem))
+    with suppress(BlurredError):
+        if not has_corners(problem):
+            v = (yield from _smooth(problem, v, goal)).v
+        elif not _prefers_rotation(problem, goal):
+            yield from minimise_with_corners(v, goal, _smooth)
+    if goal.may_rotate:
+        inner = partial(solve, tol=judge.tol / 2, max_iter=max_iter, rotated=True)
+        yield from on_principal_axes(judge, v, inner)
+
+
+def _smooth(problem: Problem, v: np.ndarray, goal: Goal) -> Task[Point]:
+    """Newton, after L-BFGS has spent what two Hessians would cost: easy data needs no more."""
+    rows, columns = problem.rows.shape
+    rotates = _prefers_rotation(problem, goal)
+    has_newton = not rotates and (columns <= local_model.MOST_COLUMNS or bool(problem.penalty.l1))
+    size = min(rows, columns) if rotates or problem.penalty.l1 else columns
+    few = size <= _MOST_NEWTON_FIRST_COLUMNS or hessian_is_cheap(problem)
+    if not has_newton or not (few or (goal.sharpened and size <= 2048)):
+        size = min(size, local_model.MOST_COLUMNS)
+        budget = 2 * hessian_passes(problem, size) if has_newton or rotates else None
+        point, finished = yield from lbfgs(problem, v, goal, budget)
+        if finished or not has_newton:
+            return point
+        v = point.v
+    return (yield from newton(problem, v, goal))
+
+
+def _prefers_rotation(problem: Problem, goal: Goal) -> bool:
+    rows, columns = problem.rows.shape
+    return goal.may_rotate and columns > max(rows, _MOST_NEWTON_FIRST_COLUMNS)

@@ -50,6 +50,6 @@ _one_blas_thread = _OneBlasThread()
 @contextmanager
 def solving(rows: Rows) -> Iterator[None]:
     """Solvers look for overflow themselves, and BLAS threads would spin against the kernels'."""
-    threaded = rows.backend == "numba" and math.prod(rows.shape) >= _LEAST_THREADED_ENTRIES
+    threaded = rows.has_threads and math.prod(rows.shape) >= _LEAST_THREADED_ENTRIES
     with np.errstate(all="ignore"), _one_blas_thread if threaded else nullcontext():
         yield

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .problem import Point, Problem
+from .requests import Task
 
 _ENOUGH_DECREASE = 0.1  # of what the first slope promises
-_TOO_STEEP = 0.9  # of the first slope; a step that ends so steeply is too short
+_LEVEL = 0.05  # of the first slope: as good as 0, where values cannot tell
 _NOISE = 1e-12  # of the objective
-_MOST_TRIALS = 40
+_MOST_TRIALS = 60
 _MOST_REFINEMENTS = 12  # once there is an acceptable step
 
 
@@ -21,14 +22,20 @@ class _Trial(NamedTuple):
 
 
 def search(
-    problem: Problem, start: Point, direction: np.ndarray, keep_signs: bool = False
-) -> tuple[Point, float] | None:
+    problem: Problem,
+    start: Point,
+    direction: np.ndarray,
+    keep_signs: bool = False,
+    too_steep: float = 0.9,
+) -> Task[tuple[Point, float] | None]:
     """A lower point and its step length, trying 1 first; None if rounding hides any decrease.
 
-    With `keep_signs`, a coefficient that would cross zero stops there.
+    With `keep_signs`, a coefficient that would cross zero stops there. A step is too short if it
+    ends with more than `too_steep` of the first slope. Slopes decide wherever values cannot, as
+    when one huge target owns all the digits of the objective.
     """
-    noise, l1_before = _NOISE * abs(start.value), problem.l1_penalty(start.v)
-    may_extend = keep_signs or not problem.l1  # beyond 1, a proximal step loses its zeros
+    noise = _NOISE * abs(start.value)
+    may_extend = keep_signs or not problem.penalty.l1  # beyond 1, a proximal step loses its zeros
     best, low, high, length, refinements = None, None, None, 1.0, 0
     for _ in range(_MOST_TRIALS):
         v = start.v + length * direction
@@ -36,27 +43,27 @@ def search(
             coef = v[: problem.columns]
             coef[coef * start.v[: problem.columns] < 0] = 0
         step = v - start.v
-        l1_rise = problem.l1_penalty(v) - l1_before
+        l1_rise = problem.l1_rise(start.v, v)
         promise = float(start.gradient @ step) + l1_rise
-        if promise >= noise and keep_signs:  # too many stopped at zero
+        if promise >= 0 and keep_signs and step.any():  # too many stopped at zero
             length /= 2
             continue
-        if not step.any():
+        if not promise < 0:
             break
-        point = problem.at(v)
+        point = yield from problem.at(v)
         rise, slope = point.value - start.value, float(point.gradient @ step) + l1_rise
-        if -promise <= noise and best is None:
-            return (point, length) if rise <= noise else None
-        trial = _Trial(length, rise, slope / length)
+        trial = _Trial(length, rise if abs(rise) > noise else math.nan, slope / length)
         # A convex function that still slopes down has fallen, whatever rounding says.
-        lower = rise <= _ENOUGH_DECREASE * promise or (slope <= 0 and rise <= noise)
-        if lower and (best is None or point.value <= best[0].value):
+        level = slope <= -_LEVEL * promise and rise <= max(noise, -1e3 * promise)
+        fell = rise <= _ENOUGH_DECREASE * promise and rise < -noise
+        no_worse = best is None or slope <= 0 or point.value <= best[0].value + noise
+        if no_worse and (fell or (level and (slope <= 0 or -promise <= 1e3 * noise))):
             best, low = (point, length), trial
-            if slope >= _TOO_STEEP * promise or (high is None and not may_extend):
+            if slope >= too_steep * promise or (high is None and not may_extend):
                 break
         else:
             high = trial
-        refinements += best is not None
+        refinements += best is not None and high is not None
         if refinements > _MOST_REFINEMENTS:
             break
         below = low or _Trial(0.0, 0.0, promise / length)
@@ -67,11 +74,11 @@ def search(
 def _between(low: _Trial, high: _Trial) -> float:
     """The secant suits a parabola, and the crossing of the two tangents suits a corner."""
     width, bend = high.length - low.length, high.slope - low.slope
-    if not (math.isfinite(high.rise) and 0 < bend * width < math.inf):
+    if math.isinf(high.rise) or not 0 < bend * width < math.inf:
         return low.length + 0.1 * width
     secant = -low.slope / bend
     crossing = (high.slope - (high.rise - low.rise) / width) / bend
-    share = min(max(secant, 0.1 * crossing), crossing)
-    if low.length:
-        share = crossing
+    if not 0 <= crossing <= 1:  # the values are noise
+        return low.length + width * min(max(secant, 0.2 if low.length else 1e-3), 0.5)
+    share = crossing if low.length else min(max(secant, 0.1 * crossing), crossing)
     return low.length + width * min(max(share, 0.01 if low.length else 1e-10), 0.9)

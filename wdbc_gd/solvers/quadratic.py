@@ -25,8 +25,8 @@ def model_step(
     thresholds = l1 * scale
     thresholds[penalised:] = 0
     scaled = np.where(varies, v / scale, 0)
-    end = _active_set(matrix, scale * gradient, scaled, thresholds)
-    return np.where(end == 0, -v, scale * (end - scaled))
+    step = _active_set(matrix, scale * gradient, scaled, thresholds)
+    return np.where(step == -scaled, -v, scale * step)
 
 
 def _solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -43,16 +43,19 @@ def _solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
 def _active_set(
     matrix: np.ndarray, gradient: np.ndarray, start: np.ndarray, thresholds: np.ndarray
 ) -> np.ndarray:
-    """With the signs fixed, the model is a linear system. Mend the signs until they are right."""
+    """With the signs fixed, the model is a linear system. Mend the signs until they are right.
 
-    def model(u: np.ndarray) -> float:
-        step = u - start
-        return step @ (gradient + 0.5 * (matrix @ step)) + thresholds @ (abs(u) - abs(start))
+    It tracks the step, whose last digits would be lost beside a large `start`.
+    """
 
-    u, signs, free = start.copy(), np.sign(start), thresholds == 0
+    def model(p: np.ndarray) -> float:
+        rise = np.where(start * (start + p) > 0, np.sign(start) * p, abs(start + p) - abs(start))
+        return p @ (gradient + 0.5 * (matrix @ p)) + thresholds @ rise
+
+    p, signs, free = np.zeros(len(start)), np.sign(start), thresholds == 0
     slopes = gradient
-    for _ in range(20 * len(u) + 50):
-        active = np.flatnonzero(free | (signs != 0))
+    for _ in range(20 * len(p) + 50):
+        u, active = start + p, np.flatnonzero(free | (signs != 0))
         step = np.zeros(len(u))
         if len(active):
             pull = (slopes + thresholds * signs)[active]
@@ -65,14 +68,14 @@ def _active_set(
             reach = np.where(crossing, -u / step, np.inf)
             # The first crossing is surely lower; a longer step drops many entries at once.
             lengths = [reach.min(), *(t for t in (1, 0.3, 0.1, 0.01) if t > reach.min())]
-            u = min((np.where(reach <= t, 0, u + t * step) for t in lengths), key=model)
+            p = min((np.where(reach <= t, -start, p + t * step) for t in lengths), key=model)
         else:
-            u = u + step
-        slopes, signs = gradient + matrix @ (u - start), np.sign(u)
+            p = p + step
+        slopes, signs = gradient + matrix @ p, np.sign(start + p)
         if not crossing.any():
-            excess = np.where((u == 0) & ~free, abs(slopes) - (1 + _SLACK) * thresholds, 0)
+            excess = np.where((signs == 0) & ~free, abs(slopes) - (1 + _SLACK) * thresholds, 0)
             added = np.argsort(-excess)[: min((excess > 0).sum(), max(len(active), _LEAST_ADDED))]
             if not len(added):
                 break
             signs[added] = -np.sign(slopes[added])
-    return u
+    return p

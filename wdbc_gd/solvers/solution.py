@@ -7,15 +7,7 @@ import numpy as np
 
 Stop = Literal["converged", "max_iter", "stalled", "separable"]
 
-_MESSAGES: dict[Stop, str] = {
-    "converged": "converged",
-    "max_iter": "ran out of iterations before converging: raise max_iter, or use solver='auto'",
-    "stalled": "could not lower the objective further, short of tol: raise tol or alpha",
-    "separable": (
-        "the classes are separable, so without a penalty there is no optimum: this model "
-        "separates them; set alpha above 0 for a well-defined one"
-    ),
-}
+_MOST_NAMED = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +24,8 @@ class Solution:
     history: np.ndarray = field(repr=False)  # the objective after each iteration
     seconds: np.ndarray = field(repr=False)  # when each entry of `history` was reached
     rank: int | None = None  # of the (centred) columns, from the closed form
+    gap: float | None = None  # a bound on (objective − optimum) / |objective|, if there is one
+    _runaways: tuple[int | str, ...] = field(default=(), repr=False)  # columns that separate
 
     @property
     def objective(self) -> float:
@@ -44,4 +38,27 @@ class Solution:
     @property
     def message(self) -> str:
         """Why the solver stopped, with advice."""
-        return _MESSAGES[self.stop]
+        within = "" if self.gap is None else f", within {self.gap:.1e} of the optimum"
+        if self.gap is not None and not self.gap < 1:
+            within = ", and may be far from the optimum"
+        if self.stop == "max_iter":
+            advice = ", or use solver='auto'" if self.solver in ("gd", "sgd") else ""
+            return f"ran out of iterations before converging{within}: raise max_iter{advice}"
+        if self.stop == "stalled":
+            return (
+                f"could not get as close as tol asks{within}: raise tol or alpha, or look for "
+                "fill values and columns that nearly agree"
+            )
+        if self.stop == "separable":
+            return (
+                f"the classes are separable{self._where()}, so without a penalty there is no "
+                "optimum: this model separates them; set alpha above 0 for a well-defined one"
+            )
+        return "converged"
+
+    def _where(self) -> str:
+        if not (count := len(self._runaways)):
+            return ""
+        named = ", ".join(map(repr, self._runaways[:_MOST_NAMED]))
+        more = f" and {count - _MOST_NAMED} more" if count > _MOST_NAMED else ""
+        return f" in some rows, by column{'s' if count > 1 else ''} {named}{more}"

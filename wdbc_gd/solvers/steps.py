@@ -8,19 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from wdbc_kernels.backend import UpdateRule
-from wdbc_kernels.expr import Expr, Operand
-from wdbc_kernels.loss import define_loss
 
 from .problem import Problem
+from .requests import Task
+from .surrogates import half_square_of_score
 
 _POWER_ITERATIONS = 8
 _POWER_ROWS = 2048
 _LEAST_WINDOW = 5
-
-
-@define_loss()
-def _half_square_of_score(z: Expr, y: Expr) -> tuple[Operand, Operand, Operand]:
-    return 0.5 * z * z, z, 1
 
 
 class Spread(NamedTuple):
@@ -31,10 +26,11 @@ class Spread(NamedTuple):
     squares: np.ndarray
 
     @classmethod
-    def of(cls, problem: Problem) -> "Spread":
-        squares = problem.mean_squares()
-        problem.require_finite(squares)
-        return cls(problem.rows.total_weight, problem.center, squares)
+    def of(cls, problem: Problem) -> Task["Spread"]:
+        """Steps must be safe for every row, so these are plain means, outliers and all."""
+        centred = problem.intercept and not problem.rows.sparse
+        center = problem.glimpse.means if centred else np.zeros(problem.columns)
+        return cls(problem.rows.total_weight, center, (yield from problem.mean_squares(center)))
 
     def merged(self, other: "Spread") -> "Spread":
         share = other.weight / (self.weight + other.weight)
@@ -43,45 +39,52 @@ class Spread(NamedTuple):
         return Spread(self.weight + other.weight, self.center + share * apart, squares)
 
 
-def update_rule(problem: Problem, spread: Spread | None, unit: float) -> UpdateRule:
+def update_rule(problem: Problem, spread: Spread | None, unit: float) -> Task[UpdateRule]:
     """Steps on standardised columns, or on the plain ones without a `spread`.
 
     Kernels sum where the objective averages, so they see `unit` times the penalties.
     """
-    settings = problem.intercept, unit * problem.l1, unit * problem.l2
+    settings = problem.intercept, unit * problem.penalty.l1, unit * problem.penalty.l2
     if spread is None:
         return UpdateRule.plain(problem.columns, *settings)
-    stiffness = spread.squares + problem.l2 / problem.typical_curvature()
+    stiffness = spread.squares + problem.penalty.l2 / (yield from _typical_curvature(problem))
     return UpdateRule(spread.center, np.where(stiffness > 0, 1 / stiffness, 0), *settings)
 
 
 def safe_step(
     problem: Problem, rule: UpdateRule, batch_size: float = math.inf, spread: Spread | None = None
-) -> float:
+) -> Task[float]:
     """1 over the objective's greatest curvature under the rule: half of what diverges."""
     variance = 0.0  # the noise of a batch acts as more curvature
     if batch_size < math.inf:
-        squares = (spread or Spread.of(problem)).squares
-        if spread is None:
-            squares = squares + problem.center**2
+        squares = spread.squares if spread else (yield from problem.mean_squares(rule.center))
         variance = (float(rule.scale @ squares) + problem.intercept) / batch_size
     # No eigenvalue exceeds the trace, which is all that single rows need.
-    widest = 0.0 if batch_size == 1 else _top_eigenvalue(problem, rule)
-    curvature = problem.typical_curvature() * (widest + variance) + problem.l2 * rule.scale.max()
+    widest = 0.0 if batch_size == 1 else (yield from _top_eigenvalue(problem, rule))
+    curvature = (yield from _typical_curvature(problem)) * (widest + variance)
+    curvature += problem.penalty.l2 * rule.scale.max()
     return 1 / curvature if curvature > 0 else 1.0
 
 
-def _top_eigenvalue(problem: Problem, rule: UpdateRule) -> float:
+def _typical_curvature(problem: Problem) -> Task[float]:
+    """A corner has none, so the size of a margin or of the targets stands in for it."""
+    if (curvature := problem.top_curvature()) or problem.loss.margin:
+        return curvature or 1.0
+    problem.require_finite(value := (yield from problem.value_at_zero()))
+    return 1 / (abs(value) or 1.0)
+
+
+def _top_eigenvalue(problem: Problem, rule: UpdateRule) -> Task[float]:
     """Of the mean products of the columns, as the rule centres and scales them."""
     sample = problem.sample(_POWER_ROWS)
     rows = sample if sample.total_weight > 0 else problem.rows
-    probe = problem.variant(loss=_half_square_of_score, rows=rows)
+    probe = problem.variant(loss=half_square_of_score, rows=rows)
     root = np.append(np.sqrt(rule.scale), float(problem.intercept))
     vector, size = np.random.default_rng(0).uniform(0.5, 1.5, len(root)), 0.0
     for _ in range(_POWER_ITERATIONS):
         w = root * vector / (np.linalg.norm(vector) or 1.0)
         w[-1] -= rule.center @ w[:-1]
-        gradient = probe.mean_loss(w)[1]
+        _, gradient = yield from probe.mean_loss(w)
         gradient[:-1] -= gradient[-1] * rule.center
         vector = root * gradient
         size = float(np.linalg.norm(vector))
@@ -101,11 +104,13 @@ def has_settled(history: Sequence[float], tol: float) -> bool:
     return bool(last <= allowed and (last <= before / 2 or last <= 1e-15 * abs(history[-1])))
 
 
-def judge_step(problem: Problem, step: float, batch_size: float, first: float, last: float) -> None:
+def judge_step(
+    problem: Problem, step: float, batch_size: float, first: float, last: float
+) -> Task[None]:
     """Raise if the user's step overflowed, and warn if it ended above where it began."""
     if last <= first:
         return
-    safe = safe_step(problem, update_rule(problem, None, 1.0), batch_size)
+    safe = yield from safe_step(problem, (yield from update_rule(problem, None, 1.0)), batch_size)
     advice = f"use step={safe:.2g} or less, or step=None to have one chosen"
     if not math.isfinite(last):
         problem.rows.require_finite()

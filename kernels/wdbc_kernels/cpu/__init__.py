@@ -5,19 +5,22 @@ from typing import Any
 import numba
 import numpy as np
 
-from ..backend import BackendUnavailableError, Block
-from .dense import DenseBlock
-from .sparse import SparseBlock
-from .team import thread_count
+from ..backend import BackendUnavailableError, Block, targets_or_zeros
+from .dense.block import DenseBlock
+from .runtime.private import thread_count
+from .sparse.block import SparseBlock
 
 
 class NumbaBackend:
-    name = "numba"
+    name, on_device, has_threads = "numba", False, True
 
     def describe(self) -> str:
         return f"numba {numba.__version__}, threads: {thread_count()}"
 
-    def place(self, X: Any, y: np.ndarray, weights: np.ndarray | None = None) -> Block:
+    def place(
+        self, X: Any, y: np.ndarray | None = None, weights: np.ndarray | None = None
+    ) -> Block:
+        y = targets_or_zeros(X, y)
         return (DenseBlock if isinstance(X, np.ndarray) else SparseBlock)(self, X, y, weights)
 
 

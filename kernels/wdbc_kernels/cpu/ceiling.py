@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .jit import helper, kernel
-from .job import span
-from .pointers import Pointer, pointer, read_only
-from .simd import constant, lanes, load, total
-from .team import bind, share, together
+from .dense.job import span
+from .runtime.jit import helper, kernel
+from .runtime.pointers import Pointer, pointer, read_only
+from .runtime.simd import constant, lanes, load, total
+from .runtime.team import bind, share, together
 
 STREAMS = (1, 2, 4, 8)  # which is fastest depends on the processor
 _CHUNK_BYTES = 256 << 10

@@ -11,12 +11,12 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from ..expr import Formula
-from ..render import python_source
-from . import simd, vector_math
-from .jit import callback, inlined
-from .pointers import Lowered, Pointer, address, opaque
-from .simd import constant, double_width, first_lanes, lanes, load, store, total, where
+from ..losses.expr import Formula
+from ..losses.render import python_source
+from .runtime import simd, vector_math
+from .runtime.jit import callback, inlined
+from .runtime.pointers import Lowered, Pointer, address, opaque
+from .runtime.simd import constant, double_width, first_lanes, lanes, load, store, total, where
 
 SLOPES, CURVATURES = range(2)
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..backend import Block
-from ..gpu_arrays import check_real, check_shapes
+from ..backend import Block, targets_or_zeros
 from ..losses import logistic
 from ..reference import NumpyBackend
+from ..storage.gpu_arrays import check_real, check_shapes
 from .block import TEMPORARY_ENTRIES, Targets
 from .dense import DenseBlock, adopt_dense, upload_dense
 from .device import Device, current_device, open_cupy
@@ -17,7 +17,7 @@ from .sparse import SparseBlock, SparseMatrix
 
 
 class CupyBackend:
-    name = "cupy"
+    name, on_device, has_threads = "cupy", True, False
 
     def __init__(self, cupy: Any) -> None:
         self.array_module = cupy
@@ -31,8 +31,11 @@ class CupyBackend:
     def describe(self) -> str:
         return self._device(current_device(self.array_module)).description
 
-    def place(self, X: Any, y: np.ndarray, weights: np.ndarray | None = None) -> Block:
+    def place(
+        self, X: Any, y: np.ndarray | None = None, weights: np.ndarray | None = None
+    ) -> Block:
         """Data on a GPU stays on that one; host data goes to the current one."""
+        y = targets_or_zeros(X, y)
         check_shapes(X, y, weights)
         device = self._device_for(X)
         with device.active():

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backend import Backend, Block, Data, UpdateRule
-from ..loss import Loss
+from ..defaults import BlockDefaults
+from ..losses.loss import Loss
 from .device import Array, Device
 from .plan import MAX_THREADS, WARP, ceil_div
 from .source import program
@@ -43,7 +44,7 @@ class Descent(NamedTuple):
     iterates: Array | None
 
 
-class GpuBlock(ABC):
+class GpuBlock(BlockDefaults, ABC):
     """Never changes, and each call allocates its own work space, so threads may share it.
 
     Sums on the GPU have d + 2 entries: the gradient, the sum of the slopes, and the loss.
@@ -90,10 +91,13 @@ class GpuBlock(ABC):
         return taken
 
     def to_host(self) -> Data:
-        y, weights = self.targets
         with self.device.active():
-            host_weights = None if weights is None else self.device.download(weights)
-            return Data(self._host_matrix(), self.device.download(y), host_weights)
+            return Data(self._host_matrix(), *self.host_targets())
+
+    def host_targets(self) -> tuple[np.ndarray, np.ndarray | None]:
+        (y, weights), download = self.targets, self.device.download
+        with self.device.active():
+            return download(y), None if weights is None else download(weights)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.backend.place, tuple(self.to_host())
@@ -187,12 +191,15 @@ class GpuBlock(ABC):
         sums = self.device.empty(self.shape[1] + 2)
         for index in range(len(descent.steps)):
             self._sum_rows(loss, parameters, descent.w, precise, sums)
-            self._update(descent, index, sums, share=1.0)
+            self._update(descent, index, sums, share=1.0, penalised=True)
 
-    def _update(self, descent: Descent, index: int, sums: Array, share: float) -> None:
+    def _update(
+        self, descent: Descent, index: int, sums: Array, share: float, penalised: bool = False
+    ) -> None:
         columns = self.shape[1]
         threads = min(WARP * ceil_div(columns, WARP), MAX_THREADS)
-        self.device.launch(_UPDATE, "update", 1, threads, sums, share, index, columns, *descent)
+        arguments = sums, share, penalised, index, columns, *descent
+        self.device.launch(_UPDATE, "update", 1, threads, *arguments)
 
     def _to_factors(
         self,

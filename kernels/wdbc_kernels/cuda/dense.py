@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..backend import Backend
-from ..loss import Loss
+from ..losses.loss import Loss
 from .block import FLOAT64, TEMPORARY_ENTRIES, Descent, GpuBlock, Targets, take_rows
 from .device import Array, Device
 from .plan import MAX_THREADS, WIDEST_FUSED, Tiling, ceil_div, lanes_for, tiling

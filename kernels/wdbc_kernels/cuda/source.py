@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..expr import Formula
-from ..render import cuda_source
+from ..losses.expr import Formula
+from ..losses.render import cuda_source
 
 OPTIONS = ("--std=c++17",)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backend import UpdateRule
-from ..loss import Loss
+from ..losses.loss import Loss
 from .block import TEMPORARY_ENTRIES, Descent, GpuBlock
 from .device import Array, Device
 from .plan import WARP, ceil_div, lanes_for

@@ -12,10 +12,10 @@ from dask import is_dask_collection
 from dask.sizeof import sizeof
 
 from wdbc_kernels.backend import Block, Data
-from wdbc_kernels.selector import place, requested_name
+from wdbc_kernels.selector import host_name, place, requested_name
 
 from ..arrays import as_matrix, as_targets, as_weights
-from ..base import Rows, Source, T, chosen_rows
+from ..base import MOST_TOGETHER, Rows, Source, T, chosen_rows
 from ..memory import MemoryRows, MemorySource
 from ..pieces import chosen_within, counted_from, stacked
 from ..targets import Encoder
@@ -37,13 +37,13 @@ class _Shard:
         self.start, self._given = start, (X, y, weights, backend)
         with counted_from(start):
             self.source = MemorySource(X, y, weights, backend)
-        self._latest: tuple[str, Any] = "", None
+        self._encoded: dict[str, Any] = {}
 
     def rows(self, encoding: _Encoding) -> MemoryRows:
-        name, rows = self._latest
-        if name != encoding.name:
+        rows: Any = self._encoded.get(encoding.name)
+        if rows is None:
             rows = self.source.rows(encoding.encode)
-            self._latest = encoding.name, rows
+            self._encoded = dict([*self._encoded.items(), (encoding.name, rows)][-MOST_TOGETHER:])
         return rows
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -54,6 +54,8 @@ class _Shard:
 
 
 class DaskSource(Source):
+    most_together = MOST_TOGETHER
+
     def __init__(self, X: Any, y: Any, sample_weight: Any, backend: str) -> None:
         X = checked_matrix(X)
         if y is None:
@@ -110,26 +112,39 @@ class DaskSource(Source):
     def rows(self, encode: Encoder) -> "DaskRows":
         return DaskRows(self, _Encoding(uuid4().hex, encode))
 
+    def fold_together(
+        self,
+        rows: Sequence["DaskRows"],
+        function: Callable[[Sequence[Block]], T],
+        merge: Callable[[T, T], T],
+    ) -> T:
+        encodings = [each.encoding for each in rows]
+        results = self.workers.visit(partial(_fold, encodings, function, merge))
+        with np.errstate(over="ignore", invalid="ignore"):  # solvers look for inf and NaN
+            return reduce(merge, results)
+
 
 class DaskRows(Rows):
+    source: DaskSource
+
     def __init__(self, source: DaskSource, encoding: _Encoding) -> None:
-        self._source, self._encoding = source, encoding
-        weights, sparse, backends = zip(*source.each(partial(_describe, encoding)), strict=True)
+        self.source, self.encoding = source, encoding
+        described = source.each(partial(_describe, encoding))
+        weights, sparse, backends, threaded = zip(*described, strict=True)
+        self.has_threads = all(threaded)
         self.shape, self.sparse = (source.count, source.columns), any(sparse)
         self.total_weight, self.backend = sum(weights), "+".join(sorted(set(backends)))
 
     def fold(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
-        results = self._source.workers.visit(partial(_fold, self._encoding, function, merge))
-        with np.errstate(over="ignore", invalid="ignore"):  # solvers look for inf and NaN
-            return reduce(merge, results)
+        return self.source.fold_together([self], partial(_of_first, function), merge)
 
     def sample(self, count: int) -> MemoryRows:
-        source = self._source
-        take = partial(_take, self._encoding, source.count, min(count, source.count))
+        source = self.source
+        take = partial(_take, self.encoding, source.count, min(count, source.count))
         X, y, weights = stacked([rows for rows in source.each(take) if rows])
         # The machine that directs workers with GPUs need not have one.
-        on_cpu = source.workers.remote and source.backend != "numpy"
-        return MemoryRows(place(X, y, weights, "numba" if on_cpu else source.backend), weights)
+        backend = host_name(source.backend) if source.workers.remote else source.backend
+        return MemoryRows(place(X, y, weights, backend), weights)
 
     def blocks(self, rng: np.random.Generator | None = None) -> Iterator[Block]:
         raise ValueError(
@@ -138,7 +153,7 @@ class DaskRows(Rows):
         )
 
     def require_finite(self) -> None:
-        self._source.each(partial(_require_finite, self._encoding))
+        self.source.each(partial(_require_finite, self.encoding))
 
 
 def _cut(vector: np.ndarray | None, bounds: list[int]) -> list[list[Any]]:
@@ -193,19 +208,24 @@ def _map_targets(function: Callable[[np.ndarray, np.ndarray | None], T], shard: 
     return shard.source.map_targets(function)[0]
 
 
-def _describe(encoding: _Encoding, shard: _Shard) -> tuple[float, bool, str]:
+def _describe(encoding: _Encoding, shard: _Shard) -> tuple[float, bool, str, bool]:
     rows = shard.rows(encoding)
-    return rows.total_weight, rows.sparse, rows.backend
+    return rows.total_weight, rows.sparse, rows.backend, rows.has_threads
+
+
+def _of_first(function: Callable[[Block], T], blocks: Sequence[Block]) -> T:
+    return function(blocks[0])
 
 
 def _fold(
-    encoding: _Encoding,
-    function: Callable[[Block], T],
+    encodings: Sequence[_Encoding],
+    function: Callable[[Sequence[Block]], T],
     merge: Callable[[T, T], T],
     shards: Sequence[_Shard],
 ) -> T:
     with np.errstate(over="ignore", invalid="ignore"):
-        return reduce(merge, (function(shard.rows(encoding).block) for shard in shards))
+        attached = ([shard.rows(each).block for each in encodings] for shard in shards)
+        return reduce(merge, map(function, attached))
 
 
 _chosen_rows = lru_cache(maxsize=1)(chosen_rows)  # the same for all of a worker's shards

@@ -126,7 +126,7 @@ def _at_most_threads(count: int) -> Iterator[None]:
     """numba would take every core in each of a machine's workers. Dask itself limits BLAS."""
     import numba
 
-    from wdbc_kernels.cpu.team import thread_count
+    from wdbc_kernels.cpu.runtime.private import thread_count
 
     before = thread_count()
     if count >= before:

@@ -21,7 +21,7 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1) dense_steps(
     for (int j = threadIdx.x; j <= columns; j += blockDim.x) w[j] = far_w[j];
   __syncthreads();
 
-  const Rule rule = {center, scale, l1, l2, intercept != 0};
+  const Rule rule = {center, scale, l1, l2, intercept != 0, !ORDERED};
   for (i64 k = 0; k < step_count; ++k) {
     Rows rows = {X, pitch, int(columns), y, weights, order, count};
     if (ORDERED) {

@@ -1,0 +1,135 @@
+"""A dense X on the numba backend: allocates, and calls the kernels."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ... import accurate
+from ...backend import Backend, UpdateRule
+from ...host import HostBlock
+from ...losses.loss import Loss
+from ..runtime.pointers import read_only
+from ..runtime.team import ALONE, together
+from ..tile_loss import loss_address
+from . import column_pass, fused_pass, gram, panel_pass, row_passes, sweep
+from .compensated import add_residual_sums
+from .plan import Plan, plan_pass, power_of_two
+
+FLOAT64 = np.dtype(np.float64)
+
+
+def _runner(kernel: Any, plan: Plan, X: np.ndarray) -> Any:
+    """The kernel with its first three arguments: the threads' board, X and the plan."""
+    fields = np.array(plan, dtype=np.int64)
+    if plan.chunks == 1:
+        return partial(kernel, ALONE, X, fields)
+    return partial(together, kernel, X, fields)
+
+
+class DenseBlock(HostBlock):
+    def __init__(
+        self, backend: Backend, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None
+    ) -> None:
+        super().__init__(backend, X, y, weights)
+        self._entries, self._plan = read_only(X), plan_pass(X, y, weights)
+        strategy = column_pass if self._plan.by_columns else fused_pass
+        kernel = (panel_pass if panel_pass.suits_pass(self._plan) else strategy).loss_grad
+        self._loss_grad = _runner(kernel, self._plan, self._entries)
+        self._coef_room = self._plan.width + 16  # with slack to align it
+        # By `precise`: the size and type of a pass's workspace.
+        self._workspace = [
+            (self._coef_room + strategy.room(self._plan, dtype), dtype)
+            for dtype in (X.dtype, FLOAT64)
+        ]
+
+    def _by_rows(self) -> Plan:
+        """The plan, with chunks that suit a kernel which shares out rows."""
+        if not self._plan.by_columns:
+            return self._plan
+        return self._plan._replace(chunks=power_of_two(self.shape[0] // 64))
+
+    def scores(self, w: np.ndarray, precise: bool = False) -> np.ndarray:
+        out = np.empty(self.shape[0], FLOAT64 if precise else self.X.dtype)
+        run = _runner(row_passes.scores, self._by_rows(), self._entries)
+        run(np.empty(self._coef_room, out.dtype), self._checked(w), out)
+        return out
+
+    def loss_grad(
+        self, loss: Loss, w: np.ndarray, precise: bool = False
+    ) -> tuple[float, np.ndarray]:
+        size, dtype = self._workspace[precise]
+        w = self._checked(w)
+        gradient = np.empty(len(w))
+        function = loss_address(loss.formula, dtype)
+        return self._loss_grad(np.empty(size, dtype), function, loss.values, w, gradient), gradient
+
+    def hessian(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
+        d = self.shape[1]
+        plan = self._plan._replace(chunks=gram.chunk_count(self.X))
+        padded_center, out = np.full(gram.side(d), -1.0), np.empty((d + 1, d + 1))
+        padded_center[:d] = center
+        workspace = np.empty(self._coef_room + plan.chunks * gram.room(d))
+        run = _runner(gram.hessian, plan, self._entries)
+        run(workspace, *self._in_float64(loss, w), padded_center, gram.room(d), out)
+        return out
+
+    def hessian_diagonal(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
+        plan = self._by_rows()
+        partials = np.zeros((plan.chunks, plan.columns + 1))
+        run = _runner(row_passes.hessian_diagonal, plan, self._entries)
+        center = self._checked(np.append(center, 0))
+        run(np.empty(self._coef_room), *self._in_float64(loss, w), center, partials)
+        return partials.sum(axis=0)
+
+    def residual_sums(self, w: np.ndarray) -> np.ndarray:
+        return accurate.residual_sums(self, w, add_residual_sums)
+
+    def descend(
+        self, loss: Loss, w: np.ndarray, steps: np.ndarray, rule: UpdateRule, precise: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if self._plan.by_columns:  # each pass is long enough to return to Python after it
+            return super().descend(loss, w, steps, rule, precise)
+        size, dtype = self._workspace[precise]
+        w, values = self._checked(w).copy(), np.empty(len(steps))
+        update = (rule.center, rule.scale, rule.intercept, float(rule.l1), float(rule.l2))
+        function, steps = loss_address(loss.formula, dtype), np.array(steps, dtype=np.float64)
+        kernel = fused_pass.descend
+        if panel_pass.suits_descent(self._plan):
+            kernel, size = panel_pass.descend, size + panel_pass.room_for_copy(self._plan)
+        run = _runner(kernel, self._plan, self._entries)
+        run(
+            np.empty(size, dtype), function, loss.values, w, np.empty(len(w)), steps, update, values
+        )
+        return w, values
+
+    def sweep(
+        self,
+        loss: Loss,
+        w: np.ndarray,
+        steps: np.ndarray,
+        rule: UpdateRule,
+        order: np.ndarray,
+        batch_size: int,
+        average: bool = False,
+    ) -> tuple[np.ndarray, float, np.ndarray | None]:
+        d = self.shape[1]
+        state = np.zeros((sweep.STATE_ROWS, self._plan.width))
+        state[sweep.CENTER, :d], state[sweep.SCALE, :d] = rule.center, rule.scale
+        state[sweep.COEF, :d] = w[:-1]
+        state[sweep.COEF, -1] = w[-1] + rule.center @ w[:-1]
+        settings = (batch_size, average, rule.intercept, float(rule.l1), float(rule.l2))
+        fields, function = np.array(self._plan, np.int64), loss_address(loss.formula, FLOAT64)
+        met = sweep.sweep(
+            self._entries, fields, function, loss.values, state, steps, order, settings
+        )
+
+        def uncentred(row: np.ndarray) -> np.ndarray:
+            with np.errstate(all="ignore"):
+                return np.append(row[:d], row[-1] - rule.center @ row[:d])
+
+        iterates = uncentred(state[sweep.ITERATES]) if average else None
+        return uncentred(state[sweep.COEF]), met, iterates
+
+    def _in_float64(self, loss: Loss, w: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
+        return loss_address(loss.formula, FLOAT64), loss.values, self._checked(w)

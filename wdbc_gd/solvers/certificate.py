@@ -1,0 +1,235 @@
+"""The proof behind "converged": a bound on the gap to the optimum, by weak duality.
+
+Take a number θ for each row, and the pull u = mean of θ · x. The gap is at most the rows' shares
+(`row_duals.py`) plus the penalty's (`Penalty.gaps`), if u is 0 wherever no penalty resists it.
+The slopes are such a θ only at the optimum, so they are corrected by one Newton step. Any step
+gives a true bound, because the pull is measured afterwards: a poor one only gives a loose bound.
+"""
+
+import math
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from wdbc_kernels.losses import is_built_in
+from wdbc_kernels.losses.terms import loss_terms
+
+from . import local_model as models
+from .glimpse import typical
+from .local_model import LocalModel, local_model
+from .problem import Point, Problem
+from .requests import Fold, Task
+from .row_duals import EPSILON, Recipe, Tally, tally_recipe, tally_thetas
+from .sampling import sample_size
+from .surrogates import is_convex
+
+_ROUNDED_PULL = 64 * EPSILON  # of a slope times an entry: as if X were off in its last digits
+_MOST_CORRECTIONS = 3
+_NEAR_MISS = 1e4
+_MOST_OVER_TYPICAL = 100  # times a typical row's loss; beyond it, a few rows own the objective
+_MOST_SCORE_ROUNDING = 1e-4  # of the scores' unit, so that wild coefficients excuse nothing
+_LONG_MOVE = 0.1  # of a margin
+
+
+class Guide(NamedTuple):
+    """A point of a smoothed problem, whose slopes stand in for those at the corners."""
+
+    problem: Problem
+    point: Point
+    width: float
+
+
+class Claim(NamedTuple):
+    """A method yields this when it believes that a point is optimal. The rest helps the proof."""
+
+    point: Point
+    columns: np.ndarray | None = None  # those whose pull is worth correcting; None is all
+    model: LocalModel | None = None  # on those columns and all rows, at the point or near it
+    guide: Guide | None = None
+    thetas: np.ndarray | None = None  # the method's own, for rows in one block
+    bound: float | None = None  # from a factorisation, or from an equivalent problem
+    w: np.ndarray | None = None  # the point as it is to be returned, if centring would round it
+
+
+class Proof(NamedTuple):
+    bound: float | None  # on objective − optimum; None where there can be none
+    runaways: tuple[int, ...] = ()  # columns along which the objective falls for ever
+    settled: bool = False  # with no bound: whether the gradient has all but vanished
+
+    @property
+    def at_most(self) -> float:
+        return math.inf if self.bound is None else self.bound
+
+
+class Certifier:
+    def __init__(self, problem: Problem, tol: float) -> None:
+        self.problem, self.tol = problem, tol
+
+    def scale(self, point: Point) -> float:
+        """The size of the objective, but for what a few rows may add."""
+        scale, most = abs(point.value), self._most_scale
+        return scale if scale <= most else min(scale, most + self.problem.penalty_at(point.v))
+
+    def allowed(self, point: Point) -> float:
+        return self.tol * self.scale(point)
+
+    def rounding(self, point: Point, first_order: bool) -> float:
+        """How much of the objective is lost in rounding the scores and the coefficients."""
+        problem, glimpse = self.problem, self.problem.glimpse
+        w = problem.to_w(point.v)
+        most = _MOST_SCORE_ROUNDING * problem.score_unit + 4 * EPSILON * abs(glimpse.y)
+        blur = np.minimum(2 * EPSILON * (abs(glimpse.X) @ abs(w[:-1]) + abs(w[-1])), most)
+        z = glimpse.scores(w)
+        below, here, above = (
+            loss_terms(problem.loss, z + k * blur, glimpse.y)[1] for k in (-1, 0, 1)
+        )
+        slopes = abs(above - below) + (abs(here) if first_order else 0)
+        return float(glimpse.weights @ np.nan_to_num(slopes * np.minimum(blur, 8 * typical(blur))))
+
+    def is_exact_fit(self, point: Point) -> bool:
+        """Whether the objective is 0, but for rounding."""
+        problem = self.problem
+        size = problem.score_unit + abs(problem.glimpse.middle_target)
+        if not is_built_in(problem.loss) or point.value > 1e-6 * max(size, size * size):
+            return False
+        return point.value <= 4 * self.rounding(point, first_order=False)
+
+    def prove(self, claim: Claim, last: bool = False) -> Task[Proof]:
+        """Tries the cheapest proof first, and stops at one that is good enough."""
+        problem, point = self.problem, claim.point
+        if claim.bound is not None:
+            return Proof(claim.bound)
+        if claim.thetas is not None:
+            return Proof((yield from self._from_thetas(point, claim.thetas)))
+        guide = claim.guide or Guide(problem, point, 0.0)
+        too_wide = problem.columns > models.MOST_COLUMNS
+        if not self._is_convex or (too_wide and not problem.penalty):
+            return Proof(None, settled=self._is_settled(guide))
+        columns = np.empty(0, int) if too_wide and claim.columns is None else claim.columns
+        allowed, pull = self.allowed(point), self._pull(guide.point)
+        may_run_away = problem.falls_for_ever()
+        best = self._over_floor(point)
+        if claim.guide is None:
+            if not may_run_away:
+                free = self._bound(point, 0.0, pull, 0.0, self._typical_slope(guide))
+                if (best := min(best, free)) <= allowed:
+                    return Proof(best)
+            if count := sample_size(problem, None if columns is None else len(columns)):
+                sampled = guide._replace(problem=problem.variant(rows=problem.sample(count)))
+                proof = yield from self._corrected(point, sampled, pull, columns, None)
+                # After a near miss, another iteration costs less than a Hessian of all the rows.
+                if proof and proof.at_most <= allowed * (1 if last or claim.model else _NEAR_MISS):
+                    return proof
+        proof = yield from self._corrected(point, guide, pull, columns, claim.model)
+        return proof if proof and proof.at_most <= best else Proof(best)
+
+    def _corrected(
+        self,
+        point: Point,
+        guide: Guide,
+        pull: np.ndarray,
+        columns: np.ndarray | None,
+        model: LocalModel | None,
+    ) -> Task[Proof | None]:
+        """Corrects θ on the guide's rows: a sample can cancel the pull of them all."""
+        problem, rows, v = self.problem, guide.problem.rows, guide.point.v
+        weight, whole = problem.rows.total_weight, rows is problem.rows
+        if not rows.total_weight:
+            return None
+        model = model or (
+            yield from local_model(guide.problem, v, columns, rows.total_weight / weight)
+        )
+        may_run_away = problem.falls_for_ever()
+        if not np.isfinite(model.hessian).all():
+            return None
+        if may_run_away and not whole and not model.hessian.diagonal().all():
+            return None
+        w = problem.to_w(point.v)
+        anchor = w if v is point.v else problem.to_w(v)
+        recipe = Recipe(problem.loss, w, guide.problem.loss, anchor, [], guide.width)
+        allowed, best, left = self.allowed(point), math.inf, pull
+        for _ in range(_MOST_CORRECTIONS if whole else 1):
+            gradient = left.copy()
+            gradient[: problem.columns] += problem.penalty.l2 * v[: problem.columns]
+            step = model.step(v, gradient)
+            v, recipe = v + step, recipe._replace(steps=[*recipe.steps, problem.to_w(step)])
+            tally = yield Fold(rows, partial(tally_recipe, recipe), Tally.merged)
+            change = problem.centred(tally.pull / weight)
+            left, share = pull + change, tally.share / weight
+            # Where the change all but cancels the pull, rounding may hide what is left.
+            doubt = 4 * EPSILON * abs(change)
+            best = min(
+                best, self._bound(point, share, left, doubt, tally.slopes / rows.total_weight)
+            )
+            if best <= allowed or not share <= allowed:
+                break
+        if may_run_away and tally.longest_move > _LONG_MOVE and best <= allowed:
+            # At no cost, scores move far. Unless a huge entry did that, they never stop.
+            moves = abs((v - point.v)[: problem.columns]) * problem.glimpse.spreads
+            if moves.max() > _LONG_MOVE**2:
+                runaways = np.flatnonzero(moves >= _LONG_MOVE * moves.max())
+                return Proof(best, tuple(runaways.tolist())) if whole else None
+        return Proof(best)
+
+    def _from_thetas(self, point: Point, thetas: np.ndarray) -> Task[float]:
+        problem, weight = self.problem, self.problem.rows.total_weight
+        function = partial(tally_thetas, problem.loss, problem.to_w(point.v), thetas)
+        tally = yield Fold(problem.rows, function)
+        pull = problem.centred(tally.pull / weight)
+        return self._bound(point, tally.share / weight, pull, 0.0, tally.slopes / weight)
+
+    def _bound(
+        self, point: Point, share: float, pull: np.ndarray, doubt: np.ndarray | float, slope: float
+    ) -> float:
+        """The gap of a θ with this share and pull, whose entries have about the size `slope`."""
+        problem, penalty, d = self.problem, self.problem.penalty, self.problem.columns
+        slack, doubt = _ROUNDED_PULL * slope, np.broadcast_to(doubt, pull.shape)
+        if problem.intercept and not abs(pull[-1]) + doubt[-1] <= slack:
+            return math.inf
+        l1_share, forces = penalty.gaps(point.v[:d], pull[:d])
+        forces = abs(forces) + doubt[:d]
+        bound = share + l1_share
+        if penalty.l2 and (rest := float(forces @ forces) / (2 * penalty.l2)) <= self.allowed(
+            point
+        ):
+            return bound + rest
+        forces = np.maximum(forces - slack * problem.glimpse.magnitudes, 0)
+        if penalty.l2:
+            bound += float(forces @ forces) / (2 * penalty.l2)
+        elif excess := float(forces.max()):
+            # A smaller θ pulls less than the L1 penalty resists, and the gap is convex in θ.
+            bound += 2 * excess / penalty.l1 * self._over_floor(point) if penalty.l1 else math.inf
+        return bound if bound >= 0 else math.inf
+
+    def _pull(self, point: Point) -> np.ndarray:
+        pull, d = point.gradient.copy(), self.problem.columns
+        pull[:d] -= self.problem.penalty.l2 * point.v[:d]
+        return pull
+
+    def _over_floor(self, point: Point) -> float:
+        """The gap of θ = 0. None of our own losses is ever negative."""
+        return point.value if is_built_in(self.problem.loss) else math.inf
+
+    def _typical_slope(self, guide: Guide) -> float:
+        glimpse = self.problem.glimpse
+        z = glimpse.scores(self.problem.to_w(guide.point.v))
+        return float(glimpse.weights @ abs(loss_terms(guide.problem.loss, z, glimpse.y)[1]))
+
+    def _is_settled(self, guide: Guide) -> bool:
+        spreads = np.append(self.problem.glimpse.spreads, 1.0)[: self.problem.size]
+        most = max(0.01 * math.sqrt(self.tol), 1e-12) * self._typical_slope(guide) * spreads
+        return bool((abs(self.problem.steepest(guide.point)) <= most).all())
+
+    @cached_property
+    def _is_convex(self) -> bool:
+        return is_convex(self.problem.loss, self.problem.glimpse.y)
+
+    @cached_property
+    def _most_scale(self) -> float:
+        loss, glimpse = self.problem.loss, self.problem.glimpse
+        if loss.margin:
+            return math.inf
+        y = np.append(glimpse.y, glimpse.middle_target)
+        values = loss_terms(loss, np.zeros(len(y)), y)[0]
+        return _MOST_OVER_TYPICAL * typical(values[:-1] - values[-1]) or math.inf

@@ -1,0 +1,160 @@
+"""The factors that steer least squares, each with the rank of the columns.
+
+Cholesky of the Gram matrix is fast, and serves while the scaled columns are well conditioned. With
+pivoting it also serves columns that depend on each other exactly, as indicators do. Otherwise QR
+finds the directions that the data determines.
+"""
+
+import math
+from collections.abc import Callable
+from operator import methodcaller
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from wdbc_kernels import accurate
+
+from ..local_model import hessian_on
+from ..problem import Problem
+from ..requests import Fold, Task
+from ..row_duals import EPSILON
+from ..surrogates import half_square_of_score
+
+_MOST_CHOLESKY_CONDITION = 1e11
+_LEAST_PIVOT = 1e-9  # on a unit diagonal
+_MOST_QUICK_QR = 1e8  # rows × columns²
+
+
+class Factor(NamedTuple):
+    solve: Callable[[np.ndarray], np.ndarray]  # the inverse of the Hessian, in v
+    rank: int
+    condition: float
+
+
+def factorise(problem: Problem, by_gram: bool) -> Task[Factor]:
+    found = None
+    if by_gram:
+        gram = yield from hessian_on(problem, np.zeros(problem.size), None)
+        problem.require_finite(gram)
+        found = _cholesky(problem, gram)
+        costly = problem.rows.shape[0] * problem.size**2 > _MOST_QUICK_QR
+        if not found and costly and not problem.penalty:
+            found = yield from _pivoted(problem, gram)
+    return found or (yield from _orthogonal(problem))
+
+
+def _unit_diagonal(gram: np.ndarray, added: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+    """The scaled matrix and the scale, which keeps a constant column at 0."""
+    scale = np.where(gram.diagonal() > 0, gram.diagonal() + added, np.inf) ** -0.5
+    matrix = gram * scale
+    matrix *= scale[:, None]
+    return matrix, scale
+
+
+def _cancellation(problem: Problem, scale: np.ndarray) -> float:
+    """Centring cancels the leading digits of a column with an offset."""
+    return 1 + float(abs(problem.center * scale[: problem.columns]).max())
+
+
+def _cholesky(problem: Problem, gram: np.ndarray) -> Factor | None:
+    ridge = np.append(np.full(problem.columns, problem.penalty.l2), 0)[: problem.size]
+    matrix, scale = _unit_diagonal(gram, ridge)
+    matrix.flat[:: len(scale) + 1] = 1
+    norm = abs(matrix).sum(axis=0).max()
+    upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
+    if failed:
+        return None
+    inverse_condition, _ = lapack.dpocon(upper, norm)
+    if inverse_condition * _MOST_CHOLESKY_CONDITION < _cancellation(problem, scale):
+        return None
+    rank = int(np.count_nonzero(scale))
+    if problem.penalty:
+        rank = lapack.dpstrf(_unit_diagonal(gram, 0)[0].T, tol=100 * len(scale) * EPSILON)[2]
+    return Factor(
+        lambda gradient: scale * lapack.dpotrs(upper, scale * gradient)[0],
+        rank - problem.intercept,
+        _cancellation(problem, scale) / inverse_condition,
+    )
+
+
+def _pivoted(problem: Problem, gram: np.ndarray) -> Task[Factor | None]:
+    """A Gram matrix cannot tell a faint direction from none, so a pass checks those it drops."""
+    matrix, scale = _unit_diagonal(gram, 0)
+    factor, order, rank, _ = lapack.dpstrf(matrix.T, tol=_LEAST_PIVOT, overwrite_a=True)
+    if not rank:
+        return None
+    kept, dropped = order[:rank] - 1, order[rank:] - 1
+    upper, varies = np.asfortranarray(factor[:rank, :rank]), scale[dropped] > 0
+    null = np.zeros((len(scale), varies.sum()))
+    null[kept] = -linalg.solve_triangular(
+        upper, factor[:rank, rank:][:, varies], check_finite=False
+    )
+    null[dropped[varies], np.arange(null.shape[1])] = 1
+    null[abs(null) < _LEAST_PIVOT] = 0  # rounding, which a column's scale would magnify
+    null *= scale[:, None]
+
+    def basic(gradient: np.ndarray) -> np.ndarray:
+        step = np.zeros(len(scale))
+        step[kept] = lapack.dpotrs(upper, (scale * gradient)[kept])[0]
+        return scale * step
+
+    probe = null @ np.random.default_rng(0).standard_normal(null.shape[1])
+    found = yield from problem.variant(loss=half_square_of_score).at(probe)
+    sizes = np.hypot(np.sqrt(gram.diagonal()), np.append(problem.center, 0)[: len(scale)])
+    rounding = (64 * EPSILON * np.linalg.norm(sizes * probe)) ** 2 + 1e-6 * found.value
+    if not found.value - found.gradient @ basic(found.gradient) / 2 <= rounding:
+        return None
+    free, shape = linalg.qr(null[: problem.columns], mode="economic")
+
+    def solve(gradient: np.ndarray) -> np.ndarray:
+        """Of all the solutions, that with the shortest coefficients."""
+        step = basic(gradient)
+        if not null.size:
+            return step
+        return step - null @ linalg.solve_triangular(shape, step[: problem.columns] @ free)
+
+    condition = _cancellation(problem, scale) * rank / float(upper.diagonal().min()) ** 2
+    return Factor(solve, rank - problem.intercept, condition)
+
+
+def _orthogonal(problem: Problem) -> Task[Factor]:
+    R = yield Fold(problem.rows, methodcaller("r_factor", problem.center), accurate.merge_r_factors)
+    R = R / math.sqrt(problem.rows.total_weight)
+    problem.require_finite(R)
+    # The column of ones comes first, so the rest is the factor of the exactly centred columns.
+    means = R[0, 1:] / R[0, 0] if problem.intercept else np.zeros(problem.columns)
+    R = R[int(problem.intercept) :, 1:]
+    basis = _row_space(R, np.hypot(np.linalg.norm(R, axis=0), problem.center + means))
+    rank = basis.shape[1]
+    ridge = math.sqrt(problem.penalty.l2) * np.eye(rank)
+    upper = np.linalg.qr(np.vstack([R @ basis, ridge]), mode="r")
+
+    def solve(gradient: np.ndarray) -> np.ndarray:
+        level = gradient[-1] if problem.intercept else 0.0
+        reduced = (gradient[: problem.columns] - level * means) @ basis
+        if rank:
+            reduced = linalg.cho_solve((upper, False), reduced, check_finite=False)
+        coef = basis @ reduced
+        return np.append(coef, level - means @ coef)[: problem.size]
+
+    return Factor(solve, rank, math.inf)
+
+
+def _row_space(R: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """An orthonormal basis of the directions that stand out from each column's own rounding."""
+    columns = R.shape[1]
+    used = np.flatnonzero(R.any(axis=0))
+    if not len(used):
+        return np.zeros((columns, 0))
+    used = used[np.argsort(-sizes[used])]  # largest first, or QR would blur the small ones
+    _, values, directions = linalg.svd(R[:, used] / sizes[used], full_matrices=False)
+    rank = int((values > EPSILON * max(len(R), 64) * max(values[0], 1.0)).sum())
+    basis = np.zeros((columns, rank))
+    if rank == len(used):
+        basis[used, np.arange(rank)] = 1
+    elif rank:
+        spanning = directions[:rank].T * sizes[used, None]
+        basis[used] = linalg.qr(spanning, mode="economic", pivoting=True)[0]
+    return basis

@@ -1,0 +1,180 @@
+"""Damped proximal Newton for smooth losses, with as few Hessians as the data allows.
+
+On many rows, a sample gives the start and the Hessian. BFGS updates then correct that Hessian at
+the price of one fused pass an iteration, and the true one replaces it whenever progress is slow,
+so a sample that misses a rare class or column costs time, never accuracy.
+"""
+
+import math
+from dataclasses import replace
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from ..certificate import Claim
+from ..goal import BlurredError, Goal
+from ..line_search import search
+from ..local_model import LocalModel, hessian_on, local_model, working_columns
+from ..problem import Point, Problem
+from ..requests import Reached, Task
+from ..sampling import hessian_is_cheap, hessian_passes, sample_size
+from ..surrogates import nearness
+
+_SAMPLE_ITERATIONS = 12
+_SAMPLE_TOL = 1e-2
+_MOST_IDLE_STEPS = 5
+_BLURRED = 1e-11  # of the diagonal's curvature; along a flatter step, a Hessian has few digits
+
+
+class _Proposal(NamedTuple):
+    step: np.ndarray
+    gap: float  # the decrease that the model expects
+    stiffness: float  # its curvature along the step
+
+
+def newton(problem: Problem, v: np.ndarray, goal: Goal) -> Task[Point]:
+    problem.trace.method = goal.named("newton")
+    model, cheap = None, hessian_is_cheap(problem)
+    if not cheap and not v[: problem.columns].any() and (rows := sample_size(problem)):
+        point, model = yield from _start_from_sample(problem, v, goal, rows)
+    else:
+        point = yield from problem.start_at(v)
+    return (yield from _iterate(problem, point, model, goal, exact=cheap or goal.sharpened))
+
+
+def _start_from_sample(
+    problem: Problem, v: np.ndarray, goal: Goal, count: int
+) -> Task[tuple[Point, LocalModel | None]]:
+    if (rows := problem.sample(count)).total_weight > 0:
+        sample = problem.variant(rows=rows)
+        origin = yield from sample.start_at(v)
+        rough = goal._replace(rough=_SAMPLE_TOL, may_rotate=False)
+        end = yield from _iterate(sample, origin, None, rough, exact=True)
+        if not sample.has_no_optimum(end.value):
+            model = yield from local_model(sample, end.v)
+            if (point := (yield from problem.at(end.v))).value <= origin.value:
+                return point, model if (model.hessian.diagonal() > 0).all() else None
+    return (yield from problem.start_at(v)), None
+
+
+def _iterate(
+    problem: Problem, point: Point, model: LocalModel | None, goal: Goal, exact: bool
+) -> Task[Point]:
+    """With `exact`, every iteration takes the true Hessian."""
+    damper, columns, age = _Damper(problem, goal), None, 1  # iterations since the true Hessian
+    last_gap, least_gap, least_value, idle, strictest = math.inf, math.inf, math.inf, 0, math.inf
+    for iteration in range(_SAMPLE_ITERATIONS) if goal.rough else count():
+        if model is None:
+            columns, age = working_columns(problem, point), 0
+            model = yield from local_model(problem, point.v, columns)
+            problem.require_finite(model.hessian)
+        allowed = min(goal.allowed(point), strictest)
+        step, gap, stiffness = yield from damper.propose(point, model, columns, allowed)
+        close = gap <= allowed / 100 or (not age and max(gap, last_gap) <= allowed)
+        after, length = point, 1.0
+        if not (close and age and iteration and not problem.penalty.l1):
+            found = yield from search(problem, point, step, too_steep=damper.too_steep)
+            after, length = found or (point, 0.0)
+            if not goal.rough:
+                yield Reached(problem.to_w(after.v), [after.value])
+        idle = 0 if after.value < least_value or gap < 0.7 * least_gap else idle + 1
+        if idle and length and not goal.is_rounding(point, gap):
+            idle = 0
+        stuck = idle >= _MOST_IDLE_STEPS or not (length or age)
+        refused = False
+        if stuck or (close and point.value - after.value <= allowed + 1e-14 * abs(point.value)):
+            if not goal.claims:
+                return after
+            proof = yield Claim(after, columns, None if age else model)
+            if stuck:
+                return after
+            refused = proof.at_most > 1e4 * allowed
+            strictest = 100 * gap * (0.1 if refused else min(allowed / (2 * proof.at_most), 0.5))
+        if not age:
+            damper.learn(step, gap, stiffness, length)
+        slow = length < 0.1 or (age >= hessian_passes(problem) and gap > last_gap / 4)
+        if exact or slow or refused or columns is not None:
+            model = None
+        elif after is not point:
+            model = _bfgs_update(model, point, after)
+        least_value, least_gap = min(least_value, after.value), min(least_gap, gap)
+        point, last_gap, age = after, gap, age + 1
+    return point
+
+
+class _Damper:
+    """Levenberg–Marquardt, in a measure that lets rows far from their targets move further."""
+
+    def __init__(self, problem: Problem, goal: Goal) -> None:
+        self._problem, self._goal, self._strength = problem, goal, 0.0
+        self._matrix: np.ndarray | None = None
+        self._entries: np.ndarray | slice = slice(None)
+        self._wanted = False
+
+    @property
+    def too_steep(self) -> float:
+        """Among corners, a step that goes as far as it can saves Hessians."""
+        return 0.3 if self._strength else 0.9
+
+    def propose(
+        self, point: Point, model: LocalModel, columns: np.ndarray | None, allowed: float
+    ) -> Task[_Proposal]:
+        problem, self._entries, self._matrix = self._problem, model.entries, None
+        slopes, flat = problem.steepest(point)[model.entries], model.hessian.diagonal() <= 0
+        straight = flat.any() and bool(slopes[flat].any() or point.v[model.entries][flat].any())
+        least = 0.0
+        if self._strength or self._wanted or straight:
+            width = self._goal.width or problem.score_unit
+            self._matrix = yield from hessian_on(
+                problem.variant(loss=nearness(width=width)), point.v, columns
+            )
+            squares = self._matrix.diagonal()
+            pull = float((slopes[squares > 0] ** 2 / squares[squares > 0]).sum())
+            if self._wanted and not self._strength:
+                self._strength = math.sqrt(pull / width)
+            if straight:  # any small damping gives a direction, and the search its length
+                least = max(1e-6 * math.sqrt(pull / width), 1e-100)
+        self._wanted = False
+        proposal = self._damped(point, model, max(self._strength, least))
+        if self._strength > least and proposal.gap <= allowed:  # damping hides part of the gap
+            proposal = self._damped(point, model, least)
+        if self._goal.may_rotate and proposal.gap > allowed / 100:
+            self._require_digits(proposal.step[model.entries], model.hessian)
+        return proposal
+
+    def learn(self, step: np.ndarray, gap: float, stiffness: float, length: float) -> None:
+        if length >= 1:
+            self._strength /= 4 * length
+        elif 0 < length < 0.5 and self._matrix is None:
+            self._wanted = True
+        elif 0 < length < 0.5 and self._matrix is not None:
+            # Enough for the model to have proposed the step that worked.
+            reach = float(step[self._entries] @ self._matrix @ step[self._entries])
+            more = max((gap + stiffness / 2) / length - stiffness, 0.0) / reach if reach > 0 else 0
+            self._strength += more
+
+    def _damped(self, point: Point, model: LocalModel, strength: float) -> _Proposal:
+        self._strength = strength
+        if strength and self._matrix is not None:
+            model = model.plus(strength * self._matrix)
+        step = model.step(point.v, point.gradient)
+        stiffness, l1_rise = model.stiffness(step), self._problem.l1_rise(point.v, point.v + step)
+        return _Proposal(step, -(float(point.gradient @ step) + l1_rise + stiffness / 2), stiffness)
+
+    def _require_digits(self, step: np.ndarray, hessian: np.ndarray) -> None:
+        if self._matrix is None and self._goal.width:
+            return  # few rows are in the corners, so this Hessian is singular for another reason
+        matrix = hessian if self._matrix is None else self._matrix
+        if step @ matrix @ step < _BLURRED * (matrix.diagonal() @ step**2):
+            raise BlurredError
+
+
+def _bfgs_update(model: LocalModel, before: Point, after: Point) -> LocalModel | None:
+    step, change = after.v - before.v, after.gradient - before.gradient
+    expected = model.hessian @ step
+    met, modelled = change @ step, expected @ step
+    if not met > 1e-8 * modelled > 0:
+        return None
+    added = np.outer(change, change / met) - np.outer(expected, expected / modelled)
+    return replace(model, hessian=model.hessian + added)

@@ -1,0 +1,70 @@
+"""Rotate the columns onto axes of their own, and solve there. An L2 penalty does not notice.
+
+More columns than rows become as many as the rows. Columns that nearly agree become their sum and
+their difference, whose Hessian is well conditioned. The price is a dense copy of X.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg
+
+from ...rows.memory import MemoryRows
+from ..certificate import Certifier, Claim
+from ..problem import Problem
+from ..requests import Reached, Task
+from ..row_duals import EPSILON
+from ..solution import Solution
+
+_MOST_ENTRIES = 1 << 25
+_MOST_AXES = 2048
+_ROUNDED = 64 * EPSILON  # of the terms of a rotated entry
+
+
+def can_rotate(problem: Problem) -> bool:
+    rows, columns = problem.rows.shape
+    if problem.rows.sparse and rows <= _MOST_AXES:  # only columns with entries are copied
+        entries = problem.glimpse.X.nnz / problem.glimpse.X.shape[0]
+        columns = min(columns, int(rows * entries))
+    fits = rows * columns <= _MOST_ENTRIES and min(rows, columns) <= _MOST_AXES
+    return fits and not problem.penalty.l1
+
+
+def on_principal_axes(
+    judge: Certifier, v: np.ndarray, solve: Callable[[Problem, np.ndarray], Task[Solution]]
+) -> Task[None]:
+    problem = judge.problem
+    block = next(problem.sample(problem.rows.shape[0]).blocks())
+    X, y, weights = block.to_host()
+    if weights is not None:
+        X, y, weights = (part[np.flatnonzero(weights)] for part in (X, y, weights))
+    used = np.unique(X.indices) if block.sparse else np.arange(problem.columns)
+    X = np.asarray(X[:, used].toarray() if block.sparse else X, np.float64)
+    problem.require_finite(X)
+    axes, rotated = _rotation(X, problem.center[used])
+    problem.count_passes(1)
+    rows = MemoryRows(block.backend.place(rotated, y, weights), weights)
+    inner = Problem(rows, problem.loss, problem.intercept, problem.penalty, problem.trace)
+    found = yield from solve(inner, np.append(v[used] @ axes, v[-1] if problem.intercept else 0))
+    v = np.zeros(problem.size)
+    v[used], v[problem.columns :] = axes @ found.coef, found.intercept
+    point, bound = (yield from problem.at(v)), None
+    if found.gap is not None:
+        lost = point.value - found.objective - 8 * EPSILON * abs(point.value)
+        bound = found.gap * abs(found.objective) + max(lost, 0.0)
+    yield Reached(problem.to_w(v), [])
+    yield Claim(point, bound=bound)
+
+
+def _rotation(X: np.ndarray, center: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Orthonormal axes, and the centred X on them. There is none for what is only rounding."""
+    centred = X - center
+    order = np.argsort(-abs(centred).max(axis=0))  # largest first, or QR would blur the small ones
+    axes = np.empty((X.shape[1], min(X.shape)))
+    if X.shape[1]:
+        axes[order] = linalg.qr(centred.T[order], mode="economic", pivoting=True)[0]
+    rotated = centred @ axes
+    kept = (abs(rotated) > _ROUNDED * (abs(X) + abs(center)) @ abs(axes)).any(axis=0)
+    if not kept.any():
+        return np.zeros((X.shape[1], 1)), np.zeros((len(X), 1))
+    return axes[:, kept], np.ascontiguousarray(rotated[:, kept])

@@ -1,0 +1,75 @@
+"""Losses with corners, such as hinge: round the corners, and sharpen them again in stages.
+
+It also serves a loss whose bend is narrow beside the targets' spread, such as Huber's on prices.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from wdbc_kernels.losses.terms import loss_terms
+
+from ..certificate import Claim, Guide
+from ..goal import Goal
+from ..local_model import working_columns
+from ..problem import Point, Problem
+from ..requests import Task
+from ..row_duals import EPSILON
+from ..surrogates import smoothed
+
+_SHARPENING = 10
+_STAGE_SHARE = 1e-3  # of the gap that smoothing leaves, to which a stage is solved
+_MOST_STAGES = 20
+_MOST_REFUSALS = 4  # of stages that were narrow enough
+
+Minimiser = Callable[[Problem, np.ndarray, Goal], Task[Point]]
+
+
+def has_corners(problem: Problem) -> bool:
+    return not problem.loss.smooth or _is_corner(problem, problem.score_unit / _SHARPENING)
+
+
+def _is_corner(problem: Problem, width: float) -> bool:
+    """Whether a smooth loss is all but straight this far from its target, on both sides."""
+    if problem.loss.margin:
+        return False
+    y = np.full(3, problem.glimpse.middle_target)
+    left, middle, right = loss_terms(problem.loss, y + np.array([-width, 0, width]), y)[2]
+    return bool(0 <= max(left, right) < 1e-3 * middle)
+
+
+def minimise_with_corners(v: np.ndarray, goal: Goal, minimise: Minimiser) -> Task[None]:
+    """The history holds the smoothed objective, an upper bound, except at the end."""
+    judge, problem = goal.judge, goal.judge.problem
+    width, earlier, refusals = problem.score_unit, None, 0
+    start = yield from problem.start_at(v)
+    enough = _STAGE_SHARE * judge.scale(start)
+    for _ in range(_MOST_STAGES):
+        if problem.loss.smooth and not _is_corner(problem, width):
+            yield from minimise(problem, v, goal._replace(sharpened=True, width=width))
+            return
+        stage, before = (
+            problem.variant(loss=smoothed(problem.loss, width)),
+            len(problem.trace.history),
+        )
+        goal = goal._replace(width=width, sharpened=earlier is not None)
+        end = yield from minimise(stage, v, goal._replace(enough=enough))
+        # Once the same rows stay in the corners, the optimum moves in proportion to the width.
+        trend = 0.0 if earlier is None else np.where(end.v == 0, 0, end.v - earlier)
+        # Only rows in a rounded corner leave a gap.
+        gap = width**2 * (yield from stage.curvatures(end.v))[-1] / 4
+        allowed, foreseen = judge.allowed(end), len(problem.trace.history) - before <= 2
+        narrow = gap <= allowed / 4 or width <= 64 * EPSILON * abs(problem.glimpse.middle_target)
+        if not problem.loss.smooth and (narrow or foreseen or not gap):
+            if enough > allowed / 100:
+                end = yield from minimise(stage, end.v, goal._replace(enough=allowed / 100))
+            point = yield from problem.at(end.v)
+            cornered = yield from problem.at(end.v + trend / (_SHARPENING - 1))
+            if cornered.value < point.value:
+                point = cornered
+            columns = working_columns(stage, end) if problem.penalty else None
+            yield Claim(point, columns, guide=Guide(stage, end, width))
+            if (refusals := refusals + narrow) >= _MOST_REFUSALS:
+                return
+        enough = _STAGE_SHARE * (gap or allowed) / _SHARPENING * (1e-3 if refusals else 1)
+        v, earlier, width = end.v + trend / _SHARPENING, end.v, width / _SHARPENING

@@ -1,0 +1,133 @@
+"""Stochastic gradient descent, which can be resumed with more rows."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wdbc_kernels.backend import UpdateRule
+from wdbc_kernels.losses import perceptron
+
+from ..problem import Problem
+from ..requests import Reached, Task
+from ..settings import Settings
+from ..solution import Stop
+from ..steps import Spread, has_settled, judge_step, safe_step, update_rule
+
+_DEFAULT_EPOCHS = 100
+_BLOWN_UP = 4  # times the objective at the start or at zero
+_MOST_RETRIES = 60
+
+
+@dataclass(frozen=True)
+class Progress:
+    """All that descent carries from one epoch, or one `partial_fit`, to the next."""
+
+    w: np.ndarray
+    rng: np.random.Generator
+    updates: int = 0
+    average: np.ndarray | None = None  # of w after each update
+    averaged: int = 0
+    rows: int = 0  # given so far, and their weight
+    weight: float = 0.0
+    spread: Spread | None = None
+    caution: float = 1.0  # on an automatic step
+
+    @property
+    def model(self) -> np.ndarray:
+        return self.w if self.average is None else self.average
+
+
+def stochastic_descent(
+    problem: Problem, progress: Progress, settings: Settings, keep: Callable[[Progress], None]
+) -> Task[Stop]:
+    """A given step is the textbook's, on the columns as they are.
+
+    An automatic one works on standardised columns, unless they are sparse. If an epoch blows up
+    under it, the epoch is taken again with a smaller one. `keep` gets the last progress.
+    """
+    rows, history, problem.trace.method = problem.rows, problem.trace.history, "sgd"
+    progress = replace(
+        progress, rows=progress.rows + rows.shape[0], weight=progress.weight + rows.total_weight
+    )
+    if not settings.step:
+        spread = yield from _row_spread(problem)
+        spread = progress.spread.merged(spread) if progress.spread else spread
+        progress = replace(progress, spread=spread)
+    standardised = not settings.step and not rows.sparse
+    unit = progress.weight / progress.rows
+    rule = yield from update_rule(problem, progress.spread if standardised else None, unit)
+    step = settings.step or (
+        yield from safe_step(problem, rule, settings.batch_size, progress.spread)
+    )
+    start, retries = progress.model, 0
+    is_perceptron = problem.loss.formula == perceptron.formula
+    stop: Stop = "max_iter"
+    while len(history) < (settings.max_iter or _DEFAULT_EPOCHS) and stop == "max_iter":
+        after = _epoch(problem, progress, progress.caution * step / unit, rule, settings)
+        mean_loss, gradient = yield from problem.mean_loss(after.model)
+        last = mean_loss + problem.penalty_at(after.model)
+        if not (settings.step or is_perceptron or (yield from _is_sane(problem, start, last))):
+            if (retries := retries + 1) > _MOST_RETRIES:
+                problem.require_finite(math.nan)
+            progress = replace(progress, caution=progress.caution / 2)
+            continue
+        progress = after
+        yield Reached(progress.model, [last])
+        if not np.isfinite(gradient + last).all():
+            last = math.inf
+            break
+        separates = is_perceptron and mean_loss == 0 and not gradient.any()
+        if separates or (not is_perceptron and has_settled(history, settings.tol)):
+            stop = "converged"
+    if settings.step and not (is_perceptron and math.isfinite(last)):
+        ceiling = yield from _ceiling(problem, start)
+        yield from judge_step(problem, step, settings.batch_size, ceiling, last)
+    keep(progress)
+    return stop
+
+
+def _row_spread(problem: Problem) -> Task[Spread]:
+    """A column that is seldom far from its centre is scaled by how far it then is."""
+    spread = yield from Spread.of(problem)
+    if problem.rows.sparse:
+        return spread
+    X, weights = problem.glimpse.X, problem.glimpse.weights
+    squares = (X - spread.center) ** 2
+    peaks = (weights @ squares**2) / (weights @ squares) / 3  # the variance, if it is Gaussian
+    return spread._replace(squares=np.fmax(spread.squares, np.where(peaks < np.inf, peaks, 0)))
+
+
+def _ceiling(problem: Problem, start: np.ndarray) -> Task[float]:
+    """Noise may undo a good start, but should not leave a model that is worse than none."""
+    zero = yield from problem.value_at_zero()
+    if not start.any():
+        return zero
+    return max(zero, (yield from problem.mean_loss(start))[0] + problem.penalty_at(start))
+
+
+def _is_sane(problem: Problem, start: np.ndarray, value: float) -> Task[bool]:
+    zero = yield from problem.value_at_zero()
+    return value <= zero or value <= _BLOWN_UP * abs((yield from _ceiling(problem, start)))
+
+
+def _epoch(
+    problem: Problem, progress: Progress, step: float, rule: UpdateRule, settings: Settings
+) -> Progress:
+    w, updates, total = progress.w, progress.updates, np.zeros(len(progress.w))
+    rng, size = progress.rng if settings.shuffle else None, int(settings.batch_size)
+    for block in problem.rows.blocks(rng):
+        order = rng.permutation(block.shape[0]) if rng else np.arange(block.shape[0])
+        steps = step * settings.decay(updates, -(-len(order) // size), decays=True)
+        w, _, iterates = block.sweep(
+            problem.loss, w, steps, rule, order, size, bool(settings.average)
+        )
+        updates += len(steps)
+        total += 0 if iterates is None else iterates
+    problem.count_passes(1)
+    if not settings.average:
+        return replace(progress, w=w, updates=updates, average=None, averaged=0)
+    averaged = progress.averaged + updates - progress.updates
+    average = (progress.averaged * progress.model + total) / averaged
+    return replace(progress, w=w, updates=updates, average=average, averaged=averaged)

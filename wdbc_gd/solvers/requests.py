@@ -1,0 +1,41 @@
+"""What a method yields to the driver: sums that it needs, and how far it has come."""
+
+import operator
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from wdbc_kernels.backend import Block
+from wdbc_kernels.losses.loss import Loss
+
+from ..rows import Rows
+
+T = TypeVar("T")
+
+
+class Pass(NamedTuple):
+    """Asks for the summed loss and its gradient."""
+
+    rows: Rows
+    loss: Loss
+    w: np.ndarray
+
+
+class Fold(NamedTuple):
+    """Asks for any other sum over the blocks; see `Rows.fold`."""
+
+    rows: Rows
+    function: Callable[[Block], Any]
+    merge: Callable[[Any, Any], Any] = operator.add
+
+
+class Reached(NamedTuple):
+    """Reports iterations: the objective after each, and w after the last."""
+
+    w: np.ndarray
+    objectives: Sequence[float]
+
+
+Request = Pass | Fold
+Task = Generator[Any, Any, T]  # a method, or a part of one, whose result is a T

@@ -1,0 +1,129 @@
+"""The rows' side of the certificate: a dual number θ for each, and its share of the gap.
+
+A row's share is ℓ(z) + ℓ*(θ) − θz. The conjugate ℓ* needs no formula. If θ lies between the
+slopes at z and at some witness a, a share t of the way, then the row's share is at most t times
+the height of ℓ(z) over the tangent at a.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from wdbc_kernels.backend import Block
+from wdbc_kernels.losses import half_squared
+from wdbc_kernels.losses.loss import Loss
+from wdbc_kernels.losses.terms import loss_terms
+
+from .local_model import host_scores
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+_RUNGS = 10  # of the search for a witness, each 4 times as far as the last
+
+
+class Recipe(NamedTuple):
+    """θ = the slope + the curvature · (x · Σ steps), both of `guide` at the weights `anchor`."""
+
+    loss: Loss
+    w: np.ndarray
+    guide: Loss
+    anchor: np.ndarray
+    steps: Sequence[np.ndarray]  # apart, so that a later one mends the rounding of an earlier one
+    width: float  # over which `guide` rounds the corners of `loss`
+
+
+class Tally(NamedTuple):
+    """Weighted sums over rows."""
+
+    share: float
+    slopes: float  # of their sizes
+    pull: np.ndarray  # (θ − the guide's slope) · (x, 1)
+    longest_move: float  # of a score under the steps: the greatest, not a sum
+
+    def merged(self, other: "Tally") -> "Tally":
+        sums = self.share + other.share, self.slopes + other.slopes, self.pull + other.pull
+        return Tally(*sums, max(self.longest_move, other.longest_move))
+
+
+@np.errstate(all="ignore")
+def tally_recipe(recipe: Recipe, block: Block) -> Tally:
+    y, weights = block.host_targets()
+    z = host_scores(block, recipe.w)
+    terms = guided = loss_terms(recipe.loss, z, y)
+    if recipe.guide is not recipe.loss:
+        same = recipe.anchor is recipe.w
+        guided = loss_terms(recipe.guide, z if same else host_scores(block, recipe.anchor), y)
+    moves = np.sum([host_scores(block, step) for step in recipe.steps], axis=0)
+    shifts = guided[2] * moves
+    shares, lacking = _shares(recipe.loss, z, y, terms, guided[1] - terms[1] + shifts, recipe.width)
+    longest = float(abs(moves if weights is None else np.where(weights, moves, 0)).max())
+    return _tally(block, weights, shares, guided[1], shifts - lacking, longest)
+
+
+@np.errstate(all="ignore")
+def tally_thetas(loss: Loss, w: np.ndarray, thetas: np.ndarray, block: Block) -> Tally:
+    """For a method that has its own θ. The pull is all of θ · (x, 1)."""
+    y, weights = block.host_targets()
+    z = host_scores(block, w)
+    terms = loss_terms(loss, z, y)
+    shares, lacking = _shares(loss, z, y, terms, thetas - terms[1], 0.0)
+    return _tally(block, weights, shares, thetas, thetas - lacking, 0.0)
+
+
+def _tally(
+    block: Block,
+    weights: np.ndarray | None,
+    shares: np.ndarray,
+    slopes: np.ndarray,
+    pulls: np.ndarray,
+    longest_move: float,
+) -> Tally:
+    def total(values: np.ndarray) -> float:
+        return float(values.sum() if weights is None else weights @ np.where(weights, values, 0))
+
+    # The slope of a squared error at w = 0 is minus the target, so a pass gives Xᵀθ.
+    zero = np.zeros(block.shape[1] + 1)
+    _, pull = block.attach(-pulls, weights).loss_grad(half_squared, zero, precise=True)
+    return Tally(total(shares), total(abs(slopes)), pull, longest_move)
+
+
+def _shares(
+    loss: Loss,
+    z: np.ndarray,
+    y: np.ndarray,
+    terms: Sequence[np.ndarray],
+    wanted: np.ndarray,
+    width: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's share at θ = slope + wanted − lacking, and what is lacking.
+
+    No slope of the loss may reach as far as is wanted. θ then stays at the first witness's.
+    """
+    value, slope, curvature = terms
+    sign, size = np.sign(wanted), abs(wanted)
+    reach = np.where(curvature > 0, 1.125 * size / curvature, 2 * (width or abs(z - y)))
+    reach = sign * (np.maximum(reach, 2 * width) + 4 * EPSILON * abs(z) + 1e-300)
+    needed = size - 4 * EPSILON * abs(slope)
+
+    def witness(rows: np.ndarray | slice, far: float) -> tuple[np.ndarray, np.ndarray]:
+        """How far its slope lies from that at z, and the share that it proves."""
+        a = z[rows] + far * reach[rows]
+        at_a, slope_at_a, _ = loss_terms(loss, a, y[rows])
+        apart, rise = a - z[rows], np.maximum((slope_at_a - slope[rows]) * sign[rows], 0)
+        height = value[rows] - at_a + slope_at_a * apart
+        height += 4 * EPSILON * (abs(value[rows]) + abs(at_a) + abs(slope_at_a * apart))
+        taken = np.minimum(size[rows], rise)
+        return rise, np.fmin(taken * abs(apart), np.maximum(taken / rise * height, 0))
+
+    rises, shares = witness(slice(None), 1.0)
+    lacking, short = np.zeros(len(z)), np.flatnonzero(~(rises >= needed))
+    lacking[short] = wanted[short] - sign[short] * rises[short]
+    for rung in range(1, _RUNGS):
+        if not len(short):
+            break
+        rises, proved = witness(short, 4.0**rung)
+        met = rises >= needed[short]
+        shares[short[met]], lacking[short[met]] = proved[met], 0
+        short = short[~met]
+    return shares, lacking

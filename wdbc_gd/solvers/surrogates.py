@@ -1,0 +1,85 @@
+"""Losses built from a loss's one definition, and what probing that definition shows."""
+
+import math
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from wdbc_kernels.losses import is_built_in
+from wdbc_kernels.losses.derivative import derivative
+from wdbc_kernels.losses.expr import Expr, Formula, Operand, trace, where
+from wdbc_kernels.losses.loss import Loss, define_loss
+from wdbc_kernels.losses.terms import loss_terms
+
+_PROBED_TARGETS = 16
+_PROBES = np.geomspace(1e-4, 1e4, 97)
+
+
+@define_loss()
+def half_square_of_score(z: Expr, y: Expr) -> tuple[Operand, Operand, Operand]:
+    return 0.5 * z * z, z, 1
+
+
+@define_loss()
+def nearness(z: Expr, y: Expr, width: Operand) -> tuple[Operand, Operand, Operand]:
+    """Only a curvature, to damp Newton's steps: a row far from its target may move further."""
+    return 0, 0, 1 / (abs(z - y) + width)
+
+
+@cache
+def _averaged(formula: Formula, parameters: int) -> Formula:
+    def terms(z: Expr, y: Expr, width: Expr, *values: Expr) -> tuple[Operand, ...]:
+        left, left_slope, _ = formula(z - width, y, *values)
+        right, right_slope, _ = formula(z + width, y, *values)
+        jump, span = right_slope - left_slope, (z + width) - (z - width)  # as rounding left it
+        # The share of the interval that lies past the corner.
+        past = where(jump > 0, ((right - left) / span - left_slope) / jump, 0)
+        past = where(past < 0, 0, where(past > 1, 1, past))
+        value = left + span / 2 * (left_slope + jump * past * past)
+        return value, left_slope + jump * past, jump / (2 * width)
+
+    return trace(terms, 3 + parameters)
+
+
+def smoothed(loss: Loss, width: float) -> Loss:
+    """The loss's mean over z ± width. The width is a run-time value, so it compiles once."""
+    formula = _averaged(loss.formula, len(loss.parameters))
+    parameters = (("smoothing", width), *loss.parameters)
+    return replace(loss, formula=formula, smooth=True, parameters=parameters)
+
+
+@cache
+def _differentiated(formula: Formula, parameters: int) -> Formula:
+    def terms(z: Expr, *others: Expr) -> tuple[Operand, ...]:
+        value, slope, given = formula(z, *others)
+        curvature = derivative(slope, z)
+        return value, slope, where(abs(curvature) < math.inf, curvature, given)
+
+    return trace(terms, 2 + parameters)
+
+
+def with_true_curvature(loss: Loss, targets: np.ndarray) -> Loss:
+    """If a user's curvature is only a bound or a guess, the derivative of their slope."""
+    if is_built_in(loss) or not loss.smooth:
+        return loss
+    exact = replace(loss, formula=_differentiated(loss.formula, len(loss.parameters)))
+    given, found = (loss_terms(each, *_probes(targets))[2] for each in (loss, exact))
+    return loss if np.allclose(given, found, rtol=1e-6, atol=1e-12, equal_nan=True) else exact
+
+
+def is_convex(loss: Loss, targets: np.ndarray) -> bool:
+    """Whether the slope never falls, on a wide grid of scores around 0 and around these targets."""
+    if is_built_in(loss):
+        return True
+    slopes = loss_terms(loss, *_probes(targets))[1]
+    falls = slopes[:, :-1] - slopes[:, 1:]
+    return not (falls > 1e-9 * (abs(slopes[:, :-1]) + abs(slopes[:, 1:])) + 1e-14).any()
+
+
+def _probes(targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    y = np.unique(targets)
+    y = y[:: -(-len(y) // _PROBED_TARGETS), None]
+    offsets = np.concatenate([-_PROBES, [0], _PROBES])
+    z = np.sort(np.hstack([y + offsets, 0 * y + offsets, y * offsets]), axis=1)
+    return z, y + 0 * z
