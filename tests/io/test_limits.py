@@ -28,11 +28,12 @@ def lines(header, row, count):
     return header + "\n" + "".join(row(n) + "\n" for n in range(count))
 
 
-def npy_header(shape):
+def npy_zeros(shape):
     def write(path):
         with path.open("wb") as file:
             description = {"descr": "<f8", "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(file, description)
+            file.truncate(file.tell() + 8 * shape[0] * shape[1])  # zeros that take no room
 
     return write
 
@@ -64,7 +65,7 @@ CASES = {
         ["--target", "y", "--missing", "mean"],
         "5,000 categories of t in 20,000 rows needs.*--missing drop",
     ),
-    "a huge array": (npy_header((10**9, 100)), ["--target", "1"], "not fit in memory.*--stream"),
+    "a huge array": (npy_zeros((10**7, 30)), ["--target", "1"], "needs about 2.4 GB.*--stream"),
 }
 
 

@@ -92,7 +92,7 @@ def test_a_few_odd_letters_do_not_change_the_encoding(write, word, encoding):
 
 
 def test_a_code_page_that_shows_only_late_is_asked_for(write, monkeypatch):
-    monkeypatch.setattr("wdbc_gd.io.source._JUDGED_BYTES", 1000)
+    monkeypatch.setattr("wdbc_gd.io.formats.content._JUDGED_BYTES", 1000)
     text = "t,y\n" + "u,1\nv,2\n" * 5000 + "é,3\n"
     with pytest.raises(ValueError, match=r"not all of it is utf_8.*--encoding"):
         training_data(write(text.encode("cp1252")))
@@ -159,7 +159,7 @@ def test_the_numbers_that_pandas_writes_as_a_header_are_not_data(write):
         (HEADER, "no rows"),
         ("", "empty"),
         (bytes(range(256)) * 9, "not a text table"),
-        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cannot read .*table: Truncated"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "table is damaged or cut short"),
     ],
 )
 def test_a_refusal_names_its_cause(write, text, message):

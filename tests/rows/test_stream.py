@@ -14,7 +14,8 @@ from pyarrow import parquet as pq
 
 from tests.rows.support import NAMES, check_source, problem, split, table, write_parts
 from wdbc_gd import Objective, stream
-from wdbc_gd.rows import column_names, is_in_memory, map_blocks, open_source, parquet
+from wdbc_gd.io.formats import parquet
+from wdbc_gd.rows import column_names, is_in_memory, map_blocks, open_source
 from wdbc_gd.rows.targets import Numbers, class_totals
 
 X, y, weights = problem()
@@ -243,7 +244,7 @@ def test_a_damaged_page(path):
 
 
 PEAK_GROWTH = """
-import sys, wdbc_gd, wdbc_gd.rows.parquet
+import sys, wdbc_gd, wdbc_gd.io.formats.parquet, wdbc_gd.rows.stream
 from wdbc_gd.bench.machine import resident_bytes
 sys.modules["wdbc_gd.rows.stream"].BLOCK_BYTES = 1 << 20
 for path in sys.argv[1:]:

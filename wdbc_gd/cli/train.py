@@ -20,7 +20,7 @@ from .train_report import describe_data, describe_fit, print_data, print_fit, sh
 
 if TYPE_CHECKING:
     from ..io.examples import Examples, Reading, TrainingData
-    from ..workflow.cluster import Cluster
+    from ..workflow.cluster import Connection
     from ..workflow.streaming import StreamedData
 
 
@@ -163,7 +163,7 @@ def _read(
     holdout: float | None,
     seed: int,
     stream: bool,
-    cluster: "Cluster | None",
+    cluster: "Connection | None",
 ) -> "tuple[TrainingData | StreamedData, Examples | None]":
     """The rows to train on, and any that are held out."""
     from ..io.examples import read_for_training

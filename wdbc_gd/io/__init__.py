@@ -1,1 +1,1 @@
-"""Tables in; model files in and out."""
+"""Files in and out. `formats/` reads a file into the cells that `tables/` gives a meaning."""

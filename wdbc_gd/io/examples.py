@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .cells import holds_numbers, missing_rows, numbers
-from .encoding import encode, learn_feature
-from .lab_format import lab_label_column
-from .libsvm import SparseTable
 from .limits import check_memory
 from .reading import read_table
-from .schema import Column, Roles, Schema, id_columns, match
-from .table import Table
-from .targets import encode_target, learn_classes
+from .schema import Column, Schema
+from .tables.cells import holds_numbers, missing_rows, numbers
+from .tables.encoding import encode, learn_feature
+from .tables.lab import lab_label_column
+from .tables.matching import Roles, id_columns, match
+from .tables.table import SparseTable, Table
+from .tables.targets import encode_target, learn_classes
 
 _SOLVER_VECTORS = 32  # about what a quasi-Newton solver keeps, each as long as a row
 
@@ -89,6 +89,8 @@ def _training_data(
     table = read_table(path, encoding=reading.encoding)
     target, id, left_out = assign_roles(table, reading)
     features = [at for at in range(len(table.columns)) if at != target and at not in left_out]
+    for at in table.unusable.keys() & {*features, target}:
+        raise ValueError(f"{table.source}, {table.mention(at)} {table.unusable[at]}")
     numeric = [at for at in [*features, target] if holds_numbers(table.columns[at])]
     table, rows = _parsed(table, numeric), len(table)
     table = _kept(table, _complete_rows(table, Roles(features, target, id), reading.missing))
@@ -170,9 +172,13 @@ def assign_roles(table: Table, reading: Reading) -> tuple[int, int | None, dict[
     empty = {
         at: "empty"
         for at, cells in enumerate(table.columns)
-        if at != target and missing_rows(cells[:1]).any() and missing_rows(cells).all()
+        if at != target
+        and at not in table.unusable
+        and missing_rows(cells[:1]).any()
+        and missing_rows(cells).all()
     }
-    left_out = empty | chosen | dict.fromkeys(ids, "id")
+    index = {at: "index" for at in table.index if at != target}
+    left_out = empty | index | chosen | dict.fromkeys(ids, "id")
     if len(left_out) + 1 == len(table.columns):
         raise ValueError(f"{table.source} has no column left to use as a feature")
     return target, ids[-1] if ids else None, left_out

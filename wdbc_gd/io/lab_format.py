@@ -5,28 +5,12 @@ import os
 import numpy as np
 import pandas as pd
 
-from .cells import categories, numbers
-from .names import FEATURES, value_key
-from .reading import LAB_HEADER, LAB_LABELS, read_table
-from .table import Table
+from .names import FEATURES
+from .reading import read_table
+from .tables.cells import numbers
+from .tables.lab import LAB_HEADER, diagnoses
 
-__all__ = ["FEATURES", "diagnoses", "lab_label_column", "read_lab_file"]
-
-
-def lab_label_column(table: Table) -> int | None:
-    """Where the diagnosis is, if the table is in the lab's format."""
-    found = table.find(LAB_HEADER[1:])
-    return None if None in found else found[0]
-
-
-def diagnoses(table: Table, column: int) -> np.ndarray:
-    """+1 for malignant, -1 for benign and NaN for a missing cell."""
-    labels, codes = categories(table.columns[column])
-    for code, label in enumerate(labels):
-        if value_key(label) not in LAB_LABELS:
-            row = int((codes == code).argmax())
-            raise ValueError(f"{table.where(row, column)}: {label!r} is neither M nor B")
-    return np.array([*(LAB_LABELS[value_key(label)] for label in labels), np.nan])[codes]
+__all__ = ["FEATURES", "read_lab_file"]
 
 
 def read_lab_file(path: str | os.PathLike[str]) -> tuple[pd.DataFrame, pd.Series]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 MAX_LIBSVM_INDEX = 100_000_000  # the widest public LIBSVM data set has 55 million
 MAX_CLASSES = 1_000
+STREAM_INSTEAD = "`train --stream` takes Parquet and .npy files of any size"
 
 
 def is_one_per_row(distinct: int, rows: int) -> bool:
@@ -14,7 +15,7 @@ def is_one_per_row(distinct: int, rows: int) -> bool:
     return distinct > 20 and distinct > 0.9 * rows
 
 
-def _memory() -> float:
+def available_memory() -> float:
     """Bytes that this process may use, as far as the system tells."""
     limits = [float("inf")]
     if sys.platform != "win32":
@@ -28,7 +29,7 @@ def _memory() -> float:
 
 
 def check_memory(size: float, work: str, way_out: str) -> None:
-    if size > (memory := _memory()):
+    if size > (memory := available_memory()):
         raise ValueError(
             f"{work} needs about {size / 1e9:,.1f} GB of memory, and there is "
             f"{memory / 1e9:,.1f} GB; {way_out}"

@@ -7,8 +7,8 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from .cells import is_number
 from .examples import Queries
+from .tables.cells import is_number
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 

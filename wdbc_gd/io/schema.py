@@ -1,11 +1,6 @@
-"""How a file's columns become a model's features, and how to find them again in another file."""
+"""How a file's columns become a model's features. Pickled models name this module."""
 
-import warnings
 from dataclasses import dataclass
-
-from .lab_format import lab_label_column
-from .libsvm import SparseTable
-from .table import Table, is_id_name
 
 
 @dataclass(frozen=True)
@@ -41,87 +36,3 @@ class Schema:
 
     def listed_features(self) -> list[Feature]:
         return self.features or [Feature(f"column {at + 1}", at) for at in range(self.width)]
-
-
-@dataclass(frozen=True)
-class Roles:
-    """Which of one table's columns play which part."""
-
-    features: list[int]
-    target: int | None
-    id: int | None
-
-
-def id_columns(table: Table) -> list[int]:
-    return [at for at, name in enumerate(table.header or []) if is_id_name(name, at)]
-
-
-def match(table: Table, schema: Schema, target: str | None, id: str | None) -> Roles:
-    """Find the schema's columns by name or, where either side has no header, by position."""
-    if isinstance(table, SparseTable):
-        if schema.features is not None:
-            raise ValueError(f"{table.source} is a LIBSVM file, but the model is for a table")
-        return Roles([], 0 if table.labelled else None, None)
-    chosen_target = table.pick(target, "--target") if target else None
-    chosen_id = table.pick(id, "--id") if id else None
-    own_target = lab_label_column(table) if chosen_target is None else chosen_target
-    own_id = next(reversed(id_columns(table)), None) if chosen_id is None else chosen_id
-    if schema.named and table.header is not None:
-        found = _by_name(table, schema)
-    else:
-        unknown = [None if schema.target else own_target, None if schema.id else own_id]
-        found = _by_position(table, schema, unknown)
-    return Roles(
-        found.features,
-        _first(chosen_target, found.target, None if schema.target else own_target),
-        _first(chosen_id, found.id, own_id),
-    )
-
-
-def _first(*columns: int | None) -> int | None:
-    return next((column for column in columns if column is not None), None)
-
-
-def _by_name(table: Table, schema: Schema) -> Roles:
-    names = [feature.name for feature in schema.listed_features()]
-    found = table.find(names)
-    if absent := [name for name, at in zip(names, found, strict=True) if at is None]:
-        more = f" and {len(absent) - 5:,} more" if len(absent) > 5 else ""
-        raise ValueError(
-            f"{table.source} lacks what the model needs: {', '.join(absent[:5])}{more}; "
-            + table.listing()
-        )
-    features = [at for at in found if at is not None]
-    if len(set(features)) < len(features):  # such as x and X in training, and only x here
-        twice = next(at for at in features if features.count(at) > 1)
-        raise ValueError(f"{table.source}: {table.mention(twice)} matches two of the features")
-    target, id = (
-        table.find([each.name])[0] if each else None for each in (schema.target, schema.id)
-    )
-    return Roles(features, target, id)
-
-
-def _by_position(table: Table, schema: Schema, unknown: list[int | None]) -> Roles:
-    """The table may be the training file's columns, those less the target, or the features."""
-    present = [at for at in range(len(table.columns)) if at not in unknown]
-    wrong_size = ValueError(
-        f"{table.source} has {len(present):,} columns, which are matched by position, but the "
-        f"model was trained on {schema.file_columns:,}"
-        + (" with the target" if schema.target else "; name a target with --target")
-    )
-    if len(present) != schema.width and schema.features is None:
-        raise wrong_size
-    features = [feature.position for feature in schema.listed_features()]
-    target, id = (each.position if each else None for each in (schema.target, schema.id))
-    every = range(schema.file_columns)
-    for positions in (every, [at for at in every if at != target], features):
-        if len(positions) == len(present):
-            break
-    else:
-        raise wrong_size
-    if schema.named:
-        warnings.warn(
-            f"{table.source} has no header: columns are matched by position", stacklevel=2
-        )
-    now: dict[int | None, int] = dict(zip(positions, present, strict=True))
-    return Roles([now[at] for at in features], now.get(target), now.get(id))

@@ -1,7 +1,6 @@
 """Rows that stay on disk: `stream`, and the choice of its files and columns."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
@@ -10,17 +9,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from ..io.formats.data_file import DataFile, Key
+from ..io.formats.folder import data_files, index_columns, listed, require_same_columns
 from ..io.names import name_key
 from .blockwise import BlockwiseSource, Part, Piece, read_pieces
-from .data_file import Column, DataFile
-from .npy import NpyFile
 from .pieces import counted_from
 
 BLOCK_BYTES = 32 << 20
-
-_NPY_MAGIC, _PARQUET_MAGIC = b"\x93NUM", b"PAR1"
-_SUFFIXES = {".npy": _NPY_MAGIC, **dict.fromkeys([".parquet", ".parq", ".pq"], _PARQUET_MAGIC)}
-_LISTED_COLUMNS = 12
 
 PathName = str | os.PathLike[str]
 
@@ -28,21 +23,20 @@ PathName = str | os.PathLike[str]
 def stream(
     path: PathName | Iterable[PathName],
     *,
-    target: Column | None = None,
-    weight: Column | None = None,
-    columns: Iterable[Column] | None = None,
+    target: Key | None = None,
+    weight: Key | None = None,
+    columns: Iterable[Key] | None = None,
 ) -> "Stream":
     """Rows of Parquet or .npy files, to use as X. Every pass reads them again, a block at a time.
 
     `path` is a file, a folder, or several. `target` is the column of y and `weight` that of the
     sample weights. The features are `columns`, by default all the others. A column is given by its
-    name, or by its position counting from 0 (-1 is the last).
+    name, or by its position counting from 0 (-1 is the last). A pandas index is not a feature, and
+    a folder such as `depot=3` gives a column `depot`; these two have names but no positions.
     """
     paths = [path] if isinstance(path, str | os.PathLike) else list(path)
-    files = [file for each in paths for file in data_files(Path(each).expanduser())]
-    if not any(file.length for file in files):
-        raise ValueError(f"there are no rows in {', '.join(map(str, paths)) or 'no files'}")
-    return Stream([file for file in files if file.length], target, weight, columns)
+    files = data_files([Path(each).expanduser() for each in paths])
+    return Stream(files, target, weight, columns)
 
 
 class Stream:
@@ -51,9 +45,9 @@ class Stream:
     def __init__(
         self,
         files: Sequence[DataFile],
-        target: Column | None,
-        weight: Column | None,
-        columns: Iterable[Column] | None,
+        target: Key | None,
+        weight: Key | None,
+        columns: Iterable[Key] | None,
     ) -> None:
         first = files[0]
         self.target = None if target is None else _find(first, target)
@@ -130,7 +124,7 @@ class Span:
             yield Piece(None, None, None, 0, self.length)
             return
         self.file.require_unchanged()
-        for X, values in self.file.read(
+        for X, values in self.file.arrays(
             self.rows, stream._block_rows, columns, stream.dtype, others
         ):
             y = weights = None
@@ -146,7 +140,7 @@ class Span:
             yield Piece(X, y, weights, start, length)
             start += length
 
-    def _require(self, valid: np.ndarray, column: Column | None, fault: str, start: int) -> None:
+    def _require(self, valid: np.ndarray, column: Key | None, fault: str, start: int) -> None:
         if not valid.all():
             row = self.rows[start + valid.argmin()]
             raise ValueError(
@@ -154,63 +148,13 @@ class Span:
             )
 
 
-def data_files(path: Path) -> list[DataFile]:
-    """The file, or a folder's Parquet and .npy files in the order in which they are read."""
-    if not path.is_dir():
-        if path.exists() and not path.is_file():
-            raise ValueError(f"{path} is not a regular file, and a stream reads it many times")
-        if file := _open(path):
-            return [file]
-        raise ValueError(
-            f"{path} is not a Parquet or .npy file, and no other kind can be streamed: "
-            "convert it to Parquet"
-        )
-    files = [file for each in _contents(path) if (file := _open(each))]
-    if not files:
-        raise ValueError(f"the folder {path} has no Parquet or .npy files")
-    return files
-
-
-def _contents(folder: Path) -> Iterator[Path]:
-    """Files at any depth, part-2 before part-10, less what writers leave beside their data."""
-
-    def natural(path: Path) -> tuple[list[Any], str]:
-        words = re.split("([0-9]+)", path.name)
-        return [int(word) if at % 2 else word for at, word in enumerate(words)], path.name
-
-    for path in sorted(folder.iterdir(), key=natural):
-        if path.name.startswith((".", "_")):
-            continue
-        if path.is_dir():
-            yield from _contents(path)
-        elif path.is_file() or not path.exists():  # a broken link must not drop rows quietly
-            yield path
-
-
-def _open(path: Path) -> DataFile | None:
-    """By the first bytes, or else by the name, so that a damaged part is an error."""
-    with path.open("rb") as file:
-        magic = file.read(4)
-    kind = magic if magic in _SUFFIXES.values() else _SUFFIXES.get(path.suffix.lower())
-    if kind == _PARQUET_MAGIC:
-        from .parquet import ParquetFile
-
-        return ParquetFile(path)
-    return NpyFile(path) if kind else None
-
-
-def _listed(columns: Iterable[Column]) -> str:
-    names = [repr(column) for column in columns]
-    return ", ".join(names[:_LISTED_COLUMNS] + ["..."] * (len(names) > _LISTED_COLUMNS))
-
-
-def _find(file: DataFile, wanted: Column) -> Column:
+def _find(file: DataFile, wanted: Key) -> Key:
     if isinstance(wanted, bool) or not isinstance(wanted, str | int | np.integer):
         raise ValueError(f"a column is a name or a position, not a {type(wanted).__name__}")
     if wanted in file.types:
         return wanted
     if not isinstance(wanted, str):
-        columns = [column for column in file.types if column not in file.row_names]
+        columns = [key for key in file.types if key not in file.index and key not in file.partition]
         if -len(columns) <= wanted < len(columns):
             return columns[wanted]
         raise ValueError(f"{file.name} has {len(columns)} columns, so none at position {wanted}")
@@ -218,31 +162,24 @@ def _find(file: DataFile, wanted: Column) -> Column:
         raise ValueError(f"{file.name} has no column names: give a position for {wanted!r}")
     alike = [name for name in file.types if name_key(str(name)) == name_key(wanted)]
     if len(alike) != 1:
-        raise ValueError(f"{file.name} has no column {wanted!r}; it has {_listed(file.types)}")
+        raise ValueError(f"{file.name} has no column {wanted!r}; it has {listed(list(file.types))}")
     return alike[0]
 
 
 def _features(
     files: Sequence[DataFile],
-    columns: Iterable[Column] | None,
-    target: Column | None,
-    weight: Column | None,
-) -> list[Column]:
+    columns: Iterable[Key] | None,
+    target: Key | None,
+    weight: Key | None,
+) -> list[Key]:
     first, reserved = files[0], {target, weight}
-
-    def unreserved(file: DataFile) -> list[Column]:
-        return [each for each in file.types if each not in reserved and each not in file.row_names]
 
     if target is not None and target == weight:
         raise ValueError(f"column {target!r} cannot be both the target and the weights")
     if columns is None:
-        features = unreserved(first)
-        for file in files:
-            if odd := set(unreserved(file)).symmetric_difference(features):
-                raise ValueError(
-                    f"{first.name} and {file.name} have different columns: only one of them has "
-                    f"{_listed(sorted(odd, key=str))}"
-                )
+        others = reserved | index_columns(files)
+        require_same_columns(files, except_for=others)
+        features = [key for key in first.types if key not in others]
     else:
         wanted = [columns] if isinstance(columns, str) else columns
         features = [_find(first, column) for column in wanted]
@@ -265,7 +202,7 @@ def _type(file: DataFile, column: Any, text: bool = False) -> np.dtype:
     return kind
 
 
-def _label_type(files: Sequence[DataFile], target: Column) -> np.dtype:
+def _label_type(files: Sequence[DataFile], target: Key) -> np.dtype:
     types = [_type(file, target, text=True) for file in files]
     for file, kind in zip(files, types, strict=True):
         if (kind.kind == "O") != (types[0].kind == "O"):

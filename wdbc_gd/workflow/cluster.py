@@ -16,7 +16,7 @@ _BLOCK_BYTES = 128 << 20
 
 
 @dataclass(frozen=True)
-class Cluster:
+class Connection:
     client: Any  # while it is open, Dask collections are computed by its workers
     workers: int
 
@@ -58,7 +58,7 @@ class Cluster:
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[Cluster | None]:
+def connected(address: str | None) -> Iterator[Connection | None]:
     if address is None:
         yield None
         return
@@ -85,4 +85,4 @@ def connected(address: str | None) -> Iterator[Cluster | None]:
         installed = client.run(lambda: find_spec("wdbc_gd") is not None)
         for worker in (worker for worker, has_it in installed.items() if not has_it):
             raise ValueError(f"the worker at {worker} lacks wdbc-gd: install it on every worker")
-        yield Cluster(client, len(installed))
+        yield Connection(client, len(installed))

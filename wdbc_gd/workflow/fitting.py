@@ -15,7 +15,7 @@ from ..estimators.model_file import Model
 from ..io.examples import Description, TrainingData
 from ..io.schema import Schema
 from ..solvers.solution import Solution
-from .cluster import Cluster
+from .cluster import Connection
 from .moments import moments
 from .results import measure
 from .streaming import StreamedData
@@ -42,7 +42,7 @@ def make_estimator(data: Description, options: dict[str, Any]) -> Model:
 
 
 def fit(
-    model: Model, data: TrainingData | StreamedData, standardize: bool, cluster: Cluster | None
+    model: Model, data: TrainingData | StreamedData, standardize: bool, cluster: Connection | None
 ) -> Callable[[], dict[str, Any]]:
     """Fit the model in the file's units and labels. The result measures it on the training rows.
 

@@ -16,16 +16,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ..io.binary import index_first, plain_column
 from ..io.examples import Description, Reading, assign_roles
+from ..io.formats.folder import data_files, is_data_file
+from ..io.formats.gathering import headings
 from ..io.limits import MAX_CLASSES
 from ..io.schema import Column, Feature, Schema
-from ..io.table import Table
-from ..io.targets import check_classes, distinct
+from ..io.tables.cells import plain_column
+from ..io.tables.targets import check_classes, distinct
 from ..rows.blockwise import Piece
-from ..rows.npy import NpyFile
-from ..rows.stream import Span, Stream, data_files, spans_of, with_parts
-from .cluster import Cluster
+from ..rows.stream import Span, Stream, spans_of, with_parts
+from .cluster import Connection
 from .moments import Moments, moments
 from .results import tally
 
@@ -83,7 +83,7 @@ class _Prepared:
 class StreamedData(Description):
     stream: Stream
     parts: list[Span]
-    cluster: Cluster | None
+    cluster: Connection | None
     columns: Moments
     coding: _Coding
 
@@ -107,16 +107,14 @@ def can_be_streamed(path: Path) -> bool:
     if not path.is_file():
         return path.is_dir()
     with path.open("rb") as file:
-        return file.read(4) in (b"PAR1", b"\x93NUM")
+        return is_data_file(file.read(4))
 
 
 def read_streamed(
-    path: Path, reading: Reading, task: str | None, cluster: Cluster | None
+    path: Path, reading: Reading, task: str | None, cluster: Connection | None
 ) -> StreamedData:
-    files = [file for file in data_files(path) if file.length]
-    if not files:
-        raise ValueError(f"{path} has no rows of data")
-    table, keys = _headings(path, files[0])
+    files = data_files([path])
+    table, keys = headings(str(path), files)
     target, id, left_out = assign_roles(table, reading)
     features = [at for at in range(len(keys)) if at != target and at not in left_out]
     for at in [*features, target] if task == "regression" else features:
@@ -155,17 +153,6 @@ def read_streamed(
     return StreamedData(*described, stream, parts, cluster, survey.columns, coding)
 
 
-def _headings(path: Path, file: Any) -> tuple[Table, list[Any]]:
-    """A table without rows, headed as the readers would head it, and the stream's own names."""
-    keys, header = list(file.types), None
-    if isinstance(keys[0], str):
-        order, header = index_first(keys)
-        keys = [keys[at] for at in order]
-    kind = ".npy" if isinstance(file, NpyFile) else "Parquet"
-    empty = [pa.chunked_array([], pa.float64())] * len(keys)
-    return Table(str(path), kind, empty, header, str), keys
-
-
 def _classes(counts: Counter[Any] | None, rows: int, target: str) -> tuple[list[Any], _Coding]:
     if counts is None:
         raise ValueError(
@@ -173,7 +160,7 @@ def _classes(counts: Counter[Any] | None, rows: int, target: str) -> tuple[list[
             "check --target and --task"
         )
     cells = [cell for cell, _ in counts.most_common()]  # a class takes its first spelling
-    classes, codes = distinct(plain_column(pa.chunked_array([cells]), target))
+    classes, codes = distinct(plain_column(pa.chunked_array([cells])))
     for at in np.flatnonzero(codes < 0)[:1]:
         raise ValueError(f"{target}: {cells[at]!r} marks a missing value; drop those rows")
     check_classes(classes, rows, target)
@@ -181,7 +168,7 @@ def _classes(counts: Counter[Any] | None, rows: int, target: str) -> tuple[list[
 
 
 def _total(
-    function: Callable[[Span, Piece], Any], parts: list[Span], cluster: Cluster | None
+    function: Callable[[Span, Piece], Any], parts: list[Span], cluster: Connection | None
 ) -> Any:
     """The sum of `function(part, piece)` over all pieces, worked out where the rows are read."""
     of_part = partial(_total_of_part, function)

@@ -4,72 +4,54 @@ import io
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from .limits import MAX_LIBSVM_INDEX
-from .source import Source
-from .table import Table
+from ..limits import MAX_LIBSVM_INDEX
+from ..tables.table import SparseTable
+from .content import Content
 
 _SAMPLE_ROWS = 10_000
 _START = re.compile(r"([+-]?[\w.,]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[-+.\deE]+([ \t]+\d+:|$)")
 
 
-@dataclass(frozen=True)
-class SparseTable(Table):
-    """The one column is the label. Column j of `matrix` holds the file's index j."""
-
-    matrix: Any = None
-    labelled: bool = True
-    first_index: int = 1
-
-    def where(self, row: int, column: int) -> str:
-        return f"{self.source}, {self.place(row)}"
-
-    def take(self, rows: np.ndarray) -> "SparseTable":
-        taken = super().take(rows)
-        return replace(self, columns=taken.columns, place=taken.place, matrix=self.matrix[rows])
-
-
-def _rows(source: Source) -> Iterator[tuple[int, str]]:
-    for line, text in enumerate(source.lines(), start=1):
+def _rows(content: Content) -> Iterator[tuple[int, str]]:
+    for line, text in enumerate(content.lines(), start=1):
         if row := text.partition("#")[0].strip():
             yield line, row
 
 
-def is_libsvm(source: Source) -> bool:
+def is_libsvm(content: Content) -> bool:
     """Whether the first row with more than a label has the form."""
-    rows = (row for _, row in islice(_rows(source), _SAMPLE_ROWS))
+    rows = (row for _, row in islice(_rows(content), _SAMPLE_ROWS))
     first = next((row for row in rows if not re.fullmatch(r"[-+.\deE]+", row)), "")
     return bool(_START.match(first))
 
 
-def read_libsvm(source: Source) -> SparseTable:
+def read_libsvm(content: Content) -> SparseTable:
     from sklearn.datasets import load_svmlight_file
 
-    labelled = ":" not in next(_rows(source))[1].split(maxsplit=1)[0]
+    labelled = ":" not in next(_rows(content))[1].split(maxsplit=1)[0]
     label = "" if labelled else "0 "
     rows = io.BytesIO()
-    rows.writelines(f"{label}{row}\n".encode() for _, row in _rows(source))
+    rows.writelines(f"{label}{row}\n".encode() for _, row in _rows(content))
     rows.seek(0)
     try:
         # Guessing the base per file would shift the columns of one that lacks its first feature.
         matrix, labels = load_svmlight_file(rows, zero_based=True)
     except (ValueError, OverflowError) as error:
-        raise ValueError(_first_fault(source, labelled) or str(error)) from None
+        raise ValueError(_first_fault(content, labelled) or str(error)) from None
     finite = np.isfinite(matrix.data).all() and np.isfinite(labels).all()
     if not finite or matrix.shape[1] > MAX_LIBSVM_INDEX + 1:
-        raise ValueError(_first_fault(source, labelled))
+        raise ValueError(_first_fault(content, labelled))
 
     def place(row: int) -> str:
-        return f"line {next(islice(_rows(source), row, None))[0]}"
+        return f"line {next(islice(_rows(content), row, None))[0]}"
 
     return SparseTable(
-        source.name,
+        content.name,
         "LIBSVM",
         [pa.chunked_array([labels])],
         ["label"],
@@ -87,9 +69,9 @@ def _is_finite(text: str) -> bool:
         return False
 
 
-def _first_fault(source: Source, labelled: bool) -> str | None:
+def _first_fault(content: Content, labelled: bool) -> str | None:
     """scikit-learn's errors give no line, so go over the file again to find it."""
-    for line, row in _rows(source):
+    for line, row in _rows(content):
         items = [item for item in row.split() if item[:4] != "qid:"]
         if labelled and not _is_finite(label := items.pop(0) if items else ""):
             return f"line {line}: the label {label!r} is not a number"

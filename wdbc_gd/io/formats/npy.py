@@ -1,13 +1,14 @@
-"""Blocks of a .npy file. Each has a memory map of its own, since mapped pages count as memory."""
+"""Batches of a .npy file. Each has its own memory map, since mapped pages count as memory."""
 
 import mmap
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from tokenize import TokenError
 
 import numpy as np
+import pyarrow as pa
 
-from .data_file import Batch, Column, DataFile
+from .content import Content
+from .data_file import Arrays, DataFile, Key
 
 
 def _plain_type(dtype: np.dtype) -> np.dtype | str:
@@ -19,8 +20,11 @@ def _plain_type(dtype: np.dtype) -> np.dtype | str:
 class NpyFile(DataFile):
     """A matrix, or a vector of records with named fields."""
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+    format = ".npy"
+
+    def __init__(self, content: Content) -> None:
+        super().__init__(content)
+        self._held: np.ndarray | None = None
         array = self._mapped()
         names = array.dtype.names
         if array.ndim != (1 if names else 2):
@@ -28,14 +32,21 @@ class NpyFile(DataFile):
                 f"{self.name} holds an array of shape {array.shape}, not rows and columns"
             )
         self.length = len(array)
+        stored: dict[Key, np.dtype]
         if names:
-            self.types = {name: _plain_type(array.dtype[name]) for name in names}
+            stored = {name: array.dtype[name] for name in names}
         else:
-            self.types = dict.fromkeys(range(array.shape[1]), _plain_type(array.dtype))
+            stored = dict.fromkeys(range(array.shape[1]), array.dtype)
+        self.types = {key: _plain_type(dtype) for key, dtype in stored.items()}
+        self.opaque = [key for key, dtype in stored.items() if dtype.kind not in "biufUS"]
 
     def _mapped(self) -> np.ndarray:
         try:
-            return np.asarray(np.lib.format.open_memmap(self.path, mode="r"))
+            if self.content.held is None:
+                return np.asarray(np.lib.format.open_memmap(self.content.path, mode="r"))
+            if self._held is None:
+                self._held = np.lib.format.read_array(self.content.open(), allow_pickle=False)
+            return self._held
         except (ValueError, TokenError, SyntaxError) as error:
             raise ValueError(
                 f"{self.name} is damaged, or is not a .npy file of numbers: {error}"
@@ -45,21 +56,36 @@ class NpyFile(DataFile):
         for start in range(0, self.length, block_rows):
             yield range(start, min(start + block_rows, self.length))
 
-    def read(
+    def batches(
+        self, span: range, block_rows: int, columns: Sequence[Key]
+    ) -> Iterator[list[pa.Array]]:
+        stored = _by_column(self._mapped()[span.start : span.stop])
+        yield [_cells(stored[key]) for key in columns]
+
+    def arrays(
         self,
         span: range,
         block_rows: int,
-        features: Sequence[Column],
+        features: Sequence[Key],
         dtype: np.dtype,
-        others: Sequence[Column],
-    ) -> Iterator[Batch]:
+        others: Sequence[Key],
+    ) -> Iterator[Arrays]:
         rows = self._mapped()[span.start : span.stop]
-        columns = rows if rows.dtype.names else rows.T
         X = _matrix(rows, features, dtype) if features else None
-        yield X, [np.array(columns[column]) for column in others]
+        yield X, [np.array(_by_column(rows)[key]) for key in others]
 
 
-def _matrix(rows: np.ndarray, features: Sequence[Column], dtype: np.dtype) -> np.ndarray:
+def _by_column(rows: np.ndarray) -> np.ndarray:
+    return rows if rows.dtype.names else rows.T
+
+
+def _cells(values: np.ndarray) -> pa.Array:
+    """A copy, of a type that Arrow has."""
+    wide = values.dtype.kind == "f" and values.itemsize > 8
+    return pa.array(values.astype(np.float64 if wide else values.dtype.newbyteorder("=")))
+
+
+def _matrix(rows: np.ndarray, features: Sequence[Key], dtype: np.dtype) -> np.ndarray:
     if rows.dtype.names:
         return np.array([rows[name] for name in features], dtype).T
     positions = np.array(features)

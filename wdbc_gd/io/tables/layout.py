@@ -8,12 +8,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
+from ..names import tidy
 from .cells import SPELLINGS, is_missing, is_number
-from .names import tidy
-from .source import UNKNOWN_FORMAT
 
 Record = tuple[int, list[str]]  # the line on which it starts, and its cells
 
+UNKNOWN_FORMAT = (
+    "it is not a text table, Parquet, xlsx, .npy or LIBSVM file; "
+    "if it is text, name its encoding with --encoding"
+)
 SAMPLE_ROWS = 200
 _SEPARATORS = "\t;|,"  # a tie goes to the earlier, since commas also turn up inside cells
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..limits import MAX_CLASSES, is_one_per_row
+from ..names import value_key
 from .cells import categories, numbers
-from .lab_format import diagnoses, lab_label_column
-from .limits import MAX_CLASSES, is_one_per_row
-from .names import value_key
+from .lab import diagnoses, lab_label_column
 from .table import Table
 
 

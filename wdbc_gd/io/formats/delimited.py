@@ -10,24 +10,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from .cells import MISSING, is_missing
-from .layout import SAMPLE_ROWS, Layout, find_layout, find_separator, split
-from .names import name_key
-from .records import table_from_records
-from .source import Source
-from .table import Table, is_id_name
+from ..names import name_key
+from ..tables.cells import MISSING, is_missing
+from ..tables.layout import SAMPLE_ROWS, Layout, find_layout, find_separator, split
+from ..tables.records import table_from_records
+from ..tables.table import Table, is_id_name
+from .content import Content
 
 _SAMPLE_CHARACTERS = 1 << 20
 _NULLS = sorted({spell(mark) for mark in MISSING for spell in (str.lower, str.upper)} | {"NaN"})
 
 
-def read_delimited(source: Source, verbatim: Collection[str]) -> Table:
-    sample = _sample(source.lines())
+def read_delimited(content: Content, verbatim: Collection[str]) -> Table:
+    sample = _sample(content.lines())
     separator = find_separator(sample)
-    table = _read_regular(source, sample, separator, verbatim)
+    table = _read_regular(content, sample, separator, verbatim)
     if table is not None:
         return table
-    return table_from_records(source.name, "text", split(source.lines(), separator), separator)
+    return table_from_records(content.name, "text", split(content.lines(), separator), separator)
 
 
 def _sample(lines: Iterable[str]) -> list[str]:
@@ -41,7 +41,7 @@ def _sample(lines: Iterable[str]) -> list[str]:
 
 
 def _read_regular(
-    source: Source, sample: list[str], separator: str, verbatim: Collection[str]
+    content: Content, sample: list[str], separator: str, verbatim: Collection[str]
 ) -> Table | None:
     """The table, if it is what Arrow reads: rows of one length, a line each."""
     try:
@@ -57,18 +57,20 @@ def _read_regular(
     for types in (_column_types(layout, rows, verbatim), [pa.string()] * layout.width):
         with suppress(pa.ArrowInvalid):
             columns = columns or _without_blank_rows(
-                _parse(source, layout, separator, types, block)
+                _parse(content, layout, separator, types, block)
             )
     if columns is None or any(map(_has_line_break, columns)):
         return None
     pa.default_memory_pool().release_unused()  # the parser's buffers, before a matrix is made
 
     def place(row: int) -> str:  # only a message needs it, so no line numbers are kept
-        starts = (line for line, _ in split(source.lines(), separator) if line >= layout.first_line)
+        starts = (
+            line for line, _ in split(content.lines(), separator) if line >= layout.first_line
+        )
         return f"line {next(islice(starts, row, None))}"
 
     decimal = layout.decimal or ("." if separator == "," else None)
-    return Table(source.name, "text", columns, layout.header, place, decimal)
+    return Table(content.name, "text", columns, layout.header, place, decimal)
 
 
 def _column_types(
@@ -88,17 +90,17 @@ def _column_types(
 
 
 def _parse(
-    source: Source, layout: Layout, separator: str, types: list[pa.DataType], block: int
+    content: Content, layout: Layout, separator: str, types: list[pa.DataType], block: int
 ) -> list[pa.ChunkedArray]:
     names = [str(at) for at in range(layout.width)]
-    with source.open() as stream:
+    with content.open() as stream:
         return csv.read_csv(
             stream,
             csv.ReadOptions(
                 column_names=names,
                 skip_rows=layout.first_line - 1,
                 block_size=block,
-                encoding=source.encoding,
+                encoding=content.encoding,
             ),
             csv.ParseOptions(delimiter=separator),
             csv.ConvertOptions(

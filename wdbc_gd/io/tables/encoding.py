@@ -8,12 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..limits import check_memory, is_one_per_row
+from ..names import value_key
+from ..schema import Feature, Schema
 from .cells import categories
-from .libsvm import SparseTable
-from .limits import check_memory, is_one_per_row
-from .names import value_key
-from .schema import Feature, Schema
-from .table import Table
+from .table import SparseTable, Table
 
 _DENSE_INDICATORS = 256  # with more, the matrix is mostly zeros and is kept sparse
 _BLOCK_CELLS = 1 << 16  # a block is turned from columns to rows within the cache

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .names import tidy, value_key
+from ..names import tidy, value_key
 from .table import Table
 
 MISSING = ("", "?", "na", "n/a", "#n/a", "nan", "null")
@@ -34,6 +34,15 @@ _SCALE_VALUES, _SCALE_WORD_SHARE, _SCALE_WORD_ROWS = 12, 0.05, 3
 
 def is_missing(cell: str) -> bool:
     return cell.strip().lower() in MISSING
+
+
+def plain_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The column as integers, floats or text."""
+    if pa.types.is_float16(column.type):
+        return column.cast("float32")
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        return column
+    return column.cast("string")
 
 
 def _matches(cells: pa.ChunkedArray, pattern: str) -> np.ndarray:

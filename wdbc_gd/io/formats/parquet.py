@@ -1,5 +1,6 @@
-"""Blocks of a Parquet file, decoded a few pages at a time however large its row groups are."""
+"""Batches of a Parquet file, decoded a few pages at a time however large its row groups are."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -12,11 +13,14 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from .data_file import Batch, Column, DataFile
+from .content import Content
+from .data_file import Arrays, DataFile, Key
 
 _BUFFER_BYTES = 1 << 16  # without a buffer, Arrow loads each column of a row group whole
 _DECODER_BYTES = 3 << 20  # Arrow holds a dictionary and a page for each column that it is reading
 _MOST_DECODER_BYTES = 320 << 20
+# Other programs keep these names, but drop the note by which pandas knows its index.
+_INDEX_NAME = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 def _plain_type(kind: pa.DataType) -> np.dtype | str:
@@ -47,8 +51,10 @@ def _footer(path: Path, stamp: tuple[int, int]) -> Any:
 
 
 class ParquetFile(DataFile):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+    format = "Parquet"
+
+    def __init__(self, content: Content, partition: dict[str, pa.Scalar]) -> None:
+        super().__init__(content)
         with self._opened() as file:
             schema, footer = file.schema_arrow, file.metadata
             groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
@@ -57,17 +63,24 @@ class ParquetFile(DataFile):
             twice = next(name for name in self.types if schema.names.count(name) > 1)
             raise ValueError(f"{self.name} has several columns named {twice!r}")
         index = (schema.pandas_metadata or {}).get("index_columns", [])
-        self.row_names = [name for name in index if isinstance(name, str)]
+        self._constants = {
+            name: value for name, value in partition.items() if name not in self.types
+        }
+        self.partition = list(self._constants)
+        self.types |= {name: _plain_type(value.type) for name, value in self._constants.items()}
+        self.index = [key for key in self.types if key in index or _INDEX_NAME.fullmatch(str(key))]
+        self.opaque = [field.name for field in schema if pa.types.is_nested(field.type)]
         self._group_starts = list(accumulate((group.num_rows for group in groups), initial=0))
         self._group_bytes = [group.total_byte_size for group in groups]
         self.length = self._group_starts[-1]
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
-        with pa.OSFile(bytes(self.path)) as file, self._reporting_damage():
+        content = self.content
+        with content.open() as file, self._reporting_damage():
             yield parquet.ParquetFile(
                 file,
-                metadata=_footer(self.path, self.stamp),
+                metadata=_footer(content.path, self.stamp) if content.held is None else None,
                 buffer_size=_BUFFER_BYTES,
                 pre_buffer=False,
                 page_checksum_verification=True,
@@ -94,53 +107,64 @@ class ParquetFile(DataFile):
         if stop > start:
             yield range(start, stop)
 
-    def read(
+    def batches(
+        self, span: range, block_rows: int, columns: Sequence[Key]
+    ) -> Iterator[list[pa.Array]]:
+        stored, rows = [key for key in columns if key not in self._constants], 0
+        with self._opened() as file:
+            for batch in file.iter_batches(block_rows, list(self._groups(span)), stored):
+                rows += len(batch)
+                cells = dict(zip(batch.schema.names, batch.columns, strict=True))
+                for name in self._constants.keys() & columns:
+                    cells[name] = pa.repeat(self._constants[name], len(batch))
+                if len(batch):
+                    yield [cells[key] for key in columns]
+        if rows != len(span):
+            raise ValueError(f"{self.name} is damaged: its rows do not match its footer's count")
+
+    def _groups(self, span: range) -> range:
+        return range(*np.searchsorted(self._group_starts, [span.start, span.stop]))
+
+    def arrays(
         self,
         span: range,
         block_rows: int,
-        features: Sequence[Column],
+        features: Sequence[Key],
         dtype: np.dtype,
-        others: Sequence[Column],
-    ) -> Iterator[Batch]:
-        groups = range(*np.searchsorted(self._group_starts, [span.start, span.stop]))
-
-        def batches(features: Sequence[Column], others: Sequence[Column]) -> Iterator[Batch]:
-            for columns in self._decoded(groups, block_rows, [*features, *others]):
+        others: Sequence[Key],
+    ) -> Iterator[Arrays]:
+        def decoded(features: Sequence[Key], others: Sequence[Key]) -> Iterator[Arrays]:
+            for columns in self._complete(span, block_rows, [*features, *others]):
                 X = np.array(columns[: len(features)], dtype).T if features else None
                 yield X, columns[len(features) :]
 
         band = _MOST_DECODER_BYTES // _DECODER_BYTES
-        group_bytes = max(self._group_bytes[at] for at in groups)
+        group_bytes = max(self._group_bytes[at] for at in self._groups(span))
         if len(features) <= band or group_bytes <= _MOST_DECODER_BYTES or len(span) <= block_rows:
-            yield from batches(features, others)
+            yield from decoded(features, others)
             return
-        bands = [batches(features[at : at + band], []) for at in range(0, len(features), band)]
-        rest = batches([], others)
+        bands = [decoded(features[at : at + band], []) for at in range(0, len(features), band)]
+        rest = decoded([], others)
         for X in _side_by_side(bands):
             yield X, next(rest)[1] if others else []
 
-    def _decoded(
-        self, groups: range, block_rows: int, names: list[Column]
+    def _complete(
+        self, span: range, block_rows: int, keys: list[Key]
     ) -> Iterator[list[np.ndarray]]:
-        row = self._group_starts[groups.start]
-        with self._opened() as file:
-            for batch in file.iter_batches(block_rows, list(groups), names):
-                columns = batch.select(names).columns
-                for name, column in zip(names, columns, strict=True):
-                    if column.null_count:
-                        at = row + int(np.argmax(_values(column.is_null())))
-                        raise ValueError(
-                            f"{self.name}: column {name!r} has a missing value, in row {at} "
-                            "(counting from 0): fill it, or drop the row or the column"
-                        )
-                row += len(batch)
-                if len(batch):
-                    yield [_values(column) for column in columns]
-        if row != self._group_starts[groups.stop]:
-            raise ValueError(f"{self.name} is damaged: its rows do not match its footer's count")
+        row = span.start
+        for columns in self.batches(span, block_rows, keys):
+            for key, column in zip(keys, columns, strict=True):
+                if column.null_count:
+                    at = row + int(np.argmax(_values(column.is_null())))
+                    raise ValueError(
+                        f"{self.name}: column {key!r} has a missing value, in row {at} "
+                        "(counting from 0): fill it, or drop the row or the column"
+                    )
+            row += len(columns[0])
+            yield [_values(column) for column in columns]
 
 
-def _side_by_side(bands: list[Iterator[Batch]]) -> Iterator[np.ndarray]:
+def _side_by_side(bands: list[Iterator[Arrays]]) -> Iterator[np.ndarray]:
     """Join bands of columns, with one being decoded at a time, by way of a temporary file."""
     with TemporaryFile() as spill:
         offsets: list[list[int]] = []

@@ -1,12 +1,13 @@
 """What every reader of rows and columns returns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from .names import name_key, tidy
+from ..names import name_key, tidy
 
 _NAMES_SHOWN = 40
 
@@ -21,6 +22,8 @@ class Table:
     header: list[str] | None
     place: Callable[[int], str]  # where a row is, in the user's terms: "line 7"
     decimal: str | None = "."  # None where the file does not show which mark it uses
+    index: Sequence[int] = ()  # the levels of a pandas index
+    unusable: dict[int, str] = field(default_factory=dict)  # what columns hold that were not read
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -76,6 +79,22 @@ class Table:
         place = self.place
         columns = [column.take(rows) for column in self.columns]
         return replace(self, columns=columns, place=lambda row: place(int(rows[row])))
+
+
+@dataclass(frozen=True)
+class SparseTable(Table):
+    """The one column is the label. Column j of `matrix` holds the file's index j."""
+
+    matrix: Any = None
+    labelled: bool = True
+    first_index: int = 1
+
+    def where(self, row: int, column: int) -> str:
+        return f"{self.source}, {self.place(row)}"
+
+    def take(self, rows: np.ndarray) -> "SparseTable":
+        taken = super().take(rows)
+        return replace(self, columns=taken.columns, place=taken.place, matrix=self.matrix[rows])
 
 
 def is_id_name(name: str, column: int) -> bool:
