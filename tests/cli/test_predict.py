@@ -1,3 +1,4 @@
+import errno
 import math
 
 import pandas as pd
@@ -59,6 +60,43 @@ def test_text_that_a_spreadsheet_would_run_stays_text():
     keys, labels, _ = zip(*run("predict", "m.json", "t.parquet").rows, strict=True)
     assert keys == ("'=key", "'=1+1", "'+A1", "'-A1", "'@SUM(A1)", "'=1+1", "a\n=1+1", "-5", "b")
     assert labels[1:] == ("'=low",) * 4 + ("'@high",) * 4
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("out.TSV", lambda path: pd.read_csv(path, sep="\t", dtype={"ID": str})),
+        ("out.csv.xz", lambda path: pd.read_csv(path, compression="xz", dtype={"ID": str})),
+        ("out.txt", lambda path: pd.read_csv(path, dtype={"ID": str})),
+        ("out.parquet", pd.read_parquet),
+    ],
+)
+def test_the_outputs_name_gives_its_format(tmp_path, name, read):
+    (tmp_path / "t.csv").write_text(ROWS.replace("007,2", "007,"), encoding="utf-8")
+    run("predict", SAMPLE_MODEL, "t.csv", "--missing", "drop", "--output", name)
+    assert read(name).fillna({"prediction": "", "probability": 0}).to_dict("list") == {
+        "ID": ["007", "é8"],
+        "prediction": ["", "yes"],
+        "probability": [0, pytest.approx(1 / (1 + math.exp(-2)))],
+    }
+
+
+@pytest.mark.parametrize("name", ["out.xlsx", "out.npy", "out.json.gz", "out.parquet.gz"])
+def test_a_format_that_is_not_written_is_refused(tmp_path, name):
+    outcome = run("predict", SAMPLE_MODEL, "t.csv", "--output", name, status=2)
+    assert ".csv, .tsv or .parquet" in error_line(outcome)
+    assert not (tmp_path / name).exists()
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_a_failed_write_names_its_file_and_leaves_no_draft(tmp_path, monkeypatch, name):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", full)
+    outcome = run("predict", SAMPLE_MODEL, "t.csv", "--output", name, status=2)
+    assert error_line(outcome) == f"error: {name}: No space left on device"
+    assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
 
 
 def test_the_input_is_never_the_output(tmp_path):

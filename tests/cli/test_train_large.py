@@ -91,7 +91,7 @@ def test_the_auc_of_very_many_rows_is_that_of_a_sample(monkeypatch):
 @pytest.mark.parametrize(
     ("change", "arguments", "message"),
     [
-        ({}, ["--target", "big"], r"column 8 \(grade\) does not hold numbers.*--ignore 8"),
+        ({}, ["--target", "big"], r"column 8 \(grade\) does not hold numbers.*--ignore grade"),
         ({}, [*options("big"), "--holdout", "0.2"], "--holdout.*--validate"),
         ({}, [*options("amount"), "--task", "classification"], "too many for classes"),
         ({"big": True}, options("big"), "'true' in every row"),

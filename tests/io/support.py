@@ -5,6 +5,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
 
+import openpyxl
 import pytest
 
 from wdbc_gd.cli import main
@@ -16,6 +17,17 @@ SAMPLE_MODEL = Path(__file__).with_name("model_v1.json")  # every release must g
 
 def training_data(path, target="y", task=None, holdout=None, **reading):
     return read_for_training(path, Reading(target=target, **reading), task, holdout)
+
+
+def xlsx(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(buffer := io.BytesIO())
+    return buffer.getvalue()
 
 
 def kaggle_form(text):

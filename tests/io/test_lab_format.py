@@ -62,4 +62,4 @@ def test_reading_imports_nothing_heavy(write):
     )
     paths = [write(text, form) for form, text in FORMS.items()]
     loaded = subprocess.check_output([sys.executable, "-c", program, *paths], text=True).split()
-    assert not {"sklearn", "scipy", "openpyxl", "matplotlib"} & set(loaded)
+    assert not {"sklearn", "scipy", "python_calamine", "matplotlib"} & set(loaded)

@@ -1,14 +1,15 @@
+import bz2
 import gzip
 import io
+import lzma
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 
 from wdbc_gd.io.examples import Reading, read_for_prediction
 
-from .support import training_data
+from .support import training_data, xlsx
 
 FRAME = pd.DataFrame({"a": [0.1, 1.234, 3e-9], "t": ["u", "v", "u"], "y": [5, 6, 8]})
 MATRIX = [[0.1, 1, 0], [1.234, 0, 1], [3e-9, 1, 0]]
@@ -17,17 +18,6 @@ LIBSVM = "+1 1:0.5 3:2\n-1 2:-1 # a remark\n\n+1 3:4\n-1\n"
 
 def npy(array):
     np.save(buffer := io.BytesIO(), array)
-    return buffer.getvalue()
-
-
-def xlsx(**sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    book.save(buffer := io.BytesIO())
     return buffer.getvalue()
 
 
@@ -98,6 +88,26 @@ def test_libsvm_indices_keep_their_meaning_in_another_file(write):
         query(LIBSVM, "0 0:7\n")
 
 
+ARFF = "@relation r\n@attribute a real\n@attribute t {u,v}\n@attribute y real\n@data\n"
+
+
+@pytest.mark.parametrize("packer", [gzip, bz2, lzma], ids=["gz", "bz2", "xz"])
+def test_every_format_may_be_compressed(write, packer):
+    for content in [
+        FRAME.to_csv(index=False).encode(),
+        (ARFF + FRAME.to_csv(index=False, header=False)).encode(),
+        FRAME.to_parquet(),
+        npy(FRAME.to_records(index=False, column_dtypes={"t": "U1"})),
+        xlsx(data=[list(FRAME), *FRAME.to_numpy().tolist()]),
+    ]:
+        packed = packer.compress(content[:30]) + packer.compress(content[30:])  # as pbzip2 does
+        assert training_data(write(packed)).training.X.tolist() == MATRIX
+    packed = packer.compress(LIBSVM.encode())
+    assert training_data(write(packed), target=None).training.X.sum() == 5.5
+    with pytest.raises(ValueError, match="table is damaged or cut short"):
+        training_data(write(packed[:-9]), target=None)
+
+
 REFUSALS = {
     "line 3: '2:x'": "1 1:2\n\n-1 2:x\n",
     "line 2: '2:nan'": "1 1:2\n-1 2:nan\n",
@@ -112,10 +122,12 @@ REFUSALS = {
     r"column 1 \(a\) holds list": pd.DataFrame({"a": [[1], [2]], "y": [1, 2]}).to_parquet(),
     "Parquet magic bytes": FRAME.to_parquet()[:-20],
     "damaged xlsx": xlsx(data=[["a"]])[:-200],
+    "a zip file, but not an xlsx": xlsx(data=[["a"]]).replace(b"[Content_", b"[content_"),
     "save it as xlsx": b"\xd0\xcf\x11\xe0" + bytes(600),
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*no other row has the class")
 @pytest.mark.parametrize("message", REFUSALS)
 def test_a_refusal_names_its_cause(write, message):
     with pytest.raises(ValueError, match=message):

@@ -29,6 +29,7 @@ VARIANTS = {
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
     "aligned with spaces": CLEAN.replace(",", "   ").replace("\n", " \n  "),
+    "spaces, then a tab": re.sub(r"(.*),(.*),(.*),(.*)", r'\1\t"\2"\t\3   \4', CLEAN),
     "semicolons": SEMICOLONS,
     "decimal commas": DECIMAL_COMMAS,
     "quoted decimal commas": re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', CLEAN),
@@ -72,6 +73,17 @@ def assert_clean(data):
 @pytest.mark.parametrize("name", VARIANTS)
 def test_a_variant_gives_the_clean_result(write, name):
     assert_clean(training_data(write(VARIANTS[name])))
+
+
+def test_a_tab_before_a_quoted_name_does_not_hide_columns_aligned_with_spaces(write):
+    text = '18.0   8   3504.\t"ford torino"\n15.0   ?   3693.\t"amc rebel"\n9.5   4   12.\t"fiat"\n'
+    examples = training_data(write(text), target="1", ignore=["4"], missing="mean").training
+    assert examples.X.tolist() == [[8, 3504], [6, 3693], [4, 12]]
+
+
+def test_spaces_within_the_cells_of_a_tsv_file_do_not_separate(write):
+    data = training_data(write("size\tcode\ty\n" + "1 234\t5 6\t1\n2 345\t7 8\t2\n" * 2))
+    assert data.training.X[:2].tolist() == [[1234, 1, 0], [2345, 0, 1]]
 
 
 def test_a_guessed_code_page_is_announced_and_a_given_one_is_obeyed(write):

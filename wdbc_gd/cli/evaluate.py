@@ -1,7 +1,14 @@
 """`wdbc-gd evaluate`."""
 
 from .console import JsonOption, note, print_json
-from .file_options import EncodingOption, FileArgument, MissingOption, ModelArgument, TargetOption
+from .file_options import (
+    EncodingOption,
+    FileArgument,
+    MissingOption,
+    ModelArgument,
+    SheetOption,
+    TargetOption,
+)
 from .measures import print_confusion, print_measures
 
 
@@ -11,6 +18,7 @@ def evaluate(
     target: TargetOption = None,
     encoding: EncodingOption = None,
     missing: MissingOption = None,
+    sheet: SheetOption = None,
     json: JsonOption = False,
 ) -> None:
     """Measure a model's errors on a file that holds the right answers."""
@@ -20,7 +28,7 @@ def evaluate(
 
     estimator, schema = read_model(model)
     classes = labels_of(estimator)
-    reading = Reading(target=target, encoding=encoding, missing=missing)
+    reading = Reading(target=target, encoding=encoding, missing=missing, sheet=sheet)
     examples = read_for_evaluation(file, reading, schema, classes)
     measures = measure(estimator, examples.X, examples.y)
     if examples.dropped:

@@ -17,7 +17,7 @@ def reading_option(help: str, *names: str, **settings: Any) -> Any:
 
 
 FileArgument = Annotated[
-    Path, typer.Argument(help="CSV, TSV, xlsx, Parquet, .npy, LIBSVM or the lab's format.")
+    Path, typer.Argument(help="CSV, TSV, xlsx, ARFF, Parquet, .npy, LIBSVM or the lab's format.")
 ]
 ModelArgument = Annotated[Path, typer.Argument(help="A model file, from train or save_model.")]
 TargetOption = Annotated[
@@ -29,6 +29,9 @@ IdOption = Annotated[
 ]
 EncodingOption = Annotated[
     str | None, reading_option("The text encoding, such as cp1252, if the guess is wrong.")
+]
+SheetOption = Annotated[
+    str | None, reading_option("The workbook's sheet, by name or by number from 1.")
 ]
 MissingOption = Annotated[
     Missing | None,

@@ -8,30 +8,40 @@ from typing import Annotated, TextIO, cast
 import typer
 
 from .console import note
-from .file_options import EncodingOption, FileArgument, IdOption, MissingOption, ModelArgument
+from .file_options import (
+    EncodingOption,
+    FileArgument,
+    IdOption,
+    MissingOption,
+    ModelArgument,
+    SheetOption,
+)
 
 
 def predict(
     model: ModelArgument,
     file: FileArgument,
     output: Annotated[
-        Path | None, typer.Option(help="Write the CSV here, not to standard output.")
+        Path | None, typer.Option(help="Write here: CSV, or as .tsv or .parquet says.")
     ] = None,
     id: IdOption = None,
     encoding: EncodingOption = None,
     missing: MissingOption = None,
+    sheet: SheetOption = None,
 ) -> None:
     """Write a model's prediction for each row of a file, as CSV."""
     from ..estimators.model_file import read_model
-    from ..io.atomic import replacing
     from ..io.examples import Reading, read_for_prediction
     from ..io.outputs import check_outputs
-    from ..io.predictions import write_predictions
+    from ..io.predictions import check_predictions_path, save_predictions, write_predictions
     from ..workflow.results import predictions
 
     check_outputs([output], [model, file])
+    if output:
+        check_predictions_path(output)
     estimator, schema = read_model(model)
-    queries = read_for_prediction(file, Reading(id=id, encoding=encoding, missing=missing), schema)
+    reading = Reading(id=id, encoding=encoding, missing=missing, sheet=sheet)
+    queries = read_for_prediction(file, reading, schema)
     results = predictions(estimator, queries.X)
     if dropped := int((~queries.complete).sum()):
         note(f"Rows with a missing cell, whose prediction is left empty: {dropped:,}.")
@@ -40,5 +50,4 @@ def predict(
         write_predictions(stdout, queries, results)
         stdout.flush()
         return
-    with replacing(output) as draft, draft.open("w", encoding="utf-8", newline="") as written:
-        write_predictions(written, queries, results)
+    save_predictions(output, queries, results)

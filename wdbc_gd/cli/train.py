@@ -13,6 +13,7 @@ from .file_options import (
     FileArgument,
     IdOption,
     MissingOption,
+    SheetOption,
     TargetOption,
     reading_option,
 )
@@ -55,6 +56,12 @@ def train(
     ignore: Annotated[
         list[str] | None, reading_option("A column to leave out; repeatable.", metavar="COLUMN")
     ] = None,
+    categorical: Annotated[
+        list[str] | None,
+        reading_option("A column whose numbers are codes; repeatable.", metavar="COLUMN"),
+    ] = None,
+    sheet: SheetOption = None,
+    validate_sheet: Annotated[str | None, reading_option("The sheet of --validate.")] = None,
     encoding: EncodingOption = None,
     missing: MissingOption = None,
     stream: Annotated[
@@ -112,6 +119,8 @@ def train(
     }
     if validate and holdout is not None:
         raise ValueError("give --validate or --holdout, not both")
+    if validate_sheet and not validate:
+        raise ValueError("--validate-sheet goes with --validate")
     check_outputs([model, plot], [file, validate])
     if plot:
         from ..workflow.plot import check_picture_path, plot_fit
@@ -119,10 +128,10 @@ def train(
         check_picture_path(plot)
 
     with connected(scheduler) as cluster:
-        reading = Reading(target, id, ignore or (), encoding, missing)
+        reading = Reading(target, id, ignore or (), encoding, missing, sheet, categorical or ())
         data, validation = _read(file, reading, task, holdout, random_state, stream, cluster)
         if validate:  # its columns are found through the schema, as they may be in another order
-            reading = Reading(encoding=encoding, missing=missing)
+            reading = Reading(encoding=encoding, missing=missing, sheet=validate_sheet)
             validation = read_for_evaluation(validate, reading, data.schema, data.classes)
             if validation.dropped:
                 note(f"Rows of {validate} dropped for a missing cell: {validation.dropped:,}.")
@@ -130,7 +139,7 @@ def train(
         # Only now, so that a mistake in a file is reported sooner, and reading has more memory.
         from ..estimators.model_file import write_model
         from ..workflow.fitting import fit, make_estimator, solutions
-        from ..workflow.results import measure
+        from ..workflow.results import largest_coefficients, measure
 
         estimator = make_estimator(data, options)
         understood = describe_data(data)
@@ -139,9 +148,10 @@ def train(
 
         start = time.perf_counter()
         with showing_progress():
-            measure_training = fit(estimator, data, standardize, cluster)
-        fitted = describe_fit(estimator, time.perf_counter() - start)
-        measures = {"training": measure_training()}
+            fitted = fit(estimator, data, standardize, cluster)
+        facts = describe_fit(estimator, time.perf_counter() - start)
+        facts["largest_coefficients"] = largest_coefficients(estimator, data.schema, fitted.scales)
+        measures = {"training": fitted.measure()}
     if validation:
         measures["validation"] = measure(estimator, validation.X, validation.y)
 
@@ -150,9 +160,9 @@ def train(
     if model:
         write_model(estimator, data.schema, model)
     if json:
-        print_json(understood | fitted | measures)
+        print_json(understood | facts | measures)
     else:
-        print_fit(fitted, measures)
+        print_fit(facts, measures)
     note(f"Saved the model to {model}." if model else "To keep the model, add --model FILE.json.")
 
 
@@ -177,6 +187,11 @@ def _read(
                 raise ValueError(
                     f"with {option}, {file} is never held whole, which --holdout and --missing "
                     "need; fill its gaps first, and measure on another file with --validate"
+                )
+            if reading.categorical or reading.sheet:
+                raise ValueError(
+                    f"{file} is read a block at a time, so --categorical and --sheet do not "
+                    "apply; write codes as a column of 0 and 1 for each value"
                 )
             return read_streamed(file, reading, task, cluster), None
     data = read_for_training(file, reading, task, holdout, seed)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from .console import note
+from .console import note, print_table
 from .measures import print_measures
 
 if TYPE_CHECKING:
@@ -79,6 +79,19 @@ def print_fit(facts: dict[str, Any], measures: dict[str, dict[str, Any]]) -> Non
     )
     print()
     print_measures(measures)
+    if largest := facts["largest_coefficients"]:
+        print()
+        _print_coefficients(largest)
+
+
+def _print_coefficients(largest: list[dict[str, Any]]) -> None:
+    names = [key for key in ("feature", "class") if key in largest[0]]
+    figures = [key for key in largest[0] if key not in names]
+    rows = [
+        [*(str(each[key]) for key in names), *(f"{each[key]:.4g}" for key in figures)]
+        for each in largest
+    ]
+    print_table(["largest effects", *names[1:], *figures], rows, text_columns=len(names))
 
 
 class _Progress(logging.Handler):

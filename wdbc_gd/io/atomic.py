@@ -4,7 +4,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -24,16 +24,30 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A path to write, with the same suffix. It takes the place of `path` if the block succeeds."""
     check_writable(path)
     if Path(path).exists() and not Path(path).is_file():  # a pipe or a device is not replaced
-        yield Path(path)
+        with _naming(path, Path(path)):
+            yield Path(path)
         return
     target = Path(path).resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}{Path(path).suffix}")
     try:
-        yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        os.replace(draft, target)
+        with _naming(path, draft):
+            yield draft
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+            os.replace(draft, target)
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # it has taken the file's place, or could not be made
+            draft.unlink()
+
+
+@contextmanager
+def _naming(path: str | os.PathLike[str], draft: Path) -> Iterator[None]:
+    """A full disk names no file, and other errors name the draft, which the user never saw."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None or str(error.filename) not in ("None", str(draft)):
+            raise
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None

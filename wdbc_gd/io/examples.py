@@ -1,7 +1,7 @@
 """From a file to the arrays that an estimator takes: for training, or for an existing model."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,27 +9,24 @@ import numpy as np
 import pyarrow as pa
 
 from .limits import check_memory
-from .reading import read_table
+from .reading import read_table, within_memory
 from .schema import Column, Schema
-from .tables.cells import holds_numbers, missing_rows, numbers
+from .tables.cells import as_text, holds_numbers
 from .tables.encoding import encode, learn_feature
-from .tables.lab import lab_label_column
-from .tables.matching import Roles, id_columns, match
+from .tables.faults import (
+    Fault,
+    complete_rows,
+    one_per_row_fault,
+    parse_numbers,
+    refuse,
+    unusable_faults,
+)
+from .tables.matching import Roles, match
+from .tables.roles import Reading, assign_roles
 from .tables.table import SparseTable, Table
 from .tables.targets import encode_target, learn_classes
 
 _SOLVER_VECTORS = 32  # about what a quasi-Newton solver keeps, each as long as a row
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What the user said about a file."""
-
-    target: str | None = None
-    id: str | None = None
-    ignore: Sequence[str] = ()
-    encoding: str | None = None
-    missing: str | None = None  # "drop" or "mean"; otherwise a missing cell is an error
 
 
 @dataclass(frozen=True)
@@ -74,7 +71,8 @@ def read_for_training(
     holdout: float | None = None,
     seed: int = 0,
 ) -> TrainingData:
-    data = _training_data(path, reading, task, holdout, seed)
+    with within_memory(path):
+        data = _training_data(path, reading, task, holdout, seed)
     pa.default_memory_pool().release_unused()  # Arrow would keep the table's memory from the fit
     return data
 
@@ -86,20 +84,18 @@ def _training_data(
     holdout: float | None,
     seed: int,
 ) -> TrainingData:
-    table = read_table(path, encoding=reading.encoding)
+    table = read_table(
+        path, encoding=reading.encoding, sheet=reading.sheet, verbatim=reading.categorical
+    )
     target, id, left_out = assign_roles(table, reading)
     features = [at for at in range(len(table.columns)) if at != target and at not in left_out]
-    for at in table.unusable.keys() & {*features, target}:
-        raise ValueError(f"{table.source}, {table.mention(at)} {table.unusable[at]}")
-    numeric = [at for at in [*features, target] if holds_numbers(table.columns[at])]
-    table, rows = _parsed(table, numeric), len(table)
-    table = _kept(table, _complete_rows(table, Roles(features, target, id), reading.missing))
-    classes = learn_classes(table, target, task)
+    rows = len(table)
+    table, classes = _checked(table, Roles(features, target, id), target, reading, task)
     y, dropped, held = encode_target(table, target, classes), rows - len(table), None
     if holdout is not None:
         marked = _hold_out(y if classes else np.zeros(len(y)), holdout, seed)
-        held = _kept(table, marked), y[marked]
-        table, y = _kept(table, ~marked), y[~marked]
+        held = table.kept(marked), y[marked]
+        table, y = table.kept(~marked), y[~marked]
     schema = _learn_schema(table, features, target, id, reading.missing == "mean")
     check_memory(
         8 * schema.width * (_SOLVER_VECTORS + len(classes or ())),
@@ -118,70 +114,100 @@ def _training_data(
     )
 
 
+def _checked(
+    table: Table, roles: Roles, target: int, reading: Reading, task: str | None
+) -> tuple[Table, list[Any] | None]:
+    """The usable rows, with their numbers parsed, and the classes. Or every fault at once."""
+    chosen = (table.pick(each, "--categorical") for each in reading.categorical)
+    codes = {*table.categorical, *chosen}
+    if target in codes:
+        task = task or "classification"
+        # Labels that are all numbers are sorted and shown as numbers. Any others are no fault.
+        table, _ = parse_numbers(table, [target] * holds_numbers(table.columns[target]), ())
+    columns = list(table.columns)
+    for at in codes.intersection(roles.features):
+        columns[at] = as_text(columns[at])
+    used = [*roles.features, target]
+    numeric = [at for at in used if at not in codes and holds_numbers(columns[at])]
+    if task == "regression" and target not in numeric:
+        numeric.append(target)
+    table, faults = _parsed(replace(table, columns=columns), roles, numeric, set(roles.features))
+
+    sound = _without(roles, faults)
+    for at in sound.features:
+        if pa.types.is_string(table.columns[at].type):
+            faults += filter(None, [one_per_row_fault(table, at)])
+    complete, gaps = complete_rows(table, _without(roles, faults), reading.missing)
+    faults += gaps
+    classes = None
+    if sound.target is not None:
+        labelled = complete_rows(table, Roles([], target, None), "drop")[0] if gaps else complete
+        try:
+            table = table.kept(labelled)
+            classes = learn_classes(table, target, task) if len(table) else None
+        except ValueError as error:
+            faults.append(Fault(str(error)))
+    refuse(table.source, faults)
+    return table, classes
+
+
+def _parsed(
+    table: Table, roles: Roles, numeric: list[int], optional: Collection[int] = ()
+) -> tuple[Table, list[Fault]]:
+    used = roles.features if roles.target is None else [*roles.features, roles.target]
+    unusable = unusable_faults(table, used, optional)
+    table, faults = parse_numbers(
+        table, [at for at in numeric if at not in table.unusable], optional
+    )
+    return table, unusable + faults
+
+
+def _without(roles: Roles, faults: list[Fault]) -> Roles:
+    faulty = {fault.column for fault in faults}
+    features = [at for at in roles.features if at not in faulty]
+    return Roles(features, None if roles.target in faulty else roles.target, roles.id)
+
+
 def read_for_evaluation(
     path: str | os.PathLike[str], reading: Reading, schema: Schema, classes: list[Any] | None
 ) -> Examples:
     table, roles = _read_matched(path, reading, schema)
-    if roles.target is None:
+    if (target := roles.target) is None:
         wanted = f" {schema.target.name!r}" if schema.target else ""
         raise ValueError(
             f"{table.source} has no target column{wanted} to compare with; name one with "
             f"--target ({table.listing()})"
         )
     labels_are_text = classes is not None and isinstance(classes[0], str | bool)
-    if not labels_are_text and holds_numbers(table.columns[roles.target]):
-        table = _parsed(table, [roles.target])
-    complete = _complete_rows(table, roles, _missing_rule(reading, schema))
-    table = _kept(table, complete)
-    y = encode_target(table, roles.target, classes)
-    return Examples(encode(table, schema, roles.features), y, int((~complete).sum()))
+    is_numeric = classes is None or (not labels_are_text and holds_numbers(table.columns[target]))
+    with within_memory(path):
+        table, complete = _usable(table, roles, [target] * is_numeric, reading, schema)
+        table = table.kept(complete)
+        y = encode_target(table, target, classes)
+        return Examples(encode(table, schema, roles.features), y, int((~complete).sum()))
 
 
 def read_for_prediction(path: str | os.PathLike[str], reading: Reading, schema: Schema) -> Queries:
     table, roles = _read_matched(path, reading, schema)
-    complete = _complete_rows(table, replace(roles, target=None), _missing_rule(reading, schema))
-    X = encode(_kept(table, complete), schema, roles.features)
-    if roles.id is None:
+    with within_memory(path):
+        table, complete = _usable(table, replace(roles, target=None), [], reading, schema)
+        X = encode(table.kept(complete), schema, roles.features)
+    if roles.id is None or roles.id in table.unusable:
         return Queries(X, complete, None, [])
     name = (table.header and table.header[roles.id]) or "id"
     return Queries(X, complete, name, table.columns[roles.id].cast("string").to_pylist())
 
 
-def assign_roles(table: Table, reading: Reading) -> tuple[int, int | None, dict[int, str]]:
-    """The target, the id, and why each column that is not a feature is left out."""
-    if isinstance(table, SparseTable):
-        if reading.target not in (None, "label", "1") or reading.id or reading.ignore:
-            raise ValueError(
-                f"{table.source} is a LIBSVM file: it has its own label, and no columns for "
-                "--target, --id or --ignore"
-            )
-        if not table.labelled:
-            raise ValueError(f"{table.source} has no labels to train on")
-        return 0, None, {}
-    target = table.pick(reading.target, "--target") if reading.target else lab_label_column(table)
-    if target is None:
-        raise ValueError(
-            f"say with --target which column of {table.source} to predict; {table.listing()}"
-        )
-    chosen = {table.pick(each, "--ignore"): "ignored" for each in reading.ignore}
-    ids = [at for at in id_columns(table) if at != target and at not in chosen]
-    if reading.id:
-        ids.append(table.pick(reading.id, "--id"))
-    if target in chosen or target in ids:
-        raise ValueError(f"{table.mention(target)} is the target, so it cannot be left out")
-    empty = {
-        at: "empty"
-        for at, cells in enumerate(table.columns)
-        if at != target
-        and at not in table.unusable
-        and missing_rows(cells[:1]).any()
-        and missing_rows(cells).all()
-    }
-    index = {at: "index" for at in table.index if at != target}
-    left_out = empty | index | chosen | dict.fromkeys(ids, "id")
-    if len(left_out) + 1 == len(table.columns):
-        raise ValueError(f"{table.source} has no column left to use as a feature")
-    return target, ids[-1] if ids else None, left_out
+def _usable(
+    table: Table, roles: Roles, numeric: list[int], reading: Reading, schema: Schema
+) -> tuple[Table, np.ndarray]:
+    """The table with the model's numbers and those in `numeric` parsed, and the rows to use."""
+    pairs = zip(roles.features, schema.listed_features(), strict=True) if roles.features else ()
+    numeric = [at for at, feature in pairs if feature.categories is None] + numeric
+    table, faults = _parsed(table, roles, numeric)
+    complete, gaps = complete_rows(table, _without(roles, faults), _missing_rule(reading, schema))
+    refuse(table.source, faults + gaps)
+    return table, complete
 
 
 def _learn_schema(
@@ -212,52 +238,18 @@ def _read_matched(
     verbatim = [reading.id] if reading.id else []
     if schema.id:  # it moves one to the left where the target is left out
         verbatim += [schema.id.name, str(schema.id.position + 1), str(schema.id.position)]
-    table = read_table(path, encoding=reading.encoding, verbatim=verbatim)
-    roles = match(table, schema, reading.target, reading.id)
-    pairs = zip(roles.features, schema.listed_features(), strict=True) if roles.features else ()
-    return _parsed(table, [at for at, feature in pairs if feature.categories is None]), roles
+    for feature in schema.features or ():
+        if feature.categories is not None:  # codes such as 1.10 and 007 are not numbers
+            shifted = range(max(feature.position - 1, 1), feature.position + 2)
+            verbatim += [feature.name, *(() if schema.named else map(str, shifted))]
+    table = read_table(path, encoding=reading.encoding, sheet=reading.sheet, verbatim=verbatim)
+    return table, match(table, schema, reading.target, reading.id)
 
 
 def _missing_rule(reading: Reading, schema: Schema) -> str | None:
     if reading.missing == "mean" and not (schema.features and schema.features[0].means):
         raise ValueError("--missing mean needs a model that `wdbc-gd train` made from a table")
     return reading.missing or ("mean" if schema.fills_missing else None)
-
-
-def _parsed(table: Table, numeric: list[int]) -> Table:
-    columns = list(table.columns)
-    for at in numeric:
-        columns[at] = numbers(table, at)
-    return replace(table, columns=columns)
-
-
-def _kept(table: Table, marked: np.ndarray) -> Table:
-    return table if marked.all() else table.take(np.flatnonzero(marked))
-
-
-def _complete_rows(table: Table, roles: Roles, rule: str | None) -> np.ndarray:
-    """The rows that can be used. A target is never filled in."""
-    columns = [] if rule == "mean" else list(roles.features)
-    columns += [] if roles.target is None else [roles.target]
-    complete = np.ones(len(table), dtype=bool)
-    firsts, count = [], 0
-    for at in columns:
-        cells = table.columns[at]
-        if not cells.null_count and not pa.types.is_string(cells.type):
-            continue
-        if (gaps := missing_rows(cells)).any():
-            complete &= ~gaps
-            firsts.append((int(gaps.argmax()), at))
-            count += int(gaps.sum())
-    if firsts and rule is None:
-        more = f" (and {count - 1:,} more)" if count > 1 else ""
-        raise ValueError(
-            f"{table.where(*min(firsts))}: the value is missing{more}; leave such rows out with "
-            "--missing drop, or fill the gaps with --missing mean"
-        )
-    if not complete.any():
-        raise ValueError(f"{table.where(*min(firsts))}: a value is missing, as in every row")
-    return complete
 
 
 def _hold_out(groups: np.ndarray, fraction: float, seed: int) -> np.ndarray:

@@ -11,12 +11,12 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .formats.arff import is_arff, read_arff
 from .formats.content import Content
 from .formats.delimited import read_delimited
 from .formats.folder import data_files, is_data_file, open_data_file
 from .formats.gathering import gather
 from .formats.libsvm import is_libsvm, read_libsvm
-from .formats.xlsx import read_xlsx
 from .limits import STREAM_INSTEAD
 from .names import value_key
 from .tables.lab import LAB_HEADER, has_lab_shape
@@ -27,7 +27,11 @@ _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
 def read_table(
-    path: str | os.PathLike[str], *, encoding: str | None = None, verbatim: Collection[str] = ()
+    path: str | os.PathLike[str],
+    *,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    verbatim: Collection[str] = (),
 ) -> Table:
     """`verbatim` names or numbers columns to keep as written, such as an id like 007."""
     try:
@@ -35,7 +39,9 @@ def read_table(
     except LookupError:
         raise ValueError(f"--encoding {encoding} is not a known encoding") from None
     with within_memory(path):
-        table = _read(path, encoding, verbatim)
+        table = _read(path, encoding, sheet, verbatim)
+    if sheet is not None and table.format != "xlsx":
+        raise ValueError(f"{table.source} is not a workbook, so it has no sheet {sheet!r}")
     if not table.columns or not len(table):
         raise ValueError(f"{table.source} has no rows of data")
     if not has_lab_shape(table):  # where an empty last column is a missing measurement
@@ -55,7 +61,9 @@ def within_memory(path: str | os.PathLike[str]) -> Iterator[None]:
         raise ValueError(f"{path} does not fit in memory; {STREAM_INSTEAD}") from None
 
 
-def _read(path: str | os.PathLike[str], encoding: str | None, verbatim: Collection[str]) -> Table:
+def _read(
+    path: str | os.PathLike[str], encoding: str | None, sheet: str | None, verbatim: Collection[str]
+) -> Table:
     if os.path.isdir(path):
         return gather(os.fspath(path), data_files([Path(path)]))
     content = Content(path, encoding)
@@ -65,7 +73,7 @@ def _read(path: str | os.PathLike[str], encoding: str | None, verbatim: Collecti
             raise ValueError(f"{content.name} has no rows of data")
         return gather(content.name, [file])
     try:
-        return _read_cells(content, verbatim)
+        return _read_cells(content, sheet, verbatim)
     except MemoryError:
         raise
     except UnicodeError:
@@ -77,13 +85,18 @@ def _read(path: str | os.PathLike[str], encoding: str | None, verbatim: Collecti
         raise ValueError(f"cannot read {content.name}: {error}") from None
 
 
-def _read_cells(content: Content, verbatim: Collection[str]) -> Table:
+def _read_cells(content: Content, sheet: str | None, verbatim: Collection[str]) -> Table:
     head = content.read(4)
     if head == _ZIP:
-        return read_xlsx(content)
+        from .formats.xlsx import read_xlsx
+
+        return read_xlsx(content, sheet)
     if head == _OLD_EXCEL:
         raise ValueError("it is an .xls or password-protected workbook; save it as xlsx or CSV")
-    table = read_libsvm(content) if is_libsvm(content) else read_delimited(content, verbatim)
+    if is_arff(content):
+        table = read_arff(content)
+    else:
+        table = read_libsvm(content) if is_libsvm(content) else read_delimited(content, verbatim)
     if content.guessed and not content.encoding.startswith("utf"):
         warnings.warn(
             f"reading {content.name} as {content.encoding}; if letters come out wrong, give "

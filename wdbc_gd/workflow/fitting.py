@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,12 @@ from .cluster import Connection
 from .moments import moments
 from .results import measure
 from .streaming import StreamedData
+
+
+@dataclass(frozen=True)
+class Fitted:
+    measure: Callable[[], dict[str, Any]]  # the model, on the training rows
+    scales: np.ndarray | None  # by which the columns were divided, if they were
 
 
 def make_estimator(data: Description, options: dict[str, Any]) -> Model:
@@ -43,8 +50,8 @@ def make_estimator(data: Description, options: dict[str, Any]) -> Model:
 
 def fit(
     model: Model, data: TrainingData | StreamedData, standardize: bool, cluster: Connection | None
-) -> Callable[[], dict[str, Any]]:
-    """Fit the model in the file's units and labels. The result measures it on the training rows.
+) -> Fitted:
+    """Fit the model in the file's units and labels.
 
     To spare a copy, a matrix in memory is standardised in place, and left so.
     """
@@ -66,8 +73,10 @@ def fit(
     model.coef_ = model.coef_ / scales
     model.intercept_ = model.intercept_ - model.coef_ @ centres
     if isinstance(data, StreamedData):
-        return partial(data.measure, model)
-    return partial(measure, standardized, data.training.X, data.training.y)
+        measured = partial(data.measure, model)
+    else:
+        measured = partial(measure, standardized, data.training.X, data.training.y)
+    return Fitted(measured, scales if standardize else None)
 
 
 def solutions(model: Model) -> list[Solution]:

@@ -8,11 +8,38 @@ from sklearn.metrics import roc_auc_score
 
 from ..estimators import LinearClassifier
 from ..estimators.model_file import Model
+from ..io.schema import Schema
 from .moments import Moments, moments
+
+_COEFFICIENTS_SHOWN = 10
 
 
 def labels_of(model: Model) -> list[Any] | None:
     return model.classes_.tolist() if isinstance(model, LinearClassifier) else None
+
+
+def largest_coefficients(
+    model: Model, schema: Schema, scales: np.ndarray | None
+) -> list[dict[str, Any]]:
+    """Ranked as the fit saw them, since in the file's own units they cannot be compared."""
+    coef = np.atleast_2d(model.coef_)
+    seen = coef if scales is None else coef * scales
+    sizes, count = abs(seen).ravel(), min(_COEFFICIENTS_SHOWN, int(np.count_nonzero(seen)))
+    top = np.sort(np.argpartition(-sizes, max(count - 1, 0))[:count])
+    names = [name for feature in schema.features or () for name in feature.encoded_names]
+    classes = labels_of(model) if len(coef) > 1 else None
+    found = []
+    for place in top[np.argsort(-sizes[top], kind="stable")].tolist():
+        row, at = divmod(place, coef.shape[1])
+        found.append(
+            {
+                "feature": names[at] if names else f"index {at + schema.first_index}",
+                **({"class": classes[row]} if classes else {}),
+                "coefficient": float(coef[row, at]),
+                **({} if scales is None else {"standardised": float(seen[row, at])}),
+            }
+        )
+    return found
 
 
 def predictions(model: Model, X: Any) -> dict[str, np.ndarray]:

@@ -16,12 +16,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ..io.examples import Description, Reading, assign_roles
+from ..io.examples import Description
 from ..io.formats.folder import data_files, is_data_file
 from ..io.formats.gathering import headings
 from ..io.limits import MAX_CLASSES
 from ..io.schema import Column, Feature, Schema
 from ..io.tables.cells import plain_column
+from ..io.tables.faults import Fault, leaving_out, refuse
+from ..io.tables.roles import Reading, assign_roles
 from ..io.tables.targets import check_classes, distinct
 from ..rows.blockwise import Piece
 from ..rows.stream import Span, Stream, spans_of, with_parts
@@ -117,14 +119,16 @@ def read_streamed(
     table, keys = headings(str(path), files)
     target, id, left_out = assign_roles(table, reading)
     features = [at for at in range(len(keys)) if at != target and at not in left_out]
+    faults = []
     for at in [*features, target] if task == "regression" else features:
         kind = files[0].types[keys[at]]
         if isinstance(kind, str) or kind.kind == "O":
-            raise ValueError(
+            text = (
                 f"{path}, {table.mention(at)} does not hold numbers, which --stream and "
                 "--scheduler need; encode it first"
-                + (f", or leave it out with --ignore {at + 1}" if at != target else "")
             )
+            faults.append(Fault(text) if at == target else leaving_out(table, at, f"{text}, or"))
+    refuse(table.source, faults)
     stream = Stream(files, keys[target], None, [keys[at] for at in features])
     parts = spans_of(stream, files)
 

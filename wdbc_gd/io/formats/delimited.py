@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from ..limits import STREAM_INSTEAD, check_memory
 from ..names import name_key
 from ..tables.cells import MISSING, is_missing
 from ..tables.layout import SAMPLE_ROWS, Layout, find_layout, find_separator, split
@@ -52,6 +53,9 @@ def _read_regular(
     if separator == " " or any(f'{separator} "' in line for line in sample):
         return None
     rows = [cells for line, cells in records if line >= layout.first_line]
+    about = content.size * len(sample) // sum(map(len, sample))  # rows, as long as the first ones
+    work = f"a table of about {about:,} rows and {layout.width:,} columns"
+    check_memory(8 * about * layout.width, work, f"convert it to Parquet: {STREAM_INSTEAD}")
     block = max(1 << 20, 64 * max(map(len, sample)))
     columns = None
     for types in (_column_types(layout, rows, verbatim), [pa.string()] * layout.width):

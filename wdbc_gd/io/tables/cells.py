@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -126,9 +127,17 @@ def _parse(table: Table, column: int) -> pa.ChunkedArray:
     return pc.replace_substring(cells, ",", ".").cast("float64")
 
 
+def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A code is spelled alike whether it was stored as text, an integer or a float."""
+    if pa.types.is_floating(cells.type):
+        with suppress(pa.ArrowInvalid):  # unless all are whole
+            cells = pc.if_else(pc.is_nan(cells), None, cells).cast("int64")
+    return cells.cast("string")
+
+
 def categories(cells: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
     """The distinct values, each in its commonest spelling, and each row's index (-1: missing)."""
-    coded = _present(cells.cast("string")).dictionary_encode().combine_chunks()
+    coded = _present(as_text(cells)).dictionary_encode().combine_chunks()
     spellings = coded.dictionary.to_pylist()
     indices = coded.indices.fill_null(len(spellings)).to_numpy()
     keys = [value_key(spelling) for spelling in spellings]

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..limits import check_memory, is_one_per_row
+from ..limits import check_memory
 from ..names import value_key
 from ..schema import Feature, Schema
 from .cells import categories
@@ -25,12 +25,6 @@ def learn_feature(table: Table, column: int) -> Feature:
         return Feature(name, column, means=[pc.mean(cells).as_py() or 0.0])
     values, codes = categories(cells)
     counts = np.bincount(codes[codes >= 0], minlength=len(values))
-    if is_one_per_row(len(values), counts.sum()):
-        raise ValueError(
-            f"{table.source}, {table.mention(column)} is text, such as {values[0][:40]!r}, with "
-            f"{len(values):,} different values in {counts.sum():,} rows, so it cannot be a "
-            f"feature; leave it out with --ignore {column + 1} or --id {column + 1}"
-        )
     return Feature(name, column, values, (counts / max(counts.sum(), 1)).tolist())
 
 

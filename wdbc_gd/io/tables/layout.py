@@ -14,7 +14,7 @@ from .cells import SPELLINGS, is_missing, is_number
 Record = tuple[int, list[str]]  # the line on which it starts, and its cells
 
 UNKNOWN_FORMAT = (
-    "it is not a text table, Parquet, xlsx, .npy or LIBSVM file; "
+    "it is not a text table, xlsx, ARFF, Parquet, .npy or LIBSVM file; "
     "if it is text, name its encoding with --encoding"
 )
 SAMPLE_ROWS = 200
@@ -30,9 +30,9 @@ class Layout:
 
 
 def split(lines: Iterable[str], separator: str) -> Iterator[Record]:
-    """The records that hold something. A space as separator stands for any run of spaces."""
+    """The records that hold something. A space as separator stands for any spaces and tabs."""
     if separator == " ":
-        lines = (line.strip() + "\n" for line in lines)
+        lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line = 1
     try:
@@ -69,8 +69,25 @@ def find_separator(lines: list[str]) -> str:
 
     merits = {separator: merit(separator) for separator in _SEPARATORS}
     if any(merits.values()):
-        return max(merits, key=merits.__getitem__)
+        best = max(merits, key=merits.__getitem__)
+        return " " if best == "\t" and _is_aligned(lines) else best
     return " " if merit(" ") > 0.5 else ","
+
+
+def _is_aligned(lines: list[str]) -> bool:
+    """Whether tabs only pad columns that spaces also separate, as in `18.0   8\t"ford torino"`."""
+
+    def has_several_numbers(cell: str) -> bool:
+        words = cell.split()
+        is_run = len(words) > 1 and all(is_number(word) or is_missing(word) for word in words)
+        return is_run and not is_number(cell.strip())
+
+    try:
+        by_tabs, by_spaces = list(split(lines, "\t")), list(split(lines, " "))
+    except ValueError:
+        return False
+    runs = all(any(map(has_several_numbers, cells)) for _, cells in by_tabs[1:][-20:])
+    return runs and len(by_tabs) > 1 and _usual_width(by_spaces)[1] >= _usual_width(by_tabs)[1]
 
 
 def find_layout(records: list[Record]) -> Layout:

@@ -5,7 +5,7 @@ from itertools import chain, islice
 
 import pyarrow as pa
 
-from .layout import SAMPLE_ROWS, Record, find_layout
+from .layout import SAMPLE_ROWS, Layout, Record, find_layout
 from .table import Table
 
 _BATCH_CELLS = 1 << 18  # Python's strings are large, so few are alive at once
@@ -18,33 +18,41 @@ def table_from_records(
     unit = "line" if separator else "row"
     sample = list(islice(records, SAMPLE_ROWS))
     layout = find_layout(sample)
-    width = layout.width
+    data = (record for record in chain(sample, records) if record[0] >= layout.first_line)
+    columns, lines = text_columns(_even(data, layout, separator, unit), layout.width)
+    decimal = layout.decimal or ("." if separator in (",", None) else None)
+    return Table(
+        source, format, columns, layout.header, lambda row: f"{unit} {lines[row]}", decimal
+    )
+
+
+def text_columns(records: Iterator[Record], width: int) -> tuple[list[pa.ChunkedArray], list[int]]:
+    """The first `width` cells of the records as columns, and the line of each."""
     chunks: list[list[pa.Array]] = [[] for _ in range(width)]
     lines: list[int] = []
-    data = (record for record in chain(sample, records) if record[0] >= layout.first_line)
-    while batch := list(islice(data, 1 + _BATCH_CELLS // width)):
-        for line, cells in batch:
-            if separator and _swallowed_rows(cells[-1], separator, width):
-                raise ValueError(f"line {line} has a quote that is never closed")
-            if len(cells) < width and layout.header and not any(layout.header[len(cells) :]):
-                cells += [""] * (width - len(cells))
-            if len(cells) < width or any(map(str.strip, cells[width:])):
-                raise ValueError(
-                    f"{unit} {line} does not have {width} cells like the others, but {len(cells)}"
-                    + (f": {cells[0][:40]!r}" if len(cells) == 1 else "")
-                )
-            lines.append(line)
+    while batch := list(islice(records, 1 + _BATCH_CELLS // width)):
+        lines += (line for line, _ in batch)
         columns = zip(*(cells for _, cells in batch), strict=False)
         for chunk, column in zip(chunks, columns, strict=False):
             chunk.append(pa.array(column, pa.string()))
-    return Table(
-        source,
-        format,
-        [pa.chunked_array(chunk, pa.string()) for chunk in chunks],
-        layout.header,
-        lambda row: f"{unit} {lines[row]}",
-        layout.decimal or ("." if separator in (",", None) else None),
-    )
+    return [pa.chunked_array(chunk, pa.string()) for chunk in chunks], lines
+
+
+def _even(
+    records: Iterator[Record], layout: Layout, separator: str | None, unit: str
+) -> Iterator[Record]:
+    width = layout.width
+    for line, cells in records:
+        if separator and _swallowed_rows(cells[-1], separator, width):
+            raise ValueError(f"line {line} has a quote that is never closed")
+        if len(cells) < width and layout.header and not any(layout.header[len(cells) :]):
+            cells += [""] * (width - len(cells))
+        if len(cells) < width or any(map(str.strip, cells[width:])):
+            raise ValueError(
+                f"{unit} {line} does not have {width} cells like the others, but {len(cells)}"
+                + (f": {cells[0][:40]!r}" if len(cells) == 1 else "")
+            )
+        yield line, cells
 
 
 def _swallowed_rows(cell: str, separator: str, width: int) -> bool:

@@ -1,5 +1,6 @@
 """What every reader of rows and columns returns."""
 
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -23,6 +24,7 @@ class Table:
     place: Callable[[int], str]  # where a row is, in the user's terms: "line 7"
     decimal: str | None = "."  # None where the file does not show which mark it uses
     index: Sequence[int] = ()  # the levels of a pandas index
+    categorical: Sequence[int] = ()  # columns that the file declares not to be numbers
     unusable: dict[int, str] = field(default_factory=dict)  # what columns hold that were not read
 
     def __len__(self) -> int:
@@ -74,6 +76,15 @@ class Table:
         if choice.isdecimal() and 1 <= int(choice) <= len(self.columns):
             return int(choice) - 1
         raise ValueError(f"{option} {choice}: {self.source} has no such column; {self.listing()}")
+
+    def choice(self, column: int) -> str:
+        """What to type after an option to pick the column."""
+        name = self.header and self.header[column]
+        is_unique = name and self.header and self.header.count(name) == 1
+        return shlex.quote(self.name(column)) if is_unique else str(column + 1)
+
+    def kept(self, marked: np.ndarray) -> "Table":
+        return self if marked.all() else self.take(np.flatnonzero(marked))
 
     def take(self, rows: np.ndarray) -> "Table":
         place = self.place

@@ -20,6 +20,7 @@ from ..memory import MemoryRows, MemorySource
 from ..pieces import chosen_within, counted_from, stacked
 from ..targets import Encoder
 from .input import checked_matrix, delayed_blocks
+from .projection import with_used_columns
 from .workers import active_workers
 
 
@@ -61,6 +62,7 @@ class DaskSource(Source):
         self.columns, self.backend = X.shape[1], requested_name(backend)
         self.workers = workers = active_workers()
 
+        X, y, sample_weight = with_used_columns([X, y, sample_weight])
         vectors = {"y": y, "sample_weight": sample_weight}
         delayed = {"X": delayed_blocks(X, 2, as_matrix)}
         for name, vector in vectors.items():
