@@ -108,7 +108,7 @@ CASES = {
         [],
         "5,000 columns needs about 2.4 GB",
     ),
-    "room for one copy only": (npy_zeros((10**7, 10)), ["--target", "1"], "not fit in memory"),
+    "room for one copy only": (npy_zeros((5 * 10**7, 2)), ["--target", "1"], "not fit in memory"),
     "a huge array": (npy_zeros((10**7, 30)), ["--target", "1"], "needs about 2.4 GB.*--stream"),
 }
 

@@ -120,6 +120,9 @@ REFUSALS = {
     "is damaged, or is not a .npy": b"\x93NUMPY\x01\x00\x10\x00{((" + b" " * 13,
     "row 2, column 1: the value is missing": npy(np.array([[1, 2], [np.nan, 3]])),
     r"column 1 \(a\) holds list": pd.DataFrame({"a": [[1], [2]], "y": [1, 2]}).to_parquet(),
+    "table is damaged.*UTF8": FRAME.assign(t="town")
+    .to_parquet(compression=None)
+    .replace(b"town", b"t\xffwn"),
     "Parquet magic bytes": FRAME.to_parquet()[:-20],
     "damaged xlsx": xlsx(data=[["a"]])[:-200],
     "a zip file, but not an xlsx": xlsx(data=[["a"]]).replace(b"[Content_", b"[content_"),

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import accumulate
+from json import JSONDecodeError
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
@@ -16,6 +17,7 @@ from pyarrow import parquet
 from .content import Content
 from .data_file import Arrays, DataFile, Key
 
+_TEXT = (pa.string(), pa.large_string(), pa.string_view())
 _BUFFER_BYTES = 1 << 16  # without a buffer, Arrow loads each column of a row group whole
 _DECODER_BYTES = 3 << 20  # Arrow holds a dictionary and a page for each column that it is reading
 _MOST_DECODER_BYTES = 320 << 20
@@ -31,7 +33,7 @@ def _plain_type(kind: pa.DataType) -> np.dtype | str:
         return np.dtype(kind.to_pandas_dtype())
     if types.is_decimal(kind):
         return np.dtype(np.float64)
-    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+    if kind in _TEXT:
         return np.dtype(object)
     return "only nulls" if types.is_null(kind) else str(kind)
 
@@ -57,12 +59,12 @@ class ParquetFile(DataFile):
         super().__init__(content)
         with self._opened() as file:
             schema, footer = file.schema_arrow, file.metadata
+            index = (schema.pandas_metadata or {}).get("index_columns", [])
             groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
         self.types = {field.name: _plain_type(field.type) for field in schema}
         if len(self.types) < len(schema):
             twice = next(name for name in self.types if schema.names.count(name) > 1)
             raise ValueError(f"{self.name} has several columns named {twice!r}")
-        index = (schema.pandas_metadata or {}).get("index_columns", [])
         self._constants = {
             name: value for name, value in partition.items() if name not in self.types
         }
@@ -90,7 +92,7 @@ class ParquetFile(DataFile):
     def _reporting_damage(self) -> Iterator[None]:
         try:
             yield
-        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        except (pa.ArrowException, OSError, UnicodeDecodeError, JSONDecodeError) as error:
             if isinstance(error, MemoryError) or getattr(error, "errno", None):
                 raise
             cause = " ".join(str(error).split())
@@ -114,6 +116,8 @@ class ParquetFile(DataFile):
         with self._opened() as file:
             for batch in file.iter_batches(block_rows, list(self._groups(span)), stored):
                 rows += len(batch)
+                for text in (each for each in batch.columns if each.type in _TEXT):
+                    text.validate(full=True)  # Arrow takes it on trust that it is UTF-8
                 cells = dict(zip(batch.schema.names, batch.columns, strict=True))
                 for name in self._constants.keys() & columns:
                     cells[name] = pa.repeat(self._constants[name], len(batch))

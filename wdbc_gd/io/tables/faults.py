@@ -122,7 +122,7 @@ def complete_rows(table: Table, roles: Roles, rule: str | None) -> tuple[np.ndar
         )
         return complete, [Fault(text, "--missing mean")]
     total = sum(counts.values())
-    more = f" (and {total - 1:,} more; in all, {tally})" if total > 1 else ""
+    more = f" (and {total - 1:,} more; by column: {tally})" if total > 1 else ""
     text = f"{table.where(*min(firsts))}: the value is missing{more}; leave such rows out with "
     if worst == [roles.target]:
         return complete, [Fault(text + "--missing drop", "--missing drop")]
