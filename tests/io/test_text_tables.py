@@ -29,6 +29,7 @@ VARIANTS = {
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
     "aligned with spaces": CLEAN.replace(",", "   ").replace("\n", " \n  "),
+    "spaces, then a tab": re.sub(r"(.*),(.*),(.*),(.*)", r'\1\t"\2"\t\3   \4', CLEAN),
     "semicolons": SEMICOLONS,
     "decimal commas": DECIMAL_COMMAS,
     "quoted decimal commas": re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', CLEAN),
@@ -74,6 +75,17 @@ def test_a_variant_gives_the_clean_result(write, name):
     assert_clean(training_data(write(VARIANTS[name])))
 
 
+def test_a_tab_before_a_quoted_name_does_not_hide_columns_aligned_with_spaces(write):
+    text = '18.0   8   3504.\t"ford torino"\n15.0   ?   3693.\t"amc rebel"\n9.5   4   12.\t"fiat"\n'
+    examples = training_data(write(text), target="1", ignore=["4"], missing="mean").training
+    assert examples.X.tolist() == [[8, 3504], [6, 3693], [4, 12]]
+
+
+def test_spaces_within_the_cells_of_a_tsv_file_do_not_separate(write):
+    data = training_data(write("size\tcode\ty\n" + "1 234\t5 6\t1\n2 345\t7 8\t2\n" * 2))
+    assert data.training.X[:2].tolist() == [[1234, 1, 0], [2345, 0, 1]]
+
+
 def test_a_guessed_code_page_is_announced_and_a_given_one_is_obeyed(write):
     with pytest.warns(UserWarning, match="cp1252.*--encoding"):
         assert_clean(training_data(write(CLEAN.encode("cp1252"))))
@@ -92,7 +104,7 @@ def test_a_few_odd_letters_do_not_change_the_encoding(write, word, encoding):
 
 
 def test_a_code_page_that_shows_only_late_is_asked_for(write, monkeypatch):
-    monkeypatch.setattr("wdbc_gd.io.source._JUDGED_BYTES", 1000)
+    monkeypatch.setattr("wdbc_gd.io.formats.content._JUDGED_BYTES", 1000)
     text = "t,y\n" + "u,1\nv,2\n" * 5000 + "é,3\n"
     with pytest.raises(ValueError, match=r"not all of it is utf_8.*--encoding"):
         training_data(write(text.encode("cp1252")))
@@ -159,7 +171,7 @@ def test_the_numbers_that_pandas_writes_as_a_header_are_not_data(write):
         (HEADER, "no rows"),
         ("", "empty"),
         (bytes(range(256)) * 9, "not a text table"),
-        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cannot read .*table: Truncated"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "table is damaged or cut short"),
     ],
 )
 def test_a_refusal_names_its_cause(write, text, message):

@@ -1,12 +1,14 @@
 """What every reader of rows and columns returns."""
 
+import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from .names import name_key, tidy
+from ..names import name_key, tidy
 
 _NAMES_SHOWN = 40
 
@@ -21,6 +23,9 @@ class Table:
     header: list[str] | None
     place: Callable[[int], str]  # where a row is, in the user's terms: "line 7"
     decimal: str | None = "."  # None where the file does not show which mark it uses
+    index: Sequence[int] = ()  # the levels of a pandas index
+    categorical: Sequence[int] = ()  # columns that the file declares not to be numbers
+    unusable: dict[int, str] = field(default_factory=dict)  # what columns hold that were not read
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -72,10 +77,35 @@ class Table:
             return int(choice) - 1
         raise ValueError(f"{option} {choice}: {self.source} has no such column; {self.listing()}")
 
+    def choice(self, column: int) -> str:
+        """What to type after an option to pick the column."""
+        name = self.header and self.header[column]
+        is_unique = name and self.header and self.header.count(name) == 1
+        return shlex.quote(self.name(column)) if is_unique else str(column + 1)
+
+    def kept(self, marked: np.ndarray) -> "Table":
+        return self if marked.all() else self.take(np.flatnonzero(marked))
+
     def take(self, rows: np.ndarray) -> "Table":
         place = self.place
         columns = [column.take(rows) for column in self.columns]
         return replace(self, columns=columns, place=lambda row: place(int(rows[row])))
+
+
+@dataclass(frozen=True)
+class SparseTable(Table):
+    """The one column is the label. Column j of `matrix` holds the file's index j."""
+
+    matrix: Any = None
+    labelled: bool = True
+    first_index: int = 1
+
+    def where(self, row: int, column: int) -> str:
+        return f"{self.source}, {self.place(row)}"
+
+    def take(self, rows: np.ndarray) -> "SparseTable":
+        taken = super().take(rows)
+        return replace(self, columns=taken.columns, place=taken.place, matrix=self.matrix[rows])
 
 
 def is_id_name(name: str, column: int) -> bool:

@@ -3,12 +3,13 @@
 import re
 import unicodedata
 from collections import Counter
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .names import tidy, value_key
+from ..names import tidy, value_key
 from .table import Table
 
 MISSING = ("", "?", "na", "n/a", "#n/a", "nan", "null")
@@ -34,6 +35,15 @@ _SCALE_VALUES, _SCALE_WORD_SHARE, _SCALE_WORD_ROWS = 12, 0.05, 3
 
 def is_missing(cell: str) -> bool:
     return cell.strip().lower() in MISSING
+
+
+def plain_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The column as integers, floats or text."""
+    if pa.types.is_float16(column.type):
+        return column.cast("float32")
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        return column
+    return column.cast("string")
 
 
 def _matches(cells: pa.ChunkedArray, pattern: str) -> np.ndarray:
@@ -117,9 +127,17 @@ def _parse(table: Table, column: int) -> pa.ChunkedArray:
     return pc.replace_substring(cells, ",", ".").cast("float64")
 
 
+def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A code is spelled alike whether it was stored as text, an integer or a float."""
+    if pa.types.is_floating(cells.type):
+        with suppress(pa.ArrowInvalid):  # unless all are whole
+            cells = pc.if_else(pc.is_nan(cells), None, cells).cast("int64")
+    return cells.cast("string")
+
+
 def categories(cells: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
     """The distinct values, each in its commonest spelling, and each row's index (-1: missing)."""
-    coded = _present(cells.cast("string")).dictionary_encode().combine_chunks()
+    coded = _present(as_text(cells)).dictionary_encode().combine_chunks()
     spellings = coded.dictionary.to_pylist()
     indices = coded.indices.fill_null(len(spellings)).to_numpy()
     keys = [value_key(spelling) for spelling in spellings]
