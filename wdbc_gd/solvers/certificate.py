@@ -22,10 +22,10 @@ from .problem import Point, Problem
 from .requests import Fold, Task
 from .row_duals import EPSILON, Recipe, Tally, tally_recipe, tally_thetas
 from .sampling import sample_size
-from .surrogates import is_convex
+from .surrogates import is_convex, never_flat
 
 _ROUNDED_PULL = 64 * EPSILON  # of a slope times an entry: as if X were off in its last digits
-_MOST_CORRECTIONS = 3
+_MOST_CORRECTIONS = 4
 _NEAR_MISS = 1e4
 _MOST_OVER_TYPICAL = 100  # times a typical row's loss; beyond it, a few rows own the objective
 _MOST_SCORE_ROUNDING = 1e-4  # of the scores' unit, so that wild coefficients excuse nothing
@@ -122,6 +122,11 @@ class Certifier:
                 if proof and proof.at_most <= allowed * (1 if last or claim.model else _NEAR_MISS):
                     return proof
         proof = yield from self._corrected(point, guide, pull, columns, claim.model)
+        if proof and proof.at_most >= best and (last or claim.guide or claim.model):
+            # A row with a huge entry can hold its column with a θ so small that it looks flat.
+            faint = never_flat(guide.problem.loss, problem.score_unit)
+            guide = guide._replace(problem=problem.variant(loss=faint))
+            proof = yield from self._corrected(point, guide, pull, columns, None)
         return proof if proof and proof.at_most <= best else Proof(best)
 
     def _corrected(
@@ -147,7 +152,7 @@ class Certifier:
             return None
         w = problem.to_w(point.v)
         anchor = w if v is point.v else problem.to_w(v)
-        recipe = Recipe(problem.loss, w, guide.problem.loss, anchor, [], guide.width)
+        recipe = Recipe(problem.loss, w, guide.problem.loss, anchor, [], guide.width, whole)
         allowed, best, left = self.allowed(point), math.inf, pull
         for _ in range(_MOST_CORRECTIONS if whole else 1):
             gradient = left.copy()
@@ -155,14 +160,17 @@ class Certifier:
             step = model.step(v, gradient)
             v, recipe = v + step, recipe._replace(steps=[*recipe.steps, problem.to_w(step)])
             tally = yield Fold(rows, partial(tally_recipe, recipe), Tally.merged)
-            change = problem.centred(tally.pull / weight)
-            left, share = pull + change, tally.share / weight
-            # Where the change all but cancels the pull, rounding may hide what is left.
-            doubt = 4 * EPSILON * abs(change)
+            left, share, doubt = (
+                problem.centred(tally.pull / weight),
+                tally.share / weight,
+                0 * pull,
+            )
+            if not whole:  # where the change all but cancels the pull, rounding hides what is left
+                left, doubt = pull + left, 4 * EPSILON * abs(left)
             best = min(
                 best, self._bound(point, share, left, doubt, tally.slopes / rows.total_weight)
             )
-            if best <= allowed or not share <= allowed:
+            if best <= allowed or not share <= 1e4 * allowed:
                 break
         if may_run_away and tally.longest_move > _LONG_MOVE and best <= allowed:
             # At no cost, scores move far. Unless a huge entry did that, they never stop.

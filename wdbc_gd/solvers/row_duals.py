@@ -31,6 +31,7 @@ class Recipe(NamedTuple):
     anchor: np.ndarray
     steps: Sequence[np.ndarray]  # apart, so that a later one mends the rounding of an earlier one
     width: float  # over which `guide` rounds the corners of `loss`
+    whole: bool  # whether these are all the rows
 
 
 class Tally(NamedTuple):
@@ -38,7 +39,7 @@ class Tally(NamedTuple):
 
     share: float
     slopes: float  # of their sizes
-    pull: np.ndarray  # (θ − the guide's slope) · (x, 1)
+    pull: np.ndarray  # θ · (x, 1); on a sample, only what the steps change of it
     longest_move: float  # of a score under the steps: the greatest, not a sum
 
     def merged(self, other: "Tally") -> "Tally":
@@ -54,21 +55,24 @@ def tally_recipe(recipe: Recipe, block: Block) -> Tally:
     if recipe.guide is not recipe.loss:
         same = recipe.anchor is recipe.w
         guided = loss_terms(recipe.guide, z if same else host_scores(block, recipe.anchor), y)
-    moves = np.sum([host_scores(block, step) for step in recipe.steps], axis=0)
-    shifts = guided[2] * moves
-    shares, lacking = _shares(recipe.loss, z, y, terms, guided[1] - terms[1] + shifts, recipe.width)
+    thetas, moves = guided[1], 0 * z
+    for step in recipe.steps:
+        move = host_scores(block, step)
+        thetas, moves = thetas + guided[2] * move, moves + move
+    shares, thetas = _shares(recipe.loss, z, y, terms, thetas, recipe.width)
     longest = float(abs(moves if weights is None else np.where(weights, moves, 0)).max())
-    return _tally(block, weights, shares, guided[1], shifts - lacking, longest)
+    pulls = thetas if recipe.whole else thetas - guided[1]
+    return _tally(block, weights, shares, guided[1], pulls, longest)
 
 
 @np.errstate(all="ignore")
 def tally_thetas(loss: Loss, w: np.ndarray, thetas: np.ndarray, block: Block) -> Tally:
-    """For a method that has its own θ. The pull is all of θ · (x, 1)."""
+    """For a method that has its own θ."""
     y, weights = block.host_targets()
     z = host_scores(block, w)
     terms = loss_terms(loss, z, y)
-    shares, lacking = _shares(loss, z, y, terms, thetas - terms[1], 0.0)
-    return _tally(block, weights, shares, thetas, thetas - lacking, 0.0)
+    shares, thetas = _shares(loss, z, y, terms, thetas, 0.0)
+    return _tally(block, weights, shares, thetas, thetas, 0.0)
 
 
 def _tally(
@@ -93,37 +97,34 @@ def _shares(
     z: np.ndarray,
     y: np.ndarray,
     terms: Sequence[np.ndarray],
-    wanted: np.ndarray,
+    thetas: np.ndarray,
     width: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's share at θ = slope + wanted − lacking, and what is lacking.
-
-    No slope of the loss may reach as far as is wanted. θ then stays at the first witness's.
-    """
+    """Each row's share, and its θ. One that no slope reaches is cut back to the first witness's."""
     value, slope, curvature = terms
-    sign, size = np.sign(wanted), abs(wanted)
+    sign, size = np.sign(thetas - slope), abs(thetas - slope)
     reach = np.where(curvature > 0, 1.125 * size / curvature, 2 * (width or abs(z - y)))
     reach = sign * (np.maximum(reach, 2 * width) + 4 * EPSILON * abs(z) + 1e-300)
-    needed = size - 4 * EPSILON * abs(slope)
 
     def witness(rows: np.ndarray | slice, far: float) -> tuple[np.ndarray, np.ndarray]:
-        """How far its slope lies from that at z, and the share that it proves."""
+        """Its slope, and the share that it proves."""
         a = z[rows] + far * reach[rows]
         at_a, slope_at_a, _ = loss_terms(loss, a, y[rows])
-        apart, rise = a - z[rows], np.maximum((slope_at_a - slope[rows]) * sign[rows], 0)
+        apart, rise = a - z[rows], abs(slope_at_a - slope[rows])
         height = value[rows] - at_a + slope_at_a * apart
         height += 4 * EPSILON * (abs(value[rows]) + abs(at_a) + abs(slope_at_a * apart))
         taken = np.minimum(size[rows], rise)
-        return rise, np.fmin(taken * abs(apart), np.maximum(taken / rise * height, 0))
+        return slope_at_a, np.fmin(taken * abs(apart), np.maximum(taken / rise * height, 0))
 
-    rises, shares = witness(slice(None), 1.0)
-    lacking, short = np.zeros(len(z)), np.flatnonzero(~(rises >= needed))
-    lacking[short] = wanted[short] - sign[short] * rises[short]
+    slopes, shares = witness(slice(None), 1.0)
+    met = sign * (slopes - thetas) >= 0
+    kept = np.where(met, thetas, slopes)
+    short = np.flatnonzero(~met & (abs(slopes - thetas) > 2 * EPSILON * abs(thetas)))
     for rung in range(1, _RUNGS):
         if not len(short):
             break
-        rises, proved = witness(short, 4.0**rung)
-        met = rises >= needed[short]
-        shares[short[met]], lacking[short[met]] = proved[met], 0
+        slopes, proved = witness(short, 4.0**rung)
+        met = sign[short] * (slopes - thetas[short]) >= 0
+        shares[short[met]], kept[short[met]] = proved[met], thetas[short[met]]
         short = short[~met]
-    return shares, lacking
+    return shares, kept

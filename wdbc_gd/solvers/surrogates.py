@@ -12,6 +12,7 @@ from wdbc_kernels.losses.expr import Expr, Formula, Operand, trace, where
 from wdbc_kernels.losses.loss import Loss, define_loss
 from wdbc_kernels.losses.terms import loss_terms
 
+_FAINT = 1e-8
 _PROBED_TARGETS = 16
 _PROBES = np.geomspace(1e-4, 1e4, 97)
 
@@ -47,6 +48,21 @@ def smoothed(loss: Loss, width: float) -> Loss:
     formula = _averaged(loss.formula, len(loss.parameters))
     parameters = (("smoothing", width), *loss.parameters)
     return replace(loss, formula=formula, smooth=True, parameters=parameters)
+
+
+@cache
+def _softened(formula: Formula, parameters: int) -> Formula:
+    def terms(z: Expr, y: Expr, unit: Expr, *values: Expr) -> tuple[Operand, ...]:
+        value, slope, curvature = formula(z, y, *values)
+        return value, slope, curvature + _FAINT * unit / (abs(z - y) + unit) ** 2
+
+    return trace(terms, 3 + parameters)
+
+
+def never_flat(loss: Loss, unit: float) -> Loss:
+    """With a faint curvature added, which only a huge entry makes count."""
+    formula = _softened(loss.formula, len(loss.parameters))
+    return replace(loss, formula=formula, parameters=(("faintness", unit), *loss.parameters))
 
 
 @cache

@@ -24,6 +24,7 @@ from ..surrogates import nearness
 _SAMPLE_ITERATIONS = 12
 _SAMPLE_TOL = 1e-2
 _MOST_IDLE_STEPS = 5
+_UNSEEN = 1e-14  # of the objective
 _BLURRED = 1e-11  # of the diagonal's curvature; along a flatter step, a Hessian has few digits
 
 
@@ -64,6 +65,7 @@ def _iterate(
     """With `exact`, every iteration takes the true Hessian."""
     damper, columns, age = _Damper(problem, goal), None, 1  # iterations since the true Hessian
     last_gap, least_gap, least_value, idle, strictest = math.inf, math.inf, math.inf, 0, math.inf
+    least_force = math.inf
     for iteration in range(_SAMPLE_ITERATIONS) if goal.rough else count():
         if model is None:
             columns, age = working_columns(problem, point), 0
@@ -74,13 +76,18 @@ def _iterate(
         close = gap <= allowed / 100 or (not age and max(gap, last_gap) <= allowed)
         after, length = point, 1.0
         if not (close and age and iteration and not problem.penalty.l1):
-            found = yield from search(problem, point, step, too_steep=damper.too_steep)
+            blind = gap <= _UNSEEN * goal.judge.scale(point)
+            found = yield from _advance(problem, point, step, blind, damper.too_steep)
             after, length = found or (point, 0.0)
             if not goal.rough:
                 yield Reached(problem.to_w(after.v), [after.value])
         idle = 0 if after.value < least_value or gap < 0.7 * least_gap else idle + 1
-        if idle and length and not goal.is_rounding(point, gap):
-            idle = 0
+        if idle and length:
+            # Behind a huge entry lies a stretch where only the gradient shows progress.
+            sizes = np.append(problem.glimpse.magnitudes, 1.0)[: problem.size]
+            force = float((abs(problem.steepest(after)) / sizes).max())
+            idle *= force > 0.7 * least_force and goal.is_rounding(point, gap)
+            least_force = min(least_force, force)
         stuck = idle >= _MOST_IDLE_STEPS or not (length or age)
         refused = False
         if stuck or (close and point.value - after.value <= allowed + 1e-14 * abs(point.value)):
@@ -101,6 +108,17 @@ def _iterate(
         least_value, least_gap = min(least_value, after.value), min(least_gap, gap)
         point, last_gap, age = after, gap, age + 1
     return point
+
+
+def _advance(
+    problem: Problem, point: Point, step: np.ndarray, blind: bool, too_steep: float
+) -> Task[tuple[Point, float] | None]:
+    """A step whose gain is lost in rounding is taken on trust, unless it does harm."""
+    if blind:
+        after = yield from problem.at(point.v + step)
+        if after.value <= point.value + _UNSEEN * abs(point.value):
+            return after, 1.0
+    return (yield from search(problem, point, step, too_steep=too_steep))
 
 
 class _Damper:

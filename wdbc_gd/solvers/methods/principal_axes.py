@@ -45,6 +45,9 @@ def on_principal_axes(
     problem.count_passes(1)
     rows = MemoryRows(block.backend.place(rotated, y, weights), weights)
     inner = Problem(rows, problem.loss, problem.intercept, problem.penalty, problem.trace)
+    # The rotated entries carry the rounding of the columns that they came from.
+    sizes = problem.glimpse.magnitudes[used] @ abs(axes)
+    inner.glimpse.magnitudes = np.maximum(inner.glimpse.magnitudes, sizes)
     found = yield from solve(inner, np.append(v[used] @ axes, v[-1] if problem.intercept else 0))
     v = np.zeros(problem.size)
     v[used], v[problem.columns :] = axes @ found.coef, found.intercept
