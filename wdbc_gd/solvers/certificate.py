@@ -25,6 +25,7 @@ from .sampling import sample_size
 from .surrogates import is_convex, never_flat
 
 _ROUNDED_PULL = 64 * EPSILON  # of a slope times an entry: as if X were off in its last digits
+RESOLVED = 1e3  # times as much, in a direction that no other nearly agrees with
 _MOST_CORRECTIONS = 4
 _NEAR_MISS = 1e4
 _MOST_OVER_TYPICAL = 100  # times a typical row's loss; beyond it, a few rows own the objective
@@ -49,6 +50,7 @@ class Claim(NamedTuple):
     guide: Guide | None = None
     thetas: np.ndarray | None = None  # the method's own, for rows in one block
     bound: float | None = None  # from a factorisation, or from an equivalent problem
+    ray: np.ndarray | None = None  # along which an equivalent problem falls for ever
     w: np.ndarray | None = None  # the point as it is to be returned, if centring would round it
 
 
@@ -98,6 +100,8 @@ class Certifier:
     def prove(self, claim: Claim, last: bool = False) -> Task[Proof]:
         """Tries the cheapest proof first, and stops at one that is good enough."""
         problem, point = self.problem, claim.point
+        if claim.ray is not None and (runaways := self._runaways(claim.ray)):
+            return Proof(None, runaways)
         if claim.bound is not None:
             return Proof(claim.bound)
         if claim.thetas is not None:
@@ -174,11 +178,15 @@ class Certifier:
                 break
         if may_run_away and tally.longest_move > _LONG_MOVE and best <= allowed:
             # At no cost, scores move far. Unless a huge entry did that, they never stop.
-            moves = abs((v - point.v)[: problem.columns]) * problem.glimpse.spreads
-            if moves.max() > _LONG_MOVE**2:
-                runaways = np.flatnonzero(moves >= _LONG_MOVE * moves.max())
-                return Proof(best, tuple(runaways.tolist())) if whole else None
+            if runaways := self._runaways(ray := (v - point.v)[: problem.columns]):
+                problem.trace.ray = ray
+                return Proof(best, runaways) if whole else None
         return Proof(best)
+
+    def _runaways(self, ray: np.ndarray) -> tuple[int, ...]:
+        moves = abs(ray) * self.problem.glimpse.spreads
+        far = (moves > _LONG_MOVE**2) & (moves >= _LONG_MOVE * moves.max())
+        return tuple(np.flatnonzero(far).tolist())
 
     def _from_thetas(self, point: Point, thetas: np.ndarray) -> Task[float]:
         problem, weight = self.problem, self.problem.rows.total_weight
@@ -193,7 +201,7 @@ class Certifier:
         """The gap of a θ with this share and pull, whose entries have about the size `slope`."""
         problem, penalty, d = self.problem, self.problem.penalty, self.problem.columns
         slack, doubt = _ROUNDED_PULL * slope, np.broadcast_to(doubt, pull.shape)
-        if problem.intercept and not abs(pull[-1]) + doubt[-1] <= slack:
+        if problem.intercept and not abs(pull[-1]) + doubt[-1] <= RESOLVED * slack:
             return math.inf
         l1_share, forces = penalty.gaps(point.v[:d], pull[:d])
         forces = abs(forces) + doubt[:d]

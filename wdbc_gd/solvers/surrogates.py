@@ -30,7 +30,7 @@ def nearness(z: Expr, y: Expr, width: Operand) -> tuple[Operand, Operand, Operan
 
 @cache
 def _averaged(formula: Formula, parameters: int) -> Formula:
-    def terms(z: Expr, y: Expr, width: Expr, *values: Expr) -> tuple[Operand, ...]:
+    def terms(z: Expr, y: Expr, width: Expr, lift: Expr, *values: Expr) -> tuple[Operand, ...]:
         left, left_slope, _ = formula(z - width, y, *values)
         right, right_slope, _ = formula(z + width, y, *values)
         jump, span = right_slope - left_slope, (z + width) - (z - width)  # as rounding left it
@@ -38,15 +38,19 @@ def _averaged(formula: Formula, parameters: int) -> Formula:
         past = where(jump > 0, ((right - left) / span - left_slope) / jump, 0)
         past = where(past < 0, 0, where(past > 1, 1, past))
         value = left + span / 2 * (left_slope + jump * past * past)
+        value = where(lift > 0, width * jump * past * (1 - past), value)
         return value, left_slope + jump * past, jump / (2 * width)
 
-    return trace(terms, 3 + parameters)
+    return trace(terms, 4 + parameters)
 
 
-def smoothed(loss: Loss, width: float) -> Loss:
-    """The loss's mean over z ± width. The width is a run-time value, so it compiles once."""
+def smoothed(loss: Loss, width: float, lift: bool = False) -> Loss:
+    """The loss's mean over z ± width. The width is a run-time value, so it compiles once.
+
+    With `lift`, the value is how far that lies above the line of its slope through the corner.
+    """
     formula = _averaged(loss.formula, len(loss.parameters))
-    parameters = (("smoothing", width), *loss.parameters)
+    parameters = (("smoothing", width), ("lift", float(lift)), *loss.parameters)
     return replace(loss, formula=formula, smooth=True, parameters=parameters)
 
 

@@ -16,6 +16,7 @@ class Trace:
         self.seconds: list[float] = []
         self.method, self.unit = "", 1.0  # objectives are reported times `unit`
         self.rank: int | None = None
+        self.ray: np.ndarray | None = None  # along which the objective was found to fall for ever
         self._verbose = verbose
         self._start = time.perf_counter()
 

@@ -19,12 +19,13 @@ from ..local_model import LocalModel, hessian_on, local_model, working_columns
 from ..problem import Point, Problem
 from ..requests import Reached, Task
 from ..sampling import hessian_is_cheap, hessian_passes, sample_size
-from ..surrogates import nearness
+from ..surrogates import nearness, never_flat
 
 _SAMPLE_ITERATIONS = 12
 _SAMPLE_TOL = 1e-2
 _MOST_IDLE_STEPS = 5
 _UNSEEN = 1e-14  # of the objective
+_BLOCKED = 1e-5  # of a step
 _BLURRED = 1e-11  # of the diagonal's curvature; along a flatter step, a Hessian has few digits
 
 
@@ -65,11 +66,14 @@ def _iterate(
     """With `exact`, every iteration takes the true Hessian."""
     damper, columns, age = _Damper(problem, goal), None, 1  # iterations since the true Hessian
     last_gap, least_gap, least_value, idle, strictest = math.inf, math.inf, math.inf, 0, math.inf
-    least_force = math.inf
+    least_force, held = math.inf, False
     for iteration in range(_SAMPLE_ITERATIONS) if goal.rough else count():
         if model is None:
             columns, age = working_columns(problem, point), 0
-            model = yield from local_model(problem, point.v, columns)
+            curved = never_flat(problem.loss, problem.score_unit) if held else None
+            model = yield from local_model(
+                problem.variant(loss=curved) if curved else problem, point.v, columns
+            )
             problem.require_finite(model.hessian)
         allowed = min(goal.allowed(point), strictest)
         step, gap, stiffness = yield from damper.propose(point, model, columns, allowed)
@@ -88,17 +92,20 @@ def _iterate(
             force = float((abs(problem.steepest(after)) / sizes).max())
             idle *= force > 0.7 * least_force and goal.is_rounding(point, gap)
             least_force = min(least_force, force)
-        stuck = idle >= _MOST_IDLE_STEPS or not (length or age)
+        stuck = idle >= _MOST_IDLE_STEPS or (held and not (length or age))
         refused = False
         if stuck or (close and point.value - after.value <= allowed + 1e-14 * abs(point.value)):
             if not goal.claims:
                 return after
-            proof = yield Claim(after, columns, None if age else model)
+            proof = yield Claim(after, columns, None if age or held else model)
             if stuck:
                 return after
             refused = proof.at_most > 1e4 * allowed
             strictest = 100 * gap * (0.1 if refused else min(allowed / (2 * proof.at_most), 0.5))
-        if not age:
+        # A flat row with a huge entry blocks the step. Given some curvature, it stays in place.
+        blocked = not held and not age and length < _BLOCKED
+        held = blocked or (held and not refused)
+        if not age and not blocked:
             damper.learn(step, gap, stiffness, length)
         slow = length < 0.1 or (age >= hessian_passes(problem) and gap > last_gap / 4)
         if exact or slow or refused or columns is not None:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg
 
 from ...rows.memory import MemoryRows
-from ..certificate import Certifier, Claim
+from ..certificate import RESOLVED, Certifier, Claim
 from ..problem import Problem
 from ..requests import Reached, Task
 from ..row_duals import EPSILON
@@ -38,16 +38,17 @@ def on_principal_axes(
     X, y, weights = block.to_host()
     if weights is not None:
         X, y, weights = (part[np.flatnonzero(weights)] for part in (X, y, weights))
-    used = np.unique(X.indices) if block.sparse else np.arange(problem.columns)
-    X = np.asarray(X[:, used].toarray() if block.sparse else X, np.float64)
+    used = np.unique(X.indices) if block.sparse else np.flatnonzero(X.any(axis=0))
+    X = np.asarray(X[:, used].toarray() if block.sparse else X[:, used], np.float64)
     problem.require_finite(X)
     axes, rotated = _rotation(X, problem.center[used])
     problem.count_passes(1)
     rows = MemoryRows(block.backend.place(rotated, y, weights), weights)
     inner = Problem(rows, problem.loss, problem.intercept, problem.penalty, problem.trace)
+    _ = inner.glimpse.spreads  # of the entries as they are
     # The rotated entries carry the rounding of the columns that they came from.
     sizes = problem.glimpse.magnitudes[used] @ abs(axes)
-    inner.glimpse.magnitudes = np.maximum(inner.glimpse.magnitudes, sizes)
+    inner.glimpse.magnitudes = np.maximum(RESOLVED * inner.glimpse.magnitudes, sizes)
     found = yield from solve(inner, np.append(v[used] @ axes, v[-1] if problem.intercept else 0))
     v = np.zeros(problem.size)
     v[used], v[problem.columns :] = axes @ found.coef, found.intercept
@@ -55,8 +56,11 @@ def on_principal_axes(
     if found.gap is not None:
         lost = point.value - found.objective - 8 * EPSILON * abs(point.value)
         bound = found.gap * abs(found.objective) + max(lost, 0.0)
+    ray = np.zeros(problem.columns)
+    if found.stop == "separable" and problem.trace.ray is not None:
+        ray[used] = axes @ problem.trace.ray
     yield Reached(problem.to_w(v), [])
-    yield Claim(point, bound=bound)
+    yield Claim(point, bound=bound, ray=ray)
 
 
 def _rotation(X: np.ndarray, center: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

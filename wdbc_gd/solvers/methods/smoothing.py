@@ -57,15 +57,21 @@ def minimise_with_corners(v: np.ndarray, goal: Goal, minimise: Minimiser) -> Tas
         # Once the same rows stay in the corners, the optimum moves in proportion to the width.
         trend = 0.0 if earlier is None else np.where(end.v == 0, 0, end.v - earlier)
         # Only rows in a rounded corner leave a gap.
-        gap = width**2 * (yield from stage.curvatures(end.v))[-1] / 4
-        allowed, foreseen = judge.allowed(end), len(problem.trace.history) - before <= 2
-        narrow = gap <= allowed / 4 or width <= 64 * EPSILON * abs(problem.glimpse.middle_target)
-        if not problem.loss.smooth and (narrow or foreseen or not gap):
+        lifted = problem.variant(loss=smoothed(problem.loss, width, lift=True))
+        gap, _ = yield from lifted.mean_loss(problem.to_w(end.v))
+        allowed, promising = judge.allowed(end), len(problem.trace.history) - before <= 2
+        narrow = gap <= allowed / 2 or width <= 64 * EPSILON * abs(problem.glimpse.middle_target)
+        if not (problem.loss.smooth or narrow or earlier is None):
+            cornered = yield from problem.at(end.v + trend / (_SHARPENING - 1))
+            if judge.scale(end) == abs(end.value):  # else values have too few digits to tell
+                promising = cornered.value - end.value + gap <= allowed + judge.rounding(end, True)
+        if not problem.loss.smooth and (narrow or (promising and earlier is not None)):
             if enough > allowed / 100:
                 end = yield from minimise(stage, end.v, goal._replace(enough=allowed / 100))
+                trend = 0.0 if earlier is None else np.where(end.v == 0, 0, end.v - earlier)
             point = yield from problem.at(end.v)
             cornered = yield from problem.at(end.v + trend / (_SHARPENING - 1))
-            if cornered.value < point.value:
+            if cornered.value < point.value or not narrow:
                 point = cornered
             columns = working_columns(stage, end) if problem.penalty else None
             yield Claim(point, columns, guide=Guide(stage, end, width))
