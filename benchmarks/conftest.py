@@ -4,10 +4,10 @@ from dataclasses import asdict
 
 import pytest
 
+from wdbc_gd.bench.measure.run import empty_results, fields, measure, refuse_if_too_large
+from wdbc_gd.bench.measure.timing import runners, settle
+from wdbc_gd.bench.report.tables import tables
 from wdbc_gd.bench.results import PYTEST_KEY
-from wdbc_gd.bench.run import empty_results, fields, measure, refuse_if_too_large
-from wdbc_gd.bench.tables import tables
-from wdbc_gd.bench.timing import runners, settle
 from wdbc_gd.cli.console import print_table
 from wdbc_kernels import available_backends
 
@@ -32,7 +32,8 @@ def run_case(benchmark, fast_backend):
     def time(contestants):
         timed = next(each for each in contestants if each.entry.role == "ours")
         if benchmark.disabled:
-            benchmark(timed.call)
+            if timed.call:  # it has none if it was given up on
+                benchmark(timed.call)
             return
         everyone = runners(contestants, ROUNDS)
         ours = next(runner for runner in everyone if runner.entry is timed.entry)

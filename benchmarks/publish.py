@@ -6,16 +6,11 @@ python benchmarks/publish.py RESULTS.json... [--chart docs/images/passes.svg --k
 import argparse
 from pathlib import Path
 
-from wdbc_gd.bench import charts
+from wdbc_gd.bench.report import charts
+from wdbc_gd.bench.report.markdown import markdown
+from wdbc_gd.bench.report.tables import tables
 from wdbc_gd.bench.results import Results, load_results
-from wdbc_gd.bench.tables import Table, tables
 from wdbc_gd.io.atomic import replacing
-
-
-def markdown(table: Table) -> str:
-    rule = ["---" if i < table.text_columns else "--:" for i in range(len(table.headings))]
-    rows = ["| " + " | ".join(cells) + " |" for cells in (table.headings, rule, *table.rows)]
-    return "\n".join([f"### {table.title}", "", *rows, "", *table.notes, ""])
 
 
 def provenance(results: Results) -> str:

@@ -2,7 +2,8 @@
 
 import pytest
 
-from wdbc_gd.bench.suites import Selection
+from wdbc_gd.bench.cases import real
+from wdbc_gd.bench.cases.suites import Selection
 
 # A peer that is installed must work, or our lead over "the fastest peer" would mean less.
 pytestmark = pytest.mark.filterwarnings("error:.* is left out")
@@ -44,3 +45,13 @@ def test_fits(run_case, case):
 @cases_of("wdbc")
 def test_wdbc(run_case, case):
     assert_solved(run_case(case))
+
+
+@pytest.mark.parametrize("case", real.CASES, ids=lambda case: case.problem.name)
+def test_real(run_case, benchmark, case):
+    """The peers' settings, on a part of each set. `wdbc-gd bench` times these cases."""
+    if not benchmark.disabled:
+        pytest.skip("only with --benchmark-disable")
+    if not case.data.present:
+        pytest.skip(case.data.remedy)
+    run_case(case)

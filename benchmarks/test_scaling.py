@@ -23,11 +23,11 @@ from scipy import sparse, special
 from sklearn.linear_model import LogisticRegression
 
 from wdbc_gd import LinearClassifier, Objective, stream
-from wdbc_gd.bench.contest import checked, relative_error, timed
-from wdbc_gd.bench.datasets import correlated
-from wdbc_gd.bench.fits import Attempt, fewest_iterations
-from wdbc_gd.bench.problems import LOGISTIC, Problem
-from wdbc_gd.bench.timing import settle
+from wdbc_gd.bench.cases.datasets import correlated
+from wdbc_gd.bench.measure.contest import checked, relative_error, timed
+from wdbc_gd.bench.measure.effort import Attempt, fewest_iterations
+from wdbc_gd.bench.measure.timing import settle
+from wdbc_gd.bench.problems import LOGISTIC, FitProblem
 from wdbc_kernels.cpu.team import thread_count
 
 GAP = 1e-8
@@ -149,7 +149,7 @@ def test_sparse_pass(benchmark, sparse_rows):
 def sparse_problem(sparse_rows):
     """scikit-learn's C = 1, without the intercept that liblinear would penalise."""
     X, y = sparse_rows
-    problem = Problem("sparse logistic", "logistic", GAP, alpha=1 / len(y), intercept=False)
+    problem = FitProblem("sparse logistic", "logistic", GAP, alpha=1 / len(y), intercept=False)
     # The gradient at any point bounds the optimum, since the objective is strongly convex.
     coef = our_fit(problem, X, y, tol=1e-13).coef
     gradient = problem.alpha * coef - X.T @ (y * special.expit(-y * (X @ coef))) / len(y)
@@ -230,7 +230,7 @@ def cluster_rows(scale):
 def test_two_workers(benchmark, cluster_rows, rival):
     X, y, dask_X, dask_y, zeros_and_ones = cluster_rows
     # dask-glm's Newton takes no penalty, and its intercept is a column that it would have to add.
-    problem = Problem("unpenalised logistic", "logistic", GAP, intercept=False)
+    problem = FitProblem("unpenalised logistic", "logistic", GAP, intercept=False)
     gap = gap_function(problem, X, y, dense_optimum(problem, len(y)))
     ours = partial(our_fit, problem, dask_X, dask_y)
     found = checked_fit(gap, ours)

@@ -7,7 +7,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from wdbc_gd import LinearClassifier
-from wdbc_gd.bench import charts, datasets, problems
+from wdbc_gd.bench import problems
+from wdbc_gd.bench.cases import datasets
+from wdbc_gd.bench.report import charts
 from wdbc_gd.io.atomic import replacing
 from wdbc_kernels.losses import get_loss
 from wdbc_kernels.reference import loss_terms

@@ -22,8 +22,8 @@ from typing import Any
 
 import numpy as np
 
-from wdbc_gd.bench.figures import standings
-from wdbc_gd.bench.gpu import card_name
+from wdbc_gd.bench.measure.gpu import card_name
+from wdbc_gd.bench.report.figures import standings
 from wdbc_gd.bench.results import Results, load_results
 from wdbc_kernels import get_backend
 from wdbc_kernels.backend import BackendUnavailableError

@@ -3,9 +3,11 @@ import pytest
 from scipy import optimize
 from sklearn import linear_model, svm
 
-from wdbc_gd.bench import datasets, problems
-from wdbc_gd.bench.contest import Field, WrongResultError
-from wdbc_gd.bench.fits import Attempt, FitCase, fewest_iterations
+from wdbc_gd.bench import problems
+from wdbc_gd.bench.cases import datasets
+from wdbc_gd.bench.cases.fits import FitCase
+from wdbc_gd.bench.measure.contest import Field, WrongResultError
+from wdbc_gd.bench.measure.effort import Attempt, fewest_iterations
 
 ROWS = 400
 C = 1 / (1e-4 * ROWS)
@@ -62,7 +64,7 @@ def test_a_peer_that_is_slow_or_stuck_is_stopped():
 
 
 def test_a_fit_that_falls_short_is_marked(monkeypatch):
-    monkeypatch.setattr("wdbc_gd.bench.fits._GD_STEPS", 1)
+    monkeypatch.setattr("wdbc_gd.bench.cases.fits._GD_STEPS", 1)
     contestants = FitCase(problems.LEAST_SQUARES).contestants(Field(["numpy"], False, 1))
     reached = {each.entry.name: each.entry.reached for each in contestants}
     assert not reached.pop("numpy gd")
@@ -71,6 +73,6 @@ def test_a_fit_that_falls_short_is_marked(monkeypatch):
 
 
 def test_a_reference_that_is_not_the_optimum_is_noticed(monkeypatch):
-    monkeypatch.setattr("wdbc_gd.bench.fits._optimum", lambda *_: 1.0)
+    monkeypatch.setattr("wdbc_gd.bench.cases.fits._optimum", lambda *_: 1.0)
     with pytest.raises(WrongResultError, match="reference optimum"):
         FitCase(problems.LEAST_SQUARES).contestants(Field(["numpy"], False, 1))

@@ -10,8 +10,8 @@ import pytest
 
 from tests.cuda.nvrtc import compile_source, local_bytes
 from tests.cuda.support import any_gpu, real_cupy
-from wdbc_gd.bench import gpu
-from wdbc_gd.bench.contest import WrongResultError
+from wdbc_gd.bench.measure import gpu
+from wdbc_gd.bench.measure.contest import WrongResultError
 from wdbc_gd.bench.results import load_results
 
 # The read's threads share nothing, so they can run one after another.

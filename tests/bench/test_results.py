@@ -8,9 +8,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from wdbc_gd.bench.figures import crossovers, ratio, size_text, time_text
+from wdbc_gd.bench.report.figures import crossovers, ratio
+from wdbc_gd.bench.report.tables import tables
 from wdbc_gd.bench.results import Entry, load_results, save_results
-from wdbc_gd.bench.tables import tables
+from wdbc_gd.bench.units import size_text, time_text
 
 
 def test_format_1_is_read_and_written_unchanged(sample, sample_path, tmp_path):
@@ -30,9 +31,9 @@ def test_fields_from_a_later_release_are_ignored(sample, write):
         (lambda file: file.pop("format"), "neither"),
         (lambda file: file.pop("machine"), "missing"),
         (lambda file: file.update(benchmarks=3, machine_info={}), "damaged"),
-        (lambda file: file["cases"][0].update(rows="many"), "'rows' cannot be 'many'"),
+        (lambda file: file["cases"][0].update(rows="many"), "`int`, got `str`.*rows"),
         (lambda file: file["cases"][0].update(x_bytes=0), "no data"),
-        (lambda file: file["cases"][0]["entries"][0].update(role="judge"), "'role'"),
+        (lambda file: file["cases"][0]["entries"][0].update(role="judge"), "'judge'.*role"),
         (lambda file: file["cases"][0]["entries"][0].update(seconds=[]), "times above 0"),
         (lambda file: file["cases"][0]["entries"][0].update(seconds=[0]), "times above 0"),
     ],

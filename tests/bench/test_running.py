@@ -10,11 +10,13 @@ import pytest
 import threadpoolctl
 
 from tests import oracle
-from wdbc_gd.bench import array_peers, passes, plain, run
-from wdbc_gd.bench.contest import Contestant, Field, extra_bytes
+from wdbc_gd.bench.cases import passes
+from wdbc_gd.bench.cases.suites import Selection, parse_shape
+from wdbc_gd.bench.measure import plain, run
+from wdbc_gd.bench.measure.contest import Contestant, Field, extra_bytes
+from wdbc_gd.bench.measure.timing import time_in_turns
+from wdbc_gd.bench.peers import arrays
 from wdbc_gd.bench.results import Entry, load_results
-from wdbc_gd.bench.suites import Selection, parse_shape
-from wdbc_gd.bench.timing import time_in_turns
 from wdbc_kernels.cpu.team import thread_count
 from wdbc_kernels.losses import LOSSES
 
@@ -100,7 +102,7 @@ def test_a_wrong_result_is_never_timed(command, monkeypatch, tmp_path, factor):
 
 
 def test_a_peer_with_a_wrong_result_is_left_out(monkeypatch):
-    wrong = array_peers.ArrayPeer("Odd", lambda *_: lambda: (None, np.ones(3)), None, np.asarray)
+    wrong = arrays.ArrayPeer("Odd", lambda *_: lambda: (None, np.ones(3)), None, np.asarray)
     monkeypatch.setattr(passes, "array_peers", lambda *_: [wrong])
     with pytest.warns(UserWarning, match="Odd is left out.*off the reference"):
         contestants = passes.PassCase(9, 3).contestants(Field(["numpy"], True, 1))

@@ -15,7 +15,7 @@ from scipy import sparse
 from tests.rows.support import CHUNKS, partitioned, problem, write_parts
 from wdbc_gd import LinearClassifier, LinearRegressor, least_squares, stream
 from wdbc_gd.bench import problems
-from wdbc_gd.bench.datasets import correlated
+from wdbc_gd.bench.cases.datasets import correlated
 from wdbc_gd.rows.dask import DaskRows
 
 X, y, weights = problem()

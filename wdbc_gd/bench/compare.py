@@ -11,8 +11,8 @@ from itertools import combinations, combinations_with_replacement
 from statistics import median
 from typing import Literal, NamedTuple
 
-from .figures import threads_text
 from .results import Entry, Machine, Measured, Results
+from .units import threads_text
 
 _STANDARD_ERRORS = 2.0
 _SIGMA_PER_PAIR_GAP = 1.0483  # a normal's σ, from the median distance between two samples

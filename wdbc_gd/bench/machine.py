@@ -14,6 +14,7 @@ from .results import Machine
 _LIBRARIES = (
     *("numpy", "scipy", "numba", "llvmlite", "scikit-learn", "cupy", "cupy-cuda12x"),
     *("cupy-cuda13x", "jax", "torch", "scikit-learn-intelex", "glum", "cuml-cu12", "cuml-cu13"),
+    *("celer", "skglm", "liblinear-official"),
 )
 
 

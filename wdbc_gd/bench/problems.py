@@ -21,7 +21,7 @@ _VALUES = {
 
 
 @dataclass(frozen=True)
-class Problem:
+class FitProblem:
     """The estimators' objective, and the relative gap to its optimum that counts as solved."""
 
     name: str
@@ -46,17 +46,17 @@ class Problem:
         return self.objective(X, y, *solve(self, X, y))
 
 
-LEAST_SQUARES = Problem("least squares", "half_squared", 1e-8, intercept=False)
-RIDGE = Problem("ridge", "half_squared", 1e-8, alpha=1e-2)
-LASSO = Problem("lasso", "half_squared", 1e-8, alpha=1e-2, l1_ratio=1.0)
-ELASTIC_NET = Problem("elastic net", "half_squared", 1e-8, alpha=1e-2, l1_ratio=0.5)
-ABSOLUTE = Problem("absolute", "absolute", 1e-4)
-LOGISTIC = Problem("logistic", "logistic", 1e-8, alpha=1e-4)
+LEAST_SQUARES = FitProblem("least squares", "half_squared", 1e-8, intercept=False)
+RIDGE = FitProblem("ridge", "half_squared", 1e-8, alpha=1e-2)
+LASSO = FitProblem("lasso", "half_squared", 1e-8, alpha=1e-2, l1_ratio=1.0)
+ELASTIC_NET = FitProblem("elastic net", "half_squared", 1e-8, alpha=1e-2, l1_ratio=0.5)
+ABSOLUTE = FitProblem("absolute", "absolute", 1e-4)
+LOGISTIC = FitProblem("logistic", "logistic", 1e-8, alpha=1e-4)
 # LinearSVC penalises its intercept, so only without one is its objective the same.
-HINGE = Problem("hinge", "hinge", 1e-4, alpha=1e-4, intercept=False)
-SQUARED_HINGE = Problem("squared hinge", "squared_hinge", 1e-8, alpha=1e-4, intercept=False)
-SGD_EPOCH = Problem("SGD epoch", "logistic", None, alpha=1e-4)
-HINGE_SGD_EPOCH = Problem("hinge SGD epoch", "hinge", None, alpha=1e-4, intercept=False)
+HINGE = FitProblem("hinge", "hinge", 1e-4, alpha=1e-4, intercept=False)
+SQUARED_HINGE = FitProblem("squared hinge", "squared_hinge", 1e-8, alpha=1e-4, intercept=False)
+SGD_EPOCH = FitProblem("SGD epoch", "logistic", None, alpha=1e-4)
+HINGE_SGD_EPOCH = FitProblem("hinge SGD epoch", "hinge", None, alpha=1e-4, intercept=False)
 
 
 def _least_deviations(X: np.ndarray, y: np.ndarray) -> float:
@@ -66,7 +66,9 @@ def _least_deviations(X: np.ndarray, y: np.ndarray) -> float:
     return -dual.fun / len(y)
 
 
-def _penalised_squares(problem: Problem, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
+def _penalised_squares(
+    problem: FitProblem, X: np.ndarray, y: np.ndarray
+) -> tuple[np.ndarray, float]:
     from sklearn.linear_model import lars_path_gram
 
     rows, columns = X.shape
@@ -98,7 +100,7 @@ def _derivatives(loss: str, margin: np.ndarray, smoothing: float) -> tuple[np.nd
     return -np.clip(depth, 0, 1), ((depth > 0) & (depth <= 1)) / smoothing
 
 
-def _newton(problem: Problem, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
+def _newton(problem: FitProblem, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
     """Newton's method with an exact line search, on a sequence of smoothings for the hinge."""
     rows, columns = X.shape
     ridge = np.append(np.full(columns, rows * problem.alpha), 0)

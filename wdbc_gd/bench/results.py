@@ -3,16 +3,20 @@
 import json
 import math
 import os
-from dataclasses import asdict, dataclass, field, is_dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import median
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Any, Literal
+
+import msgspec
 
 from ..io.atomic import replacing
 
 FORMAT = "wdbc-gd-bench"
 VERSION = 1
 PYTEST_KEY = "wdbc_gd"  # in pytest-benchmark's `extra_info` and `machine_info`
+REFERENCE_BACKEND = "numpy"  # the oracle of the others, and no contender for speed
+_ADDED_FIELDS = ("data_set",)  # since the first release; written only where they say something
 
 Role = Literal["ours", "baseline", "peer", "ceiling", "reference"]
 Device = Literal["cpu", "gpu"]
@@ -54,6 +58,7 @@ class Measured:
     y_bytes: int
     threads: int
     entries: list[Entry] = field(default_factory=list)
+    data_set: str | None = None  # the real data that it was fitted to
 
     def having(self, *roles: Role, device: Device | None = None) -> list[Entry]:
         return [
@@ -87,7 +92,10 @@ class Results:
     commit: str | None = None
 
     def as_json(self) -> dict[str, Any]:
-        return {"format": FORMAT, "version": VERSION, **asdict(self)}
+        def said(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+            return {k: v for k, v in fields if v is not None or k not in _ADDED_FIELDS}
+
+        return {"format": FORMAT, "version": VERSION, **asdict(self, dict_factory=said)}
 
 
 def save_results(results: Results, path: str | os.PathLike[str]) -> None:
@@ -116,9 +124,9 @@ def load_results(path: str | os.PathLike[str]) -> Results:
             f"format {VERSION}: upgrade wdbc-gd"
         )
     try:
-        results = _typed(Results, document, "results")
+        results = msgspec.convert(document, Results)  # ignores the fields of later releases
         _check_figures(results)
-    except ValueError as error:
+    except (ValueError, msgspec.ValidationError) as error:
         raise ValueError(f"{path} is damaged: {error}") from None
     return results
 
@@ -143,29 +151,6 @@ def _from_pytest_benchmark(document: dict[str, Any]) -> dict[str, Any]:
         "commit": document.get("commit_info", {}).get("id", "")[:12] or None,
         "cases": [record for record in records if record],
     }
-
-
-def _typed(kind: Any, value: Any, where: str) -> Any:
-    """`value` as the annotated type. Unknown keys are ignored, so a format can gain fields."""
-    origin, arguments = get_origin(kind), get_args(kind)
-    if type(None) in arguments:
-        return None if value is None else _typed(arguments[0], value, where)
-    if origin is Literal and value in arguments:
-        return value
-    if origin is list and isinstance(value, list):
-        return [_typed(arguments[0], each, where) for each in value]
-    if origin is dict and isinstance(value, dict):
-        return {key: _typed(arguments[1], each, where) for key, each in value.items()}
-    if is_dataclass(kind) and isinstance(value, dict):
-        hints = get_type_hints(kind)
-        known = {key: _typed(hints[key], value[key], key) for key in hints if key in value}
-        try:
-            return kind(**known)  # type: ignore[operator]
-        except TypeError:
-            raise ValueError(f"a field of {where!r} is missing") from None
-    if type(value) is kind or (kind is float and type(value) is int):
-        return value
-    raise ValueError(f"{where!r} cannot be {value!r:.40}")
 
 
 def _check_figures(results: Results) -> None:

@@ -9,8 +9,8 @@ import typer
 from .console import JsonOption, note, print_json, print_table
 
 if TYPE_CHECKING:
+    from ..bench.cases.suites import Selection
     from ..bench.results import Results
-    from ..bench.suites import Selection
 
 Names = list[str] | None
 
@@ -19,7 +19,7 @@ def bench(
     suite: Annotated[
         Names,
         typer.Option(
-            help="pass, descent and solve (the default three), large, shapes, fits or wdbc."
+            help="pass, descent and solve (the default three), large, shapes, fits, wdbc or real."
         ),
     ] = None,
     backend: Annotated[
@@ -73,7 +73,7 @@ def bench(
         distinct = len({path.stem for path in saved}) == len(set(saved))
         shown = {path.stem if distinct else str(path): load_results(path) for path in saved}
     else:
-        from ..bench.suites import Selection
+        from ..bench.cases.suites import Selection
 
         selection = Selection(*(each or () for each in (suite, loss, dtype, layout, shape, match)))
         results = _measure(selection, backend or [], peers, threads or [], rounds)
@@ -89,7 +89,7 @@ def bench(
         for label, results in shown.items():
             _print_results(label, results)
     if report:
-        from ..bench.report import write_report
+        from ..bench.report.page import write_report
 
         write_report(shown, report)
 
@@ -100,8 +100,8 @@ def _measure(
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-    from ..bench.contest import WrongResultError
-    from ..bench.run import fields, run
+    from ..bench.measure.contest import WrongResultError
+    from ..bench.measure.run import fields, run
 
     cases, chosen = selection.cases(), fields(backends, peers, threads)
     console = Console(stderr=True)
@@ -128,7 +128,7 @@ def _measure(
 
 
 def _print_results(label: str, results: "Results") -> None:
-    from ..bench.tables import tables
+    from ..bench.report.tables import tables
 
     print(f"{label}: {results.machine}")
     for table in tables(results):

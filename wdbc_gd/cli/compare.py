@@ -19,8 +19,8 @@ def compare(
 ) -> None:
     """Look for regressions. Exit status: 0 none, 1 found, 2 a mistake, 3 not comparable."""
     from ..bench import compare as judge
-    from ..bench.figures import time_text
     from ..bench.results import load_results
+    from ..bench.units import time_text
 
     if not 0 <= tolerance < math.inf:
         raise ValueError(f"--tolerance must be a share of 0 or more, like 0.1, not {tolerance}")

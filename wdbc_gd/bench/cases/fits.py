@@ -5,14 +5,14 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import wdbc_gd
 
-from . import datasets, yardsticks
-from .contest import (
+from ..measure import yardsticks
+from ..measure.contest import (
     Contestant,
     Field,
     WrongResultError,
@@ -21,9 +21,11 @@ from .contest import (
     optional_peer,
     timed,
 )
-from .fit_rivals import Model, Rival, fitted, rivals
-from .problems import LEAST_SQUARES, Problem
-from .results import Entry, Measured
+from ..measure.effort import Attempt, fewest_iterations
+from ..peers.fits import Model, Rival, fitted, rivals
+from ..problems import LEAST_SQUARES, FitProblem
+from ..results import Entry, Measured
+from . import datasets
 
 Shape = tuple[int, int] | None  # of generated data; None is WDBC
 
@@ -35,30 +37,6 @@ _PATIENCE_SECONDS_A_GB = 25.0
 _PATIENCE_TIMES_OURS = 5.0
 _PATIENCE_TIMES_FASTEST_RIVAL = 1.5  # once a rival has got there, this is the only limit
 _LEAST_PATIENCE_SECONDS = 0.25
-_ITERATIONS_RESOLUTION = 1.1
-
-
-class Attempt(NamedTuple):
-    iterations: int
-    gap: float
-    seconds: float
-
-
-def fewest_iterations(attempt: Callable[[int], Attempt], gap: float, patience: float) -> Attempt:
-    """The cheapest attempt that reaches the gap, or else the longest one that does not.
-
-    This grants a peer the perfect stopping rule, which is never slower than its own.
-    """
-    short, best = Attempt(0, math.inf, 0.0), attempt(1)
-    while not best.gap <= gap:
-        if best.seconds >= patience or best.gap == short.gap:  # out of time, or stuck
-            return best
-        growth = min(4 if best.seconds < patience / 16 else 2, 1.2 * patience / best.seconds)
-        short, best = best, attempt(math.ceil(best.iterations * growth))
-    while best.iterations > max(short.iterations + 1, short.iterations * _ITERATIONS_RESOLUTION):
-        middle = attempt((short.iterations + best.iterations) // 2)
-        short, best = (short, middle) if middle.gap <= gap else (middle, best)
-    return best
 
 
 def _quietly(fit: Callable[..., Model], *arguments: Any, **settings: Any) -> Model:
@@ -66,20 +44,20 @@ def _quietly(fit: Callable[..., Model], *arguments: Any, **settings: Any) -> Mod
         return fit(*arguments, **settings)
 
 
-def _rows(problem: Problem, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
+def _rows(problem: FitProblem, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
     X, labels, targets = datasets.correlated(*shape) if shape else datasets.wdbc()
     return X, labels if problem.classifies else targets
 
 
 @cache  # several problems, and every count of threads, share an objective
-def _optimum(problem: Problem, shape: Shape) -> float:
+def _optimum(problem: FitProblem, shape: Shape) -> float:
     return problem.optimum(*_rows(problem, shape))
 
 
 class _Race:
     """A problem on its data, and the contestants so far."""
 
-    def __init__(self, problem: Problem, shape: Shape) -> None:
+    def __init__(self, problem: FitProblem, shape: Shape) -> None:
         X, self.y = _rows(problem, shape)
         self.problem, self.X = problem, X
         self.target = math.inf if problem.gap is None else problem.gap
@@ -135,7 +113,7 @@ class _Race:
 
 @dataclass(frozen=True)
 class FitCase:
-    problem: Problem
+    problem: FitProblem
     shape: Shape = None
 
     def record(self, threads: int) -> Measured:

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from ..results import Entry
 from .contest import Call, Contestant, WrongResultError
 from .plain import TERMS, two_products
-from .results import Entry
 
 _BLOCK_THREADS = 256
 _BLOCKS_A_MULTIPROCESSOR = (4, 8, 32)  # which is fastest depends on the card
 
 
 def read_source() -> str:
-    return files("wdbc_gd.bench").joinpath("read.cu").read_text()
+    return files(__package__).joinpath("read.cu").read_text()
 
 
 def _properties() -> dict[str, Any]:

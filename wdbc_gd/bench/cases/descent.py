@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import lab
-from . import gpu, yardsticks
-from .array_peers import array_peers
-from .contest import (
+from ... import lab
+from ..measure import gpu, yardsticks
+from ..measure.contest import (
     Call,
     Contestant,
     Field,
@@ -20,9 +19,10 @@ from .contest import (
     relative_error,
     timed,
 )
+from ..measure.plain import descent_loop
+from ..peers.arrays import array_peers
+from ..results import Entry, Measured
 from .datasets import wdbc_file
-from .plain import descent_loop
-from .results import Entry, Measured
 
 _SIGMA = 1e-9
 _TOLERANCE = 1e-9

@@ -3,22 +3,14 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .figures import (
-    Standing,
-    fastest,
-    ratio,
-    size_text,
-    spread,
-    standings,
-    time_text,
-    times_text,
-)
-from .results import Entry, Measured, Results
+from ..results import Entry, Measured, Results
+from ..units import size_text, time_text, times_text
+from .figures import Standing, fastest, ratio, spread, standings
 
 _NOTABLE_COMPILE_SECONDS = 0.05
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     title: str
     headings: list[str]
     rows: list[list[str]]
@@ -34,7 +26,7 @@ def _shown(value: float | None, style: str | Callable[[float], str]) -> str:
 
 def _table(
     title: str, labels: list[dict[str, str]], figures: list[dict[str, str]], notes: list[str]
-) -> Table:
+) -> TextTable:
     """Labels that all rows share move to the title, and empty columns go."""
     varying = [key for key in labels[0] if len({row[key] for row in labels}) > 1]
     kept = varying or [list(labels[0])[-1]]
@@ -49,7 +41,7 @@ def _table(
         [(label | figure).get(key, "") for key in headings]
         for label, figure in zip(labels, figures, strict=True)
     ]
-    return Table(f"{title} ({', '.join(shared)})", headings, rows, len(kept), notes)
+    return TextTable(f"{title} ({', '.join(shared)})", headings, rows, len(kept), notes)
 
 
 def _timing(entry: Entry) -> dict[str, str]:
@@ -86,7 +78,7 @@ def _pass_figures(standing: Standing, rivals: list[str]) -> dict[str, str]:
     }
 
 
-def _pass_table(passes: list[Standing]) -> Table:
+def _pass_table(passes: list[Standing]) -> TextTable:
     labels = [
         {
             "loss": case.loss,
@@ -109,7 +101,7 @@ def _pass_table(passes: list[Standing]) -> Table:
     return _table("Loss and gradient", labels, figures, notes)
 
 
-def _solution_table(cases: list[Measured]) -> Table:
+def _solution_table(cases: list[Measured]) -> TextTable:
     labels, figures = [], []
     for case in cases:
         ours = fastest(case.having("ours"))
@@ -129,13 +121,32 @@ def _solution_table(cases: list[Measured]) -> Table:
         "× ours: its time over our fastest. >: it stopped short of the solution, so it needs more.",
         "error: the objective's relative gap to the optimum; for descent, the error of w.",
     ]
+    if any(case.data_set for case in cases):
+        notes.append("given up: it was far behind the fastest peer, out of time, or stuck.")
     return _table("Time to a solution", labels, figures, notes)
 
 
-def tables(results: Results) -> list[Table]:
+def _lead_table(cases: list[Measured]) -> TextTable:
+    rows = []
+    for case in cases:
+        ours, peer = fastest(case.having("ours")), fastest(case.having("peer"))
+        assert ours
+        assert peer
+        bound = {(True, False): "> ", (False, True): "< "}.get((ours.reached, peer.reached), "")
+        lead = bound + times_text(ratio(peer, ours)) if ours.reached or peer.reached else ""
+        times = [_timing(entry)["time"] for entry in (peer, ours)]
+        rows.append([case.name, peer.name, *times, lead, str(case.threads)])
+    headings = ["problem", "fastest peer", "its time", "ours", "lead", "threads"]
+    notes = ["lead: the peer's time over ours, to a relative gap of 1e-6. Below 1 we are behind."]
+    return TextTable("Real data: against the fastest peer", headings, rows, 2, notes)
+
+
+def tables(results: Results) -> list[TextTable]:
     passes = list(standings(results, "pass"))
     solved = [case for case in results.cases if case.kind != "pass" and case.having("ours")]
+    raced = [case for case in solved if case.data_set and case.having("peer")]
     return [
         *([_pass_table(passes)] if passes else []),
         *([_solution_table(solved)] if solved else []),
+        *([_lead_table(raced)] if raced else []),
     ]

@@ -12,10 +12,9 @@ from wdbc_kernels import get_backend
 from wdbc_kernels.losses import get_loss
 from wdbc_kernels.reference import loss_terms
 
-from ..objective import Objective
-from . import gpu, yardsticks
-from .array_peers import array_peers
-from .contest import (
+from ...objective import Objective
+from ..measure import gpu, yardsticks
+from ..measure.contest import (
     Call,
     Contestant,
     Field,
@@ -26,8 +25,9 @@ from .contest import (
     relative_error,
     timed,
 )
-from .plain import two_products
-from .results import Entry, Measured
+from ..measure.plain import two_products
+from ..peers.arrays import array_peers
+from ..results import Entry, Measured
 
 _TOLERANCE = {"float64": 1e-12, "float32": 1e-5}
 _RIVALS_TOLERANCE = {"float64": 1e-10, "float32": 5e-3}  # they sum float32 rows in float32

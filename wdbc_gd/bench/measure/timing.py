@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Sequence
 
+from ..results import REFERENCE_BACKEND
 from .contest import Contestant
 
 _SAMPLE_SECONDS = 0.003  # quicker calls are repeated to fill a sample
@@ -14,6 +15,7 @@ _SELF_WARMING_SECONDS = 0.2  # a call this long loses nothing to a cold start
 # Once a contestant has had this much time for each round asked for, it sits out the rest.
 _OUR_SECONDS_A_ROUND = 0.4
 _RIVAL_SECONDS_A_ROUND = 0.08
+_LONG_SECONDS_A_ROUND = 0.5  # for long calls, of which one sample may have to do
 _LEAST_SAMPLES = 3
 
 _CLOCK_TICK = 0.01  # other threads' CPU time is booked this often, at worst
@@ -37,10 +39,13 @@ class Runner:
         assert contestant.call
         self.entry, self._call, self._finish = contestant.entry, contestant.call, contestant.finish
         self._is_yardstick = self.entry.role in ("ceiling", "reference")
-        ours = self.entry.role == "ours" and self.entry.name != "numpy"
+        ours = self.entry.role == "ours" and self.entry.name != REFERENCE_BACKEND
         allowance = _OUR_SECONDS_A_ROUND if ours else _RIVAL_SECONDS_A_ROUND
+        self._least_samples = _LEAST_SAMPLES
+        if contestant.known_seconds:
+            allowance, self._least_samples = _LONG_SECONDS_A_ROUND, 1
         self._seconds_left = math.inf if self._is_yardstick else rounds * allowance
-        self._call_seconds = 0.0
+        self._call_seconds = contestant.known_seconds
 
     @property
     def repeats(self) -> int:
@@ -67,7 +72,7 @@ class Runner:
             self._call_seconds = self._time(1)
 
     def take_turn(self) -> None:
-        if self._seconds_left <= 0 and len(self.entry.seconds) >= _LEAST_SAMPLES:
+        if self._seconds_left <= 0 and len(self.entry.seconds) >= self._least_samples:
             return
         start = time.perf_counter()
         self.warm()

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from .contest import Call, Field, timed
-from .plain import TERMS, descent_loop, two_products
-from .results import Device
+from ..measure.contest import Call, Field, timed
+from ..measure.plain import TERMS, descent_loop, two_products
+from ..results import Device
 
 
 class ArrayPeer(NamedTuple):

@@ -11,17 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from .figures import (
-    Standing,
-    crossovers,
-    ratio,
-    size_text,
-    standings,
-    threads_text,
-    time_text,
-    times_text,
-)
-from .results import Measured, Results
+from ..results import REFERENCE_BACKEND, Measured, Results
+from ..units import size_text, threads_text, time_text, times_text
+from .figures import Standing, crossovers, ratio, standings
 
 Runs = Mapping[str, Results]
 
@@ -61,7 +53,7 @@ def _named(runs: Runs, label: str, name: str) -> str:
 def _all_standings(runs: Runs, *kinds: str) -> list[tuple[str, Standing]]:
     """Without the reference backend, which is the baseline again, unless it is all there is."""
     found = [(label, each) for label, run in runs.items() for each in standings(run, *kinds)]
-    return [pair for pair in found if pair[1].entry.name != "numpy"] or found
+    return [pair for pair in found if pair[1].entry.name != REFERENCE_BACKEND] or found
 
 
 def _family(case: Measured) -> str:
@@ -237,7 +229,9 @@ def solutions(runs: Runs) -> Figure | None:
         for row, (_, entry) in enumerate(entries):
             drawn = axes.barh(row, entry.typical, color=_ROLE_COLOURS[entry.role])
             text = time_text(entry.typical)
-            short = f"> {text}, stopped at a gap of {entry.error or 0:.0e}"
+            short = f"> {text}, stopped" + (
+                f" at a gap of {entry.error:.0e}" if entry.error else ""
+            )
             axes.bar_label(drawn, [text if entry.reached else short], padding=3, fontsize=8)
         axes.set_yticks(range(len(entries)), [name for name, _ in entries])
         axes.set(title=title, xticks=[], ylim=(len(entries) - 0.4, -0.6))

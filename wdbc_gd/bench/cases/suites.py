@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -10,12 +11,14 @@ import numpy as np
 
 from wdbc_kernels.losses import LOSSES
 
-from . import problems
-from .contest import Case
+from .. import problems
+from ..machine import cache_bytes
+from ..measure.contest import Case
 from .descent import DescentCase
 from .fits import FitCase
-from .machine import cache_bytes
 from .passes import PassCase
+from .real import CASES as REAL_CASES
+from .real_race import RealCase
 
 DEFAULT_SUITES = ("pass", "descent", "solve")
 
@@ -100,7 +103,19 @@ class Selection:
                 f"no case has {' or '.join(map(repr, self.matches))} in its name; "
                 f"one is called {listed[0].record(1).name!r}"
             )
-        return cases
+        return _with_data(cases)
+
+
+def _with_data(cases: list[Case]) -> list[Case]:
+    """Without the cases whose data is absent, after saying how to get it."""
+    absent = [case for case in cases if isinstance(case, RealCase) and not case.data.present]
+    remedies = {case.data.name: case.data.remedy for case in absent}
+    messages = [f"{name} is not installed: {remedy}" for name, remedy in remedies.items()]
+    if len(absent) == len(cases):
+        raise ValueError("; ".join(messages))
+    for message in messages:
+        warnings.warn(f"some cases are skipped, as {message}", stacklevel=3)
+    return [case for case in cases if case not in absent]
 
 
 _AT_SCALE = (
@@ -131,4 +146,5 @@ SUITES: dict[str, Callable[[Selection], Sequence[Case]]] = {
     "shapes": lambda chosen: chosen.passes(_sweep()),
     "fits": lambda _: [FitCase(problem, (500_000, 100)) for problem in _AT_SCALE],
     "wdbc": lambda _: [FitCase(problem) for problem in _ON_WDBC],
+    "real": lambda _: REAL_CASES,
 }

@@ -11,11 +11,12 @@ from string import Template
 
 from matplotlib.figure import Figure
 
-from ..io.atomic import replacing
+from ...io.atomic import replacing
+from ..results import Results
+from ..units import size_text
 from . import charts
-from .figures import crossovers, size_text
-from .results import Results
-from .tables import Table, tables
+from .figures import crossovers
+from .tables import TextTable, tables
 
 _CHARTS = (
     (
@@ -53,7 +54,7 @@ def _image(figure: Figure, description: str) -> str:
     return f'<img alt="{escape(description)}" src="data:image/svg+xml;base64,{encoded}">'
 
 
-def _table(table: Table) -> str:
+def _table(table: TextTable) -> str:
     def row(tag: str, cells: list[str]) -> str:
         classes = [""] * table.text_columns + [' class="number"'] * len(cells)
         pairs = zip(classes, cells, strict=False)
@@ -66,7 +67,7 @@ def _table(table: Table) -> str:
     )
 
 
-def _runs_table(runs: charts.Runs) -> Table:
+def _runs_table(runs: charts.Runs) -> TextTable:
     rows = [
         [
             *(label, str(run.machine)),
@@ -75,7 +76,7 @@ def _runs_table(runs: charts.Runs) -> Table:
         ]
         for label, run in runs.items()
     ]
-    return Table("Runs", ["run", "hardware", "memory", "time (UTC)", "commit"], rows, 5, [])
+    return TextTable("Runs", ["run", "hardware", "memory", "time (UTC)", "commit"], rows, 5, [])
 
 
 def _details(label: str, run: Results) -> Iterator[str]:
@@ -94,6 +95,6 @@ def write_report(runs: charts.Runs, path: str | os.PathLike[str]) -> None:
                 parts.append(f"<h2>{title}</h2><p>{caption}</p>{_image(figure, title)}")
     for label, run in runs.items():
         parts += _details(label, run)
-    page = Template(files("wdbc_gd.bench").joinpath("report.html").read_text(encoding="utf-8"))
+    page = Template(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
     with replacing(path) as draft:
         draft.write_text(page.substitute(body="\n".join(parts)), "utf-8", errors="replace")

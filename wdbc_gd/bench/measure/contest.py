@@ -12,8 +12,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .machine import resident_bytes
-from .results import Device, Entry, Measured
+from wdbc_kernels import get_backend
+
+from ..machine import resident_bytes
+from ..results import Device, Entry, Measured
 
 Call = Callable[[], Any]
 
@@ -29,6 +31,8 @@ class Contestant:
     entry: Entry
     call: Call | None  # None: the entry has its time already
     finish: Call = lambda: None  # waits for the work that calls have queued
+    # For calls of seconds: the time of one that was just made, which spares a call to warm up.
+    known_seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ class Case(Protocol):
 
 
 def device_of(backend: str) -> Device:
-    return "gpu" if backend == "cupy" else "cpu"
+    return "gpu" if getattr(get_backend(backend), "on_device", backend == "cupy") else "cpu"
 
 
 def timed(call: Call) -> tuple[Any, float]:

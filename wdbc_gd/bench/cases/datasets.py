@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import lab
+from ... import lab
 
 _CORRELATION = 0.8  # of neighbouring columns; it decays with their distance
 _GENERATED_ROWS = 1 << 14

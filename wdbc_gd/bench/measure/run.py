@@ -10,10 +10,11 @@ from threadpoolctl import threadpool_limits
 from wdbc_kernels import available_backends, get_backend
 from wdbc_kernels.cpu.team import thread_count
 
-from . import gpu, machine
-from .contest import Case, Contestant, Field, WrongResultError
-from .figures import size_text
-from .results import Measured, Results
+from .. import machine
+from ..results import Measured, Results
+from ..units import size_text
+from . import gpu
+from .contest import Case, Contestant, Field, WrongResultError, device_of
 from .timing import time_in_turns
 
 _VECTORS = 10  # of float64, with an entry per row or per column, that the baselines hold at once
@@ -77,9 +78,10 @@ def measure(case: Case, field: Field, time: Callable[[list[Contestant]], None]) 
 
 
 def empty_results(backends: Sequence[str]) -> Results:
+    on_gpu = "gpu" in map(device_of, backends)
     return Results(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        machine=machine.describe_machine(gpu.card_name() if "cupy" in backends else None),
+        machine=machine.describe_machine(gpu.card_name() if on_gpu else None),
         libraries=machine.library_versions(),
         cases=[],
         commit=machine.source_commit(),

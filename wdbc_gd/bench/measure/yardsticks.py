@@ -8,8 +8,8 @@ import numpy as np
 
 from wdbc_kernels.cpu.ceiling import STREAMS, read_all
 
+from ..results import Entry
 from .contest import Call, Contestant, checked
-from .results import Entry
 
 REFERENCES = ["memory", "arithmetic"]
 

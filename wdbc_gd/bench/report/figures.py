@@ -1,4 +1,4 @@
-"""The figures that follow from raw samples, and how they are written."""
+"""The figures that follow from raw samples."""
 
 import math
 from collections import defaultdict
@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from statistics import median, quantiles
 from typing import NamedTuple, get_args
 
-from .results import Device, Entry, Measured, Results
+from ..results import Device, Entry, Measured, Results
+from ..units import size_text, threads_text
 
 _ABOVE_CEILING = 1.05  # less than this is within the noise of the ceiling itself
 
@@ -111,27 +112,3 @@ def crossovers(results: Results) -> list[Crossover]:
             point = (case.x_bytes, cpu.typical, gpu.typical, uploaded)
             families[f"{family}, {threads_text(case.threads)}"].append(point)
     return [Crossover(family, sorted(points)) for family, points in families.items()]
-
-
-def _scaled(value: float, units: dict[str, float]) -> str:
-    """Three digits, in the largest of the ascending units that leaves at least 1."""
-    fitting = [name for name, size in units.items() if value >= 0.9995 * size]
-    unit = fitting[-1] if fitting else next(iter(units))
-    number = value / units[unit]
-    return f"{number:.3g} {unit}" if number < 999 else f"{number:,.0f} {unit}"
-
-
-def time_text(seconds: float) -> str:
-    return _scaled(seconds, {"µs": 1e-6, "ms": 1e-3, "s": 1})
-
-
-def size_text(size: float) -> str:
-    return _scaled(size, {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12})
-
-
-def times_text(factor: float) -> str:
-    return f"{factor:.{2 if factor < 10 else 1 if factor < 100 else 0}f}×"
-
-
-def threads_text(threads: int) -> str:
-    return f"{threads} thread{'s' * (threads != 1)}"

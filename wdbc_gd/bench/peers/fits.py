@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .contest import Field
-from .problems import LEAST_SQUARES, Problem
-from .results import Device, Role
+from ..measure.contest import Field
+from ..problems import LEAST_SQUARES, FitProblem
+from ..results import Device, Role
 
 Model = tuple[np.ndarray, float]  # coefficients and intercept
 
@@ -28,7 +28,7 @@ def fitted(estimator: Any, X: np.ndarray, y: np.ndarray) -> Model:
     return np.ravel(estimator.coef_), float(np.ravel(estimator.intercept_)[0])
 
 
-def rivals(problem: Problem, rows: int, field: Field) -> Iterator[Rival]:
+def rivals(problem: FitProblem, rows: int, field: Field) -> Iterator[Rival]:
     if problem == LEAST_SQUARES:
         yield Rival("normal equations", _normal_equations, role="baseline")
         yield Rival("numpy.linalg.lstsq", _lstsq, role="baseline")
@@ -62,7 +62,7 @@ def _fitter(path: str, settings: dict[str, Any], threads: int | None) -> Callabl
     return fit
 
 
-def _peers(problem: Problem, rows: int) -> list[tuple[str, str, dict[str, Any]]]:
+def _peers(problem: FitProblem, rows: int) -> list[tuple[str, str, dict[str, Any]]]:
     """Each peer's name, class, and the settings that give it the problem's objective."""
     sklearn, intel, cuml = (f"{name}.linear_model." for name in ("sklearn", "sklearnex", "cuml"))
     glum = "glum.GeneralizedLinearRegressor"

@@ -1,0 +1,1 @@
+"""What is measured: the data, and each case's contestants. `suites` lists them all."""

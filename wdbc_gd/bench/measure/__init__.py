@@ -1,0 +1,1 @@
+"""Checking and timing contestants, and the yardsticks that they are held against."""

@@ -1,0 +1,135 @@
+"""Find the least effort, in iterations or tolerance, with which a contestant reaches a gap."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+from numba.core import event
+
+from .contest import Call, timed
+
+_ITERATIONS_RESOLUTION = 1.1
+
+_TOLERANCES = [float(f"{digit}e{-power}") for power in range(13) for digit in (3, 1)]
+_LONGEST_JUMP = 4
+_NEARLY_AS_LONG = 0.85  # a run that misses in this share of the time leaves little to gain
+_SEARCH_SECONDS = 20.0
+
+
+class Attempt(NamedTuple):
+    iterations: int
+    gap: float
+    seconds: float
+
+
+def fewest_iterations(attempt: Callable[[int], Attempt], gap: float, patience: float) -> Attempt:
+    """The cheapest attempt that reaches the gap, or else the longest one that does not.
+
+    This grants a peer the perfect stopping rule, which is never slower than its own.
+    """
+    short, best = Attempt(0, math.inf, 0.0), attempt(1)
+    while not best.gap <= gap:
+        if best.seconds >= patience or best.gap == short.gap:  # out of time, or stuck
+            return best
+        growth = min(4 if best.seconds < patience / 16 else 2, 1.2 * patience / best.seconds)
+        short, best = best, attempt(math.ceil(best.iterations * growth))
+    while best.iterations > max(short.iterations + 1, short.iterations * _ITERATIONS_RESOLUTION):
+        middle = attempt((short.iterations + best.iterations) // 2)
+        short, best = (short, middle) if middle.gap <= gap else (middle, best)
+    return best
+
+
+class Trial(NamedTuple):
+    tol: float
+    gap: float  # inf if it was interrupted
+    seconds: float
+
+
+def loosest_tolerance(
+    trial: Callable[[float], Trial], start: float, gap: float, patience: float
+) -> Trial:
+    """The loosest trial among 3, 1, 0.3, 0.1, ... that reaches the gap, or else the last one.
+
+    It gives up when a trial misses in `patience` seconds or more. Once one has reached the gap,
+    looser ones are tried only while that is cheap and could save much.
+    """
+    index, spent = _TOLERANCES.index(start), 0.0
+    missed: tuple[int, Trial] | None = None
+    reached: tuple[int, Trial] | None = None
+    while True:
+        latest = trial(_TOLERANCES[index])
+        spent += latest.seconds
+        # A gap tends to go with the tolerance's square: a decade of it for each step.
+        decades = abs(math.log10(max(latest.gap, 1e-16) / gap))
+        jump = math.ceil(min(max(decades, 2), _LONGEST_JUMP))
+        if latest.gap <= gap:
+            reached = index, latest
+        else:
+            missed = index, latest
+        if not reached:
+            if latest.seconds >= patience or index == len(_TOLERANCES) - 1:
+                return latest
+            index = min(index + jump, len(_TOLERANCES) - 1)
+        elif spent > _SEARCH_SECONDS or reached[0] == 0:
+            return reached[1]
+        elif not missed:
+            index = max(index - jump, 0)
+        elif reached[0] - missed[0] == 1 or (
+            missed[1].seconds > max(_NEARLY_AS_LONG * reached[1].seconds, _SEARCH_SECONDS / 20)
+        ):
+            return reached[1]
+        else:
+            index = (reached[0] + missed[0]) // 2
+
+
+class OutOfTime(BaseException):
+    """Not an `Exception`, which the interrupted library might catch."""
+
+
+class _Clock(event.Listener):
+    """Counts down to an alarm signal, but not while numba compiles."""
+
+    def __init__(self, alarms: bool) -> None:
+        self.compile_seconds = 0.0
+        self._alarms, self._depth, self._paused_at, self._left = alarms, 0, 0.0, 0.0
+
+    def set_alarm(self, seconds: float) -> float:
+        """0 cancels it. Returns the time that the last one had left."""
+        return signal.setitimer(signal.ITIMER_REAL, seconds)[0] if self._alarms else 0.0
+
+    def on_start(self, _: object) -> None:
+        if not self._depth:
+            self._left, self._paused_at = self.set_alarm(0), time.perf_counter()
+        self._depth += 1
+
+    def on_end(self, _: object) -> None:
+        self._depth -= 1
+        if not self._depth:
+            self.compile_seconds += time.perf_counter() - self._paused_at
+            self.set_alarm(self._left)
+
+
+def _interrupt(*_: object) -> None:
+    raise OutOfTime
+
+
+def timed_within(call: Call, limit: float) -> tuple[Any, float, float]:
+    """The result, the seconds that it took besides compiling, and those of compiling.
+
+    Past the limit, OutOfTime is raised as soon as Python runs, where the system has alarm signals.
+    """
+    alarms = hasattr(signal, "SIGALRM") and threading.current_thread() is threading.main_thread()
+    clock = _Clock(alarms)
+    with ExitStack() as stack:
+        if alarms:
+            before = signal.signal(signal.SIGALRM, _interrupt)
+            stack.callback(signal.signal, signal.SIGALRM, before)
+        stack.enter_context(event.install_listener("numba:compiler_lock", clock))
+        stack.callback(clock.set_alarm, 0)
+        clock.set_alarm(limit)
+        result, seconds = timed(call)
+    return result, seconds - clock.compile_seconds, clock.compile_seconds

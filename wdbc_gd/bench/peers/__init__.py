@@ -1,0 +1,1 @@
+"""Other libraries, each set up to do the same work as ours."""
