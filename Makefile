@@ -28,10 +28,27 @@ bench: $(VENV)/installed
 	mkdir -p $(dir $(BASELINE))
 	$(BIN)/wdbc-gd bench --save $(BASELINE) $(ARGS)
 
+ifdef BASE
+BASE_COMMIT := $(or $(shell git rev-parse --quiet --verify '$(BASE)^{commit}'),$(error BASE=$(BASE) is not a commit))
+BASE_VENV = .benchmarks/$(BASE_COMMIT)
+
+bench-check: $(BASE_VENV)/installed
+	$(BIN)/wdbc-gd bench --against $(BASE_VENV)/bin/python $(ARGS)
+
+# With our versions of the libraries, so that only the project's code differs.
+$(BASE_VENV)/installed: $(VENV)/installed
+	$(BIN)/python -m venv --clear $(BASE_VENV)
+	git archive --output $(BASE_VENV)/source.tar.gz --prefix source/ $(BASE_COMMIT)
+	$(BIN)/python -m pip list --format freeze --exclude wdbc-gd > $(BASE_VENV)/versions.txt
+	$(BASE_VENV)/bin/python -m pip install --quiet --disable-pip-version-check \
+	--constraint $(BASE_VENV)/versions.txt $(BASE_VENV)/source.tar.gz
+	touch $@
+else
 bench-check: $(BASELINE) $(VENV)/installed
 	mkdir -p $(dir $(LATEST))
 	$(BIN)/wdbc-gd bench --save $(LATEST) $(ARGS)
 	$(BIN)/wdbc-gd compare $(BASELINE) $(LATEST)
+endif
 
 # Only these packages' files are read, so their own dependencies are left out.
 real-data: $(VENV)/installed
@@ -44,7 +61,7 @@ gpu-check: $(VENV)/installed-test $(VENV)/installed-$(CUDA)
 	$(BIN)/python scripts/gpu_check.py $(ARGS)
 
 $(BASELINE):
-	$(error there is no baseline in $@: run `make bench` first)
+	$(error there is no baseline in $@: run `make bench` first, or give BASE=<commit>)
 
 # pip comes last, so a set-up that was cut short is made again.
 $(BIN)/pip:

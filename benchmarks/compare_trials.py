@@ -1,101 +1,113 @@
-"""Count how often `wdbc-gd compare` raises a false alarm, and how often it finds a slowdown.
+"""Count the false alarms and the finds of `wdbc-gd bench --against`. It needs a quiet machine.
 
-python benchmarks/compare_trials.py [--keep FOLDER] [options for wdbc-gd bench]
+python benchmarks/compare_trials.py [options for wdbc-gd bench, such as --quick]
 
-Every run is a process of its own, and is compared with the last unchanged run before it.
+The rule is fixed here, and the exit status says whether all of it held:
+- 20 runs of unchanged code, every other one beside a process that keeps a core busy in bursts,
+  raise no alarm;
+- in the 10 quiet ones, at least 80% of the verdicts are "same";
+- of 10 quiet runs in which a pass takes 10% longer, at least 9 fail with --tolerance 0.05.
 """
 
-import argparse
 import json
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
-import time
-from collections import defaultdict
+import venv
+from collections import Counter
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from statistics import median
 
-# Bound by the interpreter, by arithmetic, and by memory.
-CASES = (
-    "--suite pass --backend numba --dtype float64 --shape 300x30 --shape 30000x30 --shape 256MBx256"
-)
+import wdbc_gd.lab
+import wdbc_kernels
 
+RUNS, SLOWDOWN, TOLERANCE = 10, 0.1, "0.05"
+LEAST_SAME, LEAST_FOUND = 0.8, 0.9
 
-def bench_with_slow_kernel(slowdown: float, arguments: list[str]) -> None:
-    """Run the command, with every pass of the numba backend taking this share longer."""
-    import numpy as np
+# Unchanged copies get the wrapper too, so that its own cost cancels.
+PLANT = """
 
-    from wdbc_gd.cli import main
-    from wdbc_kernels import get_backend
-
-    block = type(get_backend("numba").place(np.ones((1, 1)), np.ones(1)))
-    kernel, clock = block.loss_grad, time.perf_counter
-
-    def slowed(*positional, **named):
-        start = clock()
-        result = kernel(*positional, **named)
-        end = start + (clock() - start) * (1 + slowdown)
-        while clock() < end:
-            pass
-        return result
-
-    block.loss_grad = slowed  # unchanged runs too, so that the wrapper's own cost cancels
-    main(["bench", *arguments])
+def _slowed(self, *arguments, _call=Objective.__call__, _clock=__import__("time").perf_counter):
+    start = _clock()
+    result = _call(self, *arguments)
+    end = start + (_clock() - start) * (1 + {slowdown})
+    while _clock() < end:
+        pass
+    return result
 
 
-def run_trials(options: argparse.Namespace, cases: list[str], folder: Path) -> bool:
-    def bench(name: str, slowdown: float) -> Path:
-        path = folder / f"{name}.json"
-        command = [sys.executable, __file__, "--plant", str(slowdown), *cases, "--save", str(path)]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        return path
+Objective.__call__ = _slowed
+"""
 
-    def flagged(old: Path, new: Path, kind: str) -> bool:
-        command = [sys.executable, "-m", "wdbc_gd", "compare", "--json", str(old), str(new)]
-        done = subprocess.run(command, stdout=subprocess.PIPE)
-        if done.returncode not in (0, 1):
-            sys.exit(done.returncode)
-        changes = json.loads(done.stdout)["changes"]
-        for change in changes:
-            seen[kind, change["case"], change["entry"]].append(change)
-        sizes = " ".join(f"{change['change']:+.0%}" for change in changes)
-        print(f"{new.stem}: {sizes}{' flagged' * done.returncode}", flush=True)
-        return done.returncode == 1
-
-    seen = defaultdict(list)
-    previous, alarms, found, planted = bench("unchanged-0", 0), 0, 0, 0
-    for trial in range(1, options.unchanged + 1):
-        latest = bench(f"unchanged-{trial}", 0)
-        alarms += flagged(previous, latest, "unchanged")
-        previous = latest
-        while planted < options.planted * trial // options.unchanged:
-            planted += 1
-            found += flagged(previous, bench(f"planted-{planted}", options.slowdown), "planted")
-
-    for (kind, case, entry), changes in sorted(seen.items()):
-        count = sum(change["verdict"] == "regression" for change in changes)
-        typical = median(change["change"] for change in changes)
-        print(f"{kind}, {case}, {entry}: {count} of {len(changes)} flagged, median {typical:+.1%}")
-    print(f"False alarms: {alarms} of {options.unchanged} unchanged runs.")
-    print(f"Found: {found} of {planted} planted slowdowns of {options.slowdown:.0%}.")
-    return alarms <= options.unchanged / 20 and found >= 0.9 * planted
+BURSTS = """
+import random, time
+while True:
+    end = time.perf_counter() + random.uniform(0.05, 1)
+    while time.perf_counter() < end:
+        pass
+    time.sleep(random.uniform(0.05, 1))
+"""
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0], allow_abbrev=False)
-    parser.add_argument("--unchanged", type=int, default=20)
-    parser.add_argument("--planted", type=int, default=10)
-    parser.add_argument("--slowdown", type=float, default=0.2)
-    parser.add_argument("--keep", type=Path, help="a folder for the results of the runs")
-    parser.add_argument("--plant", type=float, help=argparse.SUPPRESS)
-    options, cases = parser.parse_known_args()
-    if options.plant is not None:
-        bench_with_slow_kernel(options.plant, cases)
+def install_copy(folder: Path, slowdown: float) -> Path:
+    """A Python with its own copy of both packages, and this Python's libraries."""
+    venv.create(folder, symlinks=True)
+    (site,) = folder.glob("lib/python*/site-packages")
+    for package in (wdbc_gd, wdbc_kernels):
+        shutil.copytree(package.__path__[0], site / package.__name__)
+    shutil.copytree(wdbc_gd.lab.DATA, site / "wdbc_data")
+    (site / "libraries.pth").write_text("\n".join(map(os.path.abspath, sys.path)))
+    with (site / "wdbc_gd" / "objective.py").open("a") as source:
+        source.write(PLANT.format(slowdown=slowdown))
+    return folder / "bin" / "python"
+
+
+@contextmanager
+def bursts():
+    with subprocess.Popen([sys.executable, "-c", BURSTS]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def trial(label: str, old: Path, new: Path, options: list[str]) -> Counter[str]:
+    command = [new, "-I", "-m", "wdbc_gd", "bench", "--against", old, "--json", *options]
+    done = subprocess.run(command, stdout=subprocess.PIPE)
+    if done.returncode not in (0, 1) or not done.stdout:
+        sys.exit(f"{label} could not be run")
+    changes = json.loads(done.stdout)["changes"]
+    verdicts = Counter(change["verdict"] for change in changes)
+    sizes = " ".join(f"{change['change']:+.0%}" for change in changes)
+    print(f"{label}: {dict(verdicts)} {sizes}", flush=True)
+    return verdicts
+
+
+def main(options: list[str]) -> bool:
     with tempfile.TemporaryDirectory() as scratch:
-        folder = options.keep or Path(scratch)
-        folder.mkdir(parents=True, exist_ok=True)
-        sys.exit(0 if run_trials(options, cases or CASES.split(), folder) else 1)
+        old, same, slow = (
+            install_copy(Path(scratch, name), slowdown)
+            for name, slowdown in (("old", 0), ("new", 0), ("bad", SLOWDOWN))
+        )
+        quiet, alarms, found = Counter(), 0, 0
+        for run in range(1, RUNS + 1):
+            for label, noise in (("quiet", nullcontext), ("busy", bursts)):
+                with noise():
+                    verdicts = trial(f"{label} {run}", old, same, options)
+                alarms += verdicts["regression"] > 0
+                quiet += verdicts if label == "quiet" else Counter()
+            verdicts = trial(f"slowed {run}", old, slow, [*options, "--tolerance", TOLERANCE])
+            found += verdicts["regression"] > 0
+    share = quiet["same"] / quiet.total()
+    print(f"False alarms: {alarms} of {2 * RUNS} runs. Same, in quiet runs: {share:.0%}.")
+    print(f"Found: {found} of {RUNS} slowdowns of {SLOWDOWN:.0%}.")
+    return not alarms and share >= LEAST_SAME and found >= LEAST_FOUND * RUNS
 
 
 if __name__ == "__main__":
-    main()
+    if {"-h", "--help"} & set(sys.argv):
+        print(__doc__)
+    elif not main(sys.argv[1:]):
+        sys.exit(1)

@@ -4,8 +4,8 @@ from dataclasses import asdict
 
 import pytest
 
+from wdbc_gd.bench.gate.steady import time_with_pytest
 from wdbc_gd.bench.measure.run import empty_results, fields, measure, refuse_if_too_large
-from wdbc_gd.bench.measure.timing import runners, settle
 from wdbc_gd.bench.report.tables import tables
 from wdbc_gd.bench.results import PYTEST_KEY
 from wdbc_gd.cli.console import print_table
@@ -25,40 +25,14 @@ def fast_backend(request):
 def run_case(benchmark, fast_backend):
     """Check a case, then time it. With --benchmark-disable it is small, and nothing is timed.
 
-    pytest-benchmark times our first contestant. The others take their turns between its rounds,
-    and everyone's samples go to `extra_info`, where `wdbc-gd compare` finds them.
+    Everyone's samples go to `extra_info`, where `wdbc-gd compare` finds them.
     """
 
     def time(contestants):
-        timed = next(each for each in contestants if each.entry.role == "ours")
-        if benchmark.disabled:
-            if timed.call:  # it has none if it was given up on
-                benchmark(timed.call)
-            return
-        everyone = runners(contestants, ROUNDS)
-        ours = next(runner for runner in everyone if runner.entry is timed.entry)
-        position = everyone.index(ours)
-        rounds_left = ROUNDS
-
-        def lead_up():
-            for runner in everyone[:position]:
-                runner.take_turn()
-            ours.warm()
-
-        def follow():
-            nonlocal rounds_left
-            rounds_left -= 1
-            if rounds_left >= 0:  # pytest-benchmark makes one more call, for its result
-                settle()
-                for runner in everyone[position + 1 :]:
-                    runner.take_turn()
-            if rounds_left > 0:
-                lead_up()
-
-        settle()
-        lead_up()
-        benchmark.pedantic(timed.call, teardown=follow, rounds=ROUNDS, iterations=ours.repeats)
-        timed.entry.seconds = list(benchmark.stats.stats.data)
+        if not benchmark.disabled:
+            time_with_pytest(benchmark, contestants, ROUNDS)
+        elif call := contestants[0].call:  # ours, unless it was given up on
+            benchmark(call)
 
     def run(case):
         (field,) = fields([fast_backend], peers=True, threads=[])

@@ -26,7 +26,7 @@ from wdbc_gd import LinearClassifier, Objective, stream
 from wdbc_gd.bench.cases.datasets import correlated
 from wdbc_gd.bench.measure.contest import checked, relative_error, timed
 from wdbc_gd.bench.measure.effort import Attempt, fewest_iterations
-from wdbc_gd.bench.measure.timing import settle
+from wdbc_gd.bench.measure.stopwatch import settle
 from wdbc_gd.bench.problems import LOGISTIC, FitProblem
 from wdbc_kernels.cpu.team import thread_count
 

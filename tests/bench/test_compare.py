@@ -33,7 +33,7 @@ def compare(command, write, sample):
         # The whole machine is slower; its memory is; or it is faster, which hides a regression.
         ({"numba": 1.5, "memory": 1.5, "arithmetic": 1.5, "NumPy": 1.5}, 0, "same"),
         ({"numba": 1.5, "memory": 1.5, "NumPy": 1.2}, 0, "same"),
-        ({"numba": 1.3, "memory": 1.6}, 0, "same"),
+        ({"numba": 1.3, "memory": 1.6}, 0, "uncertain"),
         ({"memory": 0.8, "arithmetic": 0.8, "NumPy": 0.8}, 1, "regression"),
         # The ceiling shares code with the kernels, so it excuses nothing.
         ({"numba": 1.2, "read, 1 at once": 1.2, "read, 2 at once": 1.2}, 1, "regression"),
@@ -47,18 +47,41 @@ def test_verdicts(compare, sample, factors, status, verdict):
 
 def test_a_regression_is_shown_with_its_size_and_can_be_tolerated(compare, sample):
     _, printed, _ = compare(slowed(sample, numba=1.2))
-    (line,) = [line for line in printed.splitlines() if " regression " in line]
+    (line,) = [line for line in printed.splitlines() if " slower " in line]
     assert "10000000x10" in line
-    assert line.split()[-6:] == ["25", "ms", "30", "ms", "+20.0%", "0.0%"]
+    assert line.split()[-8:] == ["25", "ms", "30", "ms", "+20.0%", "+20.0%", "to", "+20.0%"]
     assert compare(slowed(sample, numba=1.2), "--tolerance", "0.25")[0] == 0
 
 
-def test_a_change_within_the_spread_is_uncertain(compare, sample):
+@pytest.mark.parametrize("factors", [[0.6, 0.9, 1.2, 1.6, 2], [0.3, 0.6, 1, 1.7, 3]])
+def test_a_wide_interval_is_too_noisy_wherever_its_centre_lies(compare, sample, factors):
     new = copy.deepcopy(sample)
     ours = entries(new)["numba"]
-    ours["seconds"] = [a * b for a, b in zip(ours["seconds"], [0.6, 0.9, 1.2, 1.6, 2], strict=True)]
+    ours["seconds"] = [a * b for a, b in zip(ours["seconds"], factors, strict=True)]
     status, printed, _ = compare(new)
-    assert (status, "uncertain" in printed) == (0, True)
+    assert (status, " too noisy " in printed) == (0, True)
+    status, printed, _ = compare(new, "--strict", "--json")
+    change = json.loads(printed)["changes"][4]
+    assert (status, change["verdict"]) == (4, "uncertain")
+    assert change["low"] < -0.1 < 0.1 < change["high"]
+    assert compare(slowed(new, cupy=2), "--strict")[0] == 1
+    assert compare(sample, "--strict")[0] == 0
+
+
+def test_markdown_keeps_names_as_text(compare, sample, tmp_path):
+    sample["cases"][2]["name"] = "a|b <img src=x> [c](d) @team\n# e"
+    assert compare(slowed(sample, numba=1.2), "--markdown", tmp_path / "pr.md")[0] == 1
+    lines = (tmp_path / "pr.md").read_text(encoding="utf-8").splitlines()
+    assert lines[0] == "### 1 slower, 6 same"
+    assert lines[8].startswith(
+        r"| a\|b \<img src=x> \[c\](d) @&#8203;team # e, 2 threads | numba | slower"
+    )
+    assert compare(sample, "--markdown", tmp_path / "old.json")[0] == 2
+
+
+def test_a_busy_run_is_named(compare, sample):
+    assert "busy during the new run" in compare(sample | {"other_load": 0.4})[1]
+    assert "busy" not in compare(sample | {"other_load": 0.01})[1]
 
 
 @pytest.mark.parametrize(
@@ -113,13 +136,3 @@ def test_mistakes(command, compare, sample, sample_path, tmp_path):
         status, _, errors = command("compare", tmp_path / name, sample_path)
         assert (status, name in errors, cause in errors) == (2, True, True)
     assert compare(sample, "--tolerance", "nan")[0] == 2
-
-
-def test_a_pytest_benchmark_file_without_references_is_not_comparable(compare):
-    foreign = {
-        "machine_info": {"machine": "x86_64", "cpu": {"brand_raw": "Some CPU", "count": 2}},
-        "datetime": "2026-01-02T03:04:05",
-        "benchmarks": [{"name": "test_sort", "extra_info": {}, "stats": {"median": 1.0}}],
-    }
-    status, _, errors = compare(foreign, old=foreign)
-    assert (status, "reference workload" in errors) == (3, True)

@@ -106,8 +106,8 @@ def test_a_report_of_two_runs_is_self_contained_and_keeps_text_as_text(
     page = Page(report)
     assert not page.tags & {"script", "i", "link"}
     assert odd in page.text
-    assert len(page.sources) == 5
-    for source in page.sources:
+    assert len(page.sources) == 6
+    for source in page.sources[1:]:  # the first has only their ratios
         drawing = base64.b64decode(re.fullmatch("data:image/svg.xml;base64,(.*)", source)[1])
         words = "".join(ElementTree.fromstring(drawing).itertext())
         assert "results_v1: " in words

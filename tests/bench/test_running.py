@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from functools import partial
@@ -10,6 +11,7 @@ import pytest
 import threadpoolctl
 
 from tests import oracle
+from wdbc_gd.bench import machine
 from wdbc_gd.bench.cases import passes
 from wdbc_gd.bench.cases.suites import Selection, parse_shape
 from wdbc_gd.bench.measure import plain, run
@@ -125,14 +127,97 @@ def test_a_peer_with_a_wrong_result_is_left_out(monkeypatch):
         ("--save absent/a.json", "no folder absent"),
         ("--from a.json --peers", "--peers does not go with it"),
         ("--from a.json --report a.json", "overwrite"),
+        ("--strict", "--strict needs --against"),
+        ("--tolerance 0", "--tolerance needs --against"),
+        ("--against python --save a.json", "--save does not go with --against"),
+        ("--against python --tolerance -1", "--tolerance must be"),
+        ("--against absent/python", "needs a Python to run"),
+        ("--contestant mine.py", "module:function"),
+        ("--contestant absent_module:f", "No module named 'absent_module'"),
+        ("--contestant math:pi", "not a function"),
+        ("--contestant math:sin --suite descent", "add --suite pass"),
     ],
 )
 def test_mistakes_are_refused_before_any_work(command, monkeypatch, tmp_path, options, cause):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setattr(run, "measure", lambda *_: pytest.fail("a case was run"))
     status, _, errors = command("bench", *options.split())
     assert (status, errors.count("\n")) == (2, 1)
     assert cause in errors
+
+
+CONTESTANTS = """
+import numpy as np
+
+def right(X, y, loss):
+    def call(w):
+        residual = X @ w - y
+        return residual @ residual, 2 * residual @ X
+    return call if loss == "squared" else None
+
+def halved(X, y, loss):
+    return lambda w: (right(X, y, "squared")(w)[0], (X @ w - y) @ X)
+
+def no_value(X, y, loss):
+    return lambda w: (None, right(X, y, "squared")(w)[1])
+
+def never_cleared(X, y, loss):
+    total = np.zeros(X.shape[1])
+    def call(w):
+        value, gradient = right(X, y, "squared")(w)
+        return value, np.add(total, gradient, out=total)
+    return call
+
+def vandal(X, y, loss):
+    X[:] = 0
+    raise RuntimeError("no luck")
+"""
+
+
+def test_a_right_contestant_races_and_wrong_ones_are_named(command, monkeypatch, tmp_path):
+    (tmp_path / "my_passes.py").write_text(CONTESTANTS)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    wrong = ["vandal", "halved", "no_value", "never_cleared"]
+    options = [f"--contestant=my_passes:{name}" for name in [*wrong, "right"]]
+    options += ["--loss", "squared", "--loss", "huber", "--backend", "numpy", "--save", "a.json"]
+    status, printed, errors = command(*ONE_PASS, *options)
+    assert (status, "my_passes:right" in printed, "right is left out" in errors) == (0, True, False)
+    assert [name for name in wrong if f"my_passes:{name} is left out" not in errors] == []
+    raced = [[entry.name for entry in case.having("ours")] for case in load_results("a.json").cases]
+    assert raced == [["numpy", "my_passes:right"], ["numpy"]]
+    assert "my_passes:right" in command("compare", "a.json", "a.json")[1]
+
+
+def test_quick_is_a_few_cases_in_few_rounds_without_the_reference_backend(command, monkeypatch):
+    asked = []
+
+    def record(cases, fields, rounds, _):
+        asked.append((len(cases), "numpy" in fields[0].backends, rounds))
+        return run.empty_results([])
+
+    monkeypatch.setattr(run, "run", record)
+    command("bench", "--quick")
+    command("bench", "--quick", "--suite", "descent", "--backend", "numpy", "--rounds", "4")
+    command("bench")
+    assert asked == [(6, False, 8), (1, True, 4), (18, True, 15)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc/stat")
+@pytest.mark.parametrize(("own_seconds", "load"), [(3.0, 0.0), (0.5, 0.25)])
+def test_other_work_is_told_from_our_own(command, monkeypatch, own_seconds, load):
+    # In ten seconds, core 0 worked for two and lost one to the hypervisor. Core 1 is not ours.
+    rate = os.sysconf("SC_CLK_TCK")
+    ticks = " ".join(str(each * rate) for each in (1, 0, 1, 6, 1, 0, 0, 1, 0, 0))
+    counts = iter(["cpu0 0 0 0 0 0 0 0 0 0 0", f"cpu  {ticks}\ncpu0 {ticks}\ncpu1 9999 0 0 0 0"])
+    own, read = iter([(0,), (own_seconds,)]), machine._text
+    monkeypatch.setattr(machine, "_text", lambda p: next(counts) if p == "/proc/stat" else read(p))
+    monkeypatch.setattr(os, "times", lambda: next(own))
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0})
+    _, printed, errors = command(*ONE_PASS, "--backend", "numpy", "--json")
+    assert json.loads(printed)["other_load"] == load
+    assert ("busy: other work took 25%" in errors) == bool(load)
 
 
 def test_help_imports_nothing_heavy():

@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import subprocess
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 from .. import __version__
 from .results import Machine
 
+_LEAST_WATCH_SECONDS = 2.0  # of all cores together; the system counts in coarse ticks
 _LIBRARIES = (
     *("numpy", "scipy", "numba", "llvmlite", "scikit-learn", "cupy", "cupy-cuda12x"),
     *("cupy-cuda13x", "jax", "torch", "scikit-learn-intelex", "glum", "cuml-cu12", "cuml-cu13"),
@@ -52,7 +54,7 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def cache_bytes() -> int | None:
+def _cache_bytes() -> int | None:
     """The size of the largest cache, where the system tells."""
     files = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
     sizes = [re.fullmatch(r"(\d+)K\s*", _text(file)) for file in files]
@@ -81,8 +83,35 @@ def resident_bytes(which: str) -> int:
     return int(size.split()[0]) << 10 if size else 0
 
 
+def _processor_seconds() -> tuple[float, float, float]:
+    """So far, on the cores that we may use: all their time, that spent working, and our own."""
+    total = idle = 0
+    for core, figures in re.findall(r"^cpu(\d+) (.*)", _text("/proc/stat"), re.MULTILINE):
+        if int(core) in os.sched_getaffinity(0):
+            ticks = [int(each) for each in figures.split()[:8]]  # the last is a hypervisor's share
+            total, idle = total + sum(ticks), idle + sum(ticks[3:5])
+    rate = os.sysconf("SC_CLK_TCK") if total else 1
+    return total / rate, (total - idle) / rate, sum(os.times()[:4])
+
+
+def watch_load() -> Callable[[], float | None]:
+    """Its result gives the share of the processor that other work has had since, on Linux.
+
+    Our own child processes count as other work until they have ended.
+    """
+    start = _processor_seconds()
+
+    def other_load() -> float | None:
+        total, working, ours = (b - a for a, b in zip(start, _processor_seconds(), strict=True))
+        return round(max(working - ours, 0) / total, 3) if total >= _LEAST_WATCH_SECONDS else None
+
+    return other_load
+
+
 def describe_machine(gpu: str | None) -> Machine:
-    return Machine(_cpu_name(), platform.machine(), _cores(), _physical_bytes(), cache_bytes(), gpu)
+    return Machine(
+        _cpu_name(), platform.machine(), _cores(), _physical_bytes(), _cache_bytes(), gpu
+    )
 
 
 def library_versions() -> dict[str, str]:

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import median
@@ -16,7 +17,8 @@ FORMAT = "wdbc-gd-bench"
 VERSION = 1
 PYTEST_KEY = "wdbc_gd"  # in pytest-benchmark's `extra_info` and `machine_info`
 REFERENCE_BACKEND = "numpy"  # the oracle of the others, and no contender for speed
-_ADDED_FIELDS = ("data_set",)  # since the first release; written only where they say something
+_ADDED_FIELDS = ("data_set", "other_load")  # since the first release; left out when None
+_BUSY_LOAD = 0.1
 
 Role = Literal["ours", "baseline", "peer", "ceiling", "reference"]
 Device = Literal["cpu", "gpu"]
@@ -77,6 +79,19 @@ class Machine:
     cache_bytes: int | None = None
     gpu: str | None = None
 
+    @property
+    def past_cache_bytes(self) -> int:
+        """A size of X that the caches cannot hold, in whole megabytes."""
+        return min(max(4 * (self.cache_bytes or 0) // 10**6, 256), 2000) * 10**6
+
+    def is_like(self, other: "Machine") -> bool:
+        """Another clock speed, or a card that only one run used, is not other hardware."""
+        kinds = {
+            (*re.sub(r"@?\s*[\d.]+\s*[GM]Hz", "", each.cpu).split(), each.architecture, each.cores)
+            for each in (self, other)
+        }
+        return len(kinds) == 1 and len({self.gpu, other.gpu} - {None}) <= 1
+
     def __str__(self) -> str:
         processor = f"{self.cpu}, {self.cores} core{'s' * (self.cores != 1)}"
         return f"{processor}, {self.gpu}" if self.gpu else processor
@@ -90,12 +105,21 @@ class Results:
     cases: list[Measured]
     command: str = ""
     commit: str | None = None
+    other_load: float | None = None  # the share of the processor's time that went to other work
+
+    @property
+    def busy(self) -> bool:
+        return is_busy(self.other_load)
 
     def as_json(self) -> dict[str, Any]:
         def said(fields: list[tuple[str, Any]]) -> dict[str, Any]:
             return {k: v for k, v in fields if v is not None or k not in _ADDED_FIELDS}
 
         return {"format": FORMAT, "version": VERSION, **asdict(self, dict_factory=said)}
+
+
+def is_busy(other_load: float | None) -> bool:
+    return (other_load or 0) >= _BUSY_LOAD
 
 
 def save_results(results: Results, path: str | os.PathLike[str]) -> None:
@@ -132,7 +156,7 @@ def load_results(path: str | os.PathLike[str]) -> Results:
 
 
 def _from_pytest_benchmark(document: dict[str, Any]) -> dict[str, Any]:
-    """Benchmarks with no record of ours in `extra_info` have no reference, and are left out."""
+    """Benchmarks with no record of ours in `extra_info` are no cases, and are left out."""
     info = document["machine_info"]
     cpu = info.get("cpu", {})
     foreign = {

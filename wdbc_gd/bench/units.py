@@ -23,3 +23,10 @@ def times_text(factor: float) -> str:
 
 def threads_text(threads: int) -> str:
     return f"{threads} thread{'s' * (threads != 1)}"
+
+
+def busy_text(other_load: float | None) -> str:
+    return (
+        f"The machine was busy: other work took {other_load or 0:.0%} of its processor time, "
+        "so these timings are less sure."
+    )

@@ -1,25 +1,34 @@
 """`wdbc-gd bench`."""
 
 import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from .compare import TOLERANCE, MarkdownOption, StrictOption, give_verdict
 from .console import JsonOption, note, print_json, print_table
 
 if TYPE_CHECKING:
-    from ..bench.cases.suites import Selection
+    from ..bench.gate.verdicts import Comparison
+    from ..bench.measure.contest import Case, Field
+    from ..bench.report.tables import TextTable
     from ..bench.results import Results
 
 Names = list[str] | None
+
+_ROUNDS, _QUICK_ROUNDS = 15, 8
 
 
 def bench(
     suite: Annotated[
         Names,
         typer.Option(
-            help="pass, descent and solve (the default three), large, shapes, fits, wdbc or real."
+            help="pass, descent, solve (the default three), large, shapes, fits, wdbc, real, quick."
         ),
     ] = None,
     backend: Annotated[
@@ -36,13 +45,30 @@ def bench(
     peers: Annotated[
         bool, typer.Option("--peers", help="Also time the other libraries that are installed.")
     ] = False,
-    rounds: Annotated[int, typer.Option(min=1, help="Samples of each contestant, at most.")] = 15,
+    contestant: Annotated[
+        Names, typer.Option(help="Your own pass, as module:function, to race on the passes.")
+    ] = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="A few telling cases, in fewer rounds.")
+    ] = False,
+    rounds: Annotated[
+        int | None, typer.Option(min=1, help=f"Samples of each contestant, at most ({_ROUNDS}).")
+    ] = None,
     save: Annotated[Path | None, typer.Option(help="Write the results to this JSON file.")] = None,
     report: Annotated[Path | None, typer.Option(help="Write an HTML page with charts.")] = None,
     saved: Annotated[
         list[Path] | None,
         typer.Option("--from", help="Show saved results instead of measuring."),
     ] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="PYTHON", help="Look for regressions since this Python's wdbc-gd."),
+    ] = None,
+    tolerance: Annotated[
+        float | None, typer.Option(help=f"With --against, the slowdown to allow ({TOLERANCE}).")
+    ] = None,
+    strict: StrictOption = False,
+    markdown: MarkdownOption = None,
     json: JsonOption = False,
 ) -> None:
     """Measure the backends against this machine's limits. Options that choose can be repeated."""
@@ -51,14 +77,28 @@ def bench(
 
     choices = {
         **{"suite": suite, "backend": backend, "loss": loss, "dtype": dtype, "layout": layout},
-        **{"shape": shape, "threads": threads, "match": match},
+        **{"shape": shape, "threads": threads, "match": match, "contestant": contestant},
     }
-    words = [
-        word
-        for option, values in choices.items()
-        for value in values or []
-        for word in (f"--{option}", str(value))
-    ] + ["--peers"] * peers
+    words = (
+        [
+            word
+            for option, values in choices.items()
+            for value in values or []
+            for word in (f"--{option}", str(value))
+        ]
+        + ["--peers"] * peers
+        + ["--quick"] * quick
+    )
+    if against is None:
+        given: dict[str, object] = {
+            "tolerance": tolerance is not None,
+            "strict": strict,
+            "markdown": markdown,
+        }
+        _refuse(given, "needs --against")
+    else:
+        given = {"peers": peers, "contestant": contestant, "save": save, "report": report}
+        _refuse(given | {"from": saved}, "does not go with --against, which only gives verdicts")
     if saved and (words or save):
         raise ValueError(f"--from measures nothing, so {[*words, '--save'][0]} does not go with it")
     outputs = [path for path in (save, report) if path]
@@ -75,8 +115,18 @@ def bench(
     else:
         from ..bench.cases.suites import Selection
 
-        selection = Selection(*(each or () for each in (suite, loss, dtype, layout, shape, match)))
-        results = _measure(selection, backend or [], peers, threads or [], rounds)
+        suite = suite or ["quick"] * quick
+        rounds = rounds or (_QUICK_ROUNDS if quick else _ROUNDS)
+        cases = Selection(
+            *(each or () for each in (suite, loss, dtype, layout, shape, match))
+        ).cases()
+        fields = _fields(cases, backend, peers, threads, contestant, quick or against is not None)
+        if against is not None:
+            allowed = TOLERANCE if tolerance is None else tolerance
+            judge = partial(_play_against, against, cases, fields, rounds, allowed)
+            give_verdict(judge, allowed, strict, markdown, json)
+            return
+        results = _measure(cases, fields, rounds)
         results.command = shlex.join(["wdbc-gd", "bench", *words, "--rounds", str(rounds)])
         shown = {save.stem if save else "this run": results}
         if save:
@@ -86,24 +136,47 @@ def bench(
         documents = [results.as_json() for results in shown.values()]
         print_json(documents if len(documents) > 1 else documents[0])
     else:
-        for label, results in shown.items():
-            _print_results(label, results)
+        _print_results(shown)
     if report:
         from ..bench.report.page import write_report
 
         write_report(shown, report)
 
 
-def _measure(
-    selection: "Selection", backends: list[str], peers: bool, threads: list[int], rounds: int
-) -> "Results":
+def _refuse(given: dict[str, object], reason: str) -> None:
+    for option, value in given.items():
+        if value:
+            raise ValueError(f"--{option} {reason}")
+
+
+def _fields(
+    cases: list["Case"],
+    backends: Names,
+    peers: bool,
+    threads: list[int] | None,
+    contestants: Names,
+    only_contenders: bool,
+) -> list["Field"]:
+    from ..bench.measure.run import fields
+    from ..bench.peers.guests import load_guest
+
+    guests = [load_guest(name) for name in dict.fromkeys(contestants or [])]
+    if guests and not any(case.record(1).kind == "pass" for case in cases):
+        raise ValueError("--contestant races on passes, and none is chosen: add --suite pass")
+    chosen = [replace(each, guests=guests) for each in fields(backends or [], peers, threads or [])]
+    if only_contenders and not backends:
+        return [replace(each, backends=each.contenders) for each in chosen]
+    return chosen
+
+
+@contextmanager
+def _measuring(total: int) -> Iterator[Callable[[str], None]]:
+    """Show progress through the cases, and end the command if one has a wrong result."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
     from ..bench.measure.contest import WrongResultError
-    from ..bench.measure.run import fields, run
 
-    cases, chosen = selection.cases(), fields(backends, peers, threads)
     console = Console(stderr=True)
     # Drawn only between cases: a thread that redraws it would disturb the timings.
     progress = Progress(
@@ -113,25 +186,51 @@ def _measure(
         transient=True,
         disable=not console.is_terminal,
     )
-    task = progress.add_task("", total=len(cases) * len(chosen))
+    task = progress.add_task("", total=total)
     try:
         with progress:
-            return run(
-                cases,
-                chosen,
-                rounds,
-                lambda name: progress.update(task, advance=1, description=name, refresh=True),
-            )
+            yield lambda name: progress.update(task, advance=1, description=name, refresh=True)
     except WrongResultError as error:
         note(f"error: {error}")
         raise typer.Exit(1) from None
 
 
-def _print_results(label: str, results: "Results") -> None:
+def _measure(cases: list["Case"], fields: list["Field"], rounds: int) -> "Results":
+    from ..bench.measure.run import run
+    from ..bench.units import busy_text
+
+    with _measuring(len(cases) * len(fields)) as starting:
+        results = run(cases, fields, rounds, starting)
+    if results.busy:
+        note(busy_text(results.other_load))
+    return results
+
+
+def _play_against(
+    python: str, cases: list["Case"], fields: list["Field"], rounds: int, tolerance: float
+) -> "Comparison":
+    from ..bench.gate.against import Match
+    from ..bench.measure.run import refuse_if_too_large
+
+    records = [case.record(field.threads) for case in cases for field in fields]
+    for record in records:
+        refuse_if_too_large(record, fields[0], processes=2)
+    with _measuring(len(records)) as starting:
+        return Match(records, fields[0].backends, rounds, tolerance).play(python, starting)
+
+
+def _print_results(shown: dict[str, "Results"]) -> None:
+    from ..bench.report.across import tables_across
     from ..bench.report.tables import tables
 
-    print(f"{label}: {results.machine}")
-    for table in tables(results):
+    def show(table: "TextTable") -> None:
         print(f"\n{table.title}")
         print_table(table.headings, table.rows, table.text_columns)
         print(*table.notes, sep="\n")
+
+    for label, results in shown.items():
+        print(f"{label}: {results.machine}{', busy with other work' * results.busy}")
+        for table in tables(results):
+            show(table)
+    for table in tables_across(shown):
+        show(table)

@@ -18,6 +18,7 @@ from ..measure.contest import (
     Call,
     Contestant,
     Field,
+    Guest,
     checked,
     device_of,
     extra_bytes,
@@ -73,10 +74,10 @@ class _Expected:
             jumps = (right - left)[near] @ np.linalg.norm(X[near], axis=1)
             self._kink_error = float(jumps / (np.linalg.norm(self.gradient) or 1))
 
-    def check(self, entry: Entry, value: Any, gradient: np.ndarray) -> None:
+    def check(self, entry: Entry, value: Any, gradient: np.ndarray, guest: bool = False) -> None:
         ours = entry.role == "ours"
-        tolerance = (_TOLERANCE if ours else _RIVALS_TOLERANCE)[self._dtype]
-        if value is not None:
+        tolerance = (_TOLERANCE if ours and not guest else _RIVALS_TOLERANCE)[self._dtype]
+        if ours or value is not None:
             checked(f"{entry.name}'s loss", relative_error(float(value), self.value), tolerance)
         error = relative_error(gradient * (1 if ours else self._rivals_factor), self.gradient)
         entry.error = checked(f"{entry.name}'s gradient", error, tolerance + self._kink_error)
@@ -110,7 +111,10 @@ class PassCase:
         X, y, w = data = random_rows(self.rows, self.columns, self.dtype, self.layout)
         expected = _Expected(self.loss, *data)
         found = [self._ours(backend, expected, *data) for backend in field.backends]
-        if "cpu" in field.devices:
+        for guest in field.guests:
+            with optional_peer(guest.name):
+                found += self._guest(guest, expected, *data)
+        if "cpu" in field.devices or field.guests:
             plain = partial(two_products, np, self.loss, X, y, w)
             found.append(expected.rival(Entry("NumPy", "baseline"), plain))
             found += yardsticks.ceilings(X) + yardsticks.references(X, field.threads)
@@ -148,6 +152,20 @@ class PassCase:
         entry.setup_seconds = setup_seconds
         entry.compile_seconds = max(cold_seconds - setup_seconds - timed(call)[1], 0.0)
         return Contestant(entry, call)
+
+    def _guest(
+        self, guest: Guest, expected: _Expected, X: np.ndarray, y: np.ndarray, w: np.ndarray
+    ) -> list[Contestant]:
+        """It is shown and gated like a backend. It gets copies, so it cannot spoil the others."""
+        entry = Entry(guest.name, "ours", references=[*yardsticks.REFERENCES, "NumPy"])
+        one_pass = guest.build(X.copy(order="K"), y.copy(), self.loss)
+        if one_pass is None:
+            return []
+        call = partial(one_pass, w.copy())
+        for _ in range(2):  # a buffer that is not cleared shows in the second call
+            value, gradient = call()
+            expected.check(entry, value, np.asarray(gradient), guest=True)
+        return [Contestant(entry, call)]
 
     def _gpu_rivals(
         self, expected: _Expected, X: np.ndarray, y: np.ndarray, w: np.ndarray

@@ -121,7 +121,7 @@ CASES = (
         "praise",
         ours=_ours("CSR"),
         reference=peers.linear_svc(1e-6),
-        peers=[peers.liblinear("dual", 1e-3), peers.linear_svc(1e-3)],
+        peers=[peers.liblinear("dual", 1e-3), peers.linear_svc(3e-4)],
     ),
     RealCase(
         _text("imdb-l1", "logistic", 1e-5, l1_ratio=1.0),

@@ -24,7 +24,7 @@ from ..measure.contest import (
 )
 from ..measure.effort import OutOfTime, Trial, loosest_tolerance, timed_within
 from ..problems import FitProblem
-from ..results import REFERENCE_BACKEND, Entry, Measured
+from ..results import Entry, Measured
 from . import real_data
 from .real_data import RealSet, Sample
 
@@ -150,7 +150,7 @@ class RealCase:
             return _qualify(entry, method, fit, judge, patience, search=not job.folds)
 
         found = []
-        for backend in [b for b in field.backends if b != REFERENCE_BACKEND] or field.backends:
+        for backend in field.contenders:
             for method in (make(backend) for make in self.ours):
                 entry = Entry(method.name, "ours", device_of(backend))
                 entry.references = yardsticks.REFERENCES

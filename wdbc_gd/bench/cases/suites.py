@@ -4,7 +4,7 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from wdbc_kernels.losses import LOSSES
 
 from .. import problems
-from ..machine import cache_bytes
+from ..machine import describe_machine
 from ..measure.contest import Case
 from .descent import DescentCase
 from .fits import FitCase
@@ -27,6 +27,7 @@ _LAYOUTS = ("C", "F")
 _UNITS = {"kb": 10**3, "mb": 10**6, "gb": 10**9}
 _WIDTHS = (30, 256, 4096)
 _SWEPT_WIDTHS = (1, 2, 8, 30, 100, 1000, 10_000, 100_000)
+_QUICK_SHAPES = ("300x30", "30000x30", "256MBx30", "256MBx256")
 _LAB_ENTRIES = 300 * 30
 
 
@@ -44,7 +45,7 @@ def parse_shape(text: str, dtype: str) -> tuple[int, int]:
 
 
 def _past_the_caches() -> list[str]:
-    megabytes = min(max(4 * (cache_bytes() or 0) // 10**6, 256), 2000)
+    megabytes = describe_machine(None).past_cache_bytes // 10**6
     return [f"{megabytes}MBx{width}" for width in _WIDTHS]
 
 
@@ -146,5 +147,10 @@ SUITES: dict[str, Callable[[Selection], Sequence[Case]]] = {
     "shapes": lambda chosen: chosen.passes(_sweep()),
     "fits": lambda _: [FitCase(problem, (500_000, 100)) for problem in _AT_SCALE],
     "wdbc": lambda _: [FitCase(problem) for problem in _ON_WDBC],
+    "quick": lambda chosen: [
+        *replace(chosen, dtypes=chosen.dtypes or ["float64"]).passes(_QUICK_SHAPES),
+        DescentCase(),
+        FitCase(problems.LOGISTIC, (100_000, 30)),
+    ],
     "real": lambda _: REAL_CASES,
 }

@@ -8,14 +8,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from wdbc_kernels import get_backend
 
 from ..machine import resident_bytes
-from ..results import Device, Entry, Measured
+from ..results import REFERENCE_BACKEND, Device, Entry, Measured
 
 Call = Callable[[], Any]
 
@@ -35,6 +35,13 @@ class Contestant:
     known_seconds: float = 0.0
 
 
+class Guest(NamedTuple):
+    """A user's contestant. `build(X, y, loss)` gives None, or a call from w to the two sums."""
+
+    name: str
+    build: Callable[[np.ndarray, np.ndarray, str], Callable[[np.ndarray], Any] | None]
+
+
 @dataclass(frozen=True)
 class Field:
     """Who takes part."""
@@ -42,6 +49,12 @@ class Field:
     backends: Sequence[str]
     peers: bool
     threads: int
+    guests: Sequence[Guest] = ()
+
+    @property
+    def contenders(self) -> list[str]:
+        """The backends without the reference one, unless it is all there is."""
+        return [name for name in self.backends if name != REFERENCE_BACKEND] or [*self.backends]
 
     @property
     def devices(self) -> list[Device]:

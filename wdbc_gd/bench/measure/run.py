@@ -31,9 +31,9 @@ def fields(backends: Sequence[str], peers: bool, threads: Sequence[int]) -> list
     return [Field(names or available_backends(), peers, count) for count in counts]
 
 
-def refuse_if_too_large(case: Measured, field: Field) -> None:
+def refuse_if_too_large(case: Measured, field: Field, processes: int = 1) -> None:
     vectors = 8 * _VECTORS * (case.rows + case.columns)
-    host_copies = 3 if case.kind == "fit" else 1 + field.peers
+    host_copies = 3 if case.kind == "fit" else 1 + field.peers + len(field.guests)
     places = [("memory", host_copies, machine.free_bytes())]
     if "gpu" in field.devices:  # ours and the baselines each hold X, and uploads are staged
         places = [
@@ -41,7 +41,7 @@ def refuse_if_too_large(case: Measured, field: Field) -> None:
             ("GPU memory", 2 + 2 * field.peers, gpu.free_bytes()),
         ]
     for place, copies, free in places:
-        needed = copies * case.x_bytes + vectors
+        needed = processes * (copies * case.x_bytes + vectors)
         if free is not None and needed > free:
             raise ValueError(
                 f"{case.name} needs about {size_text(needed)} of {place}, and {size_text(free)} "
@@ -96,9 +96,10 @@ def run(
 ) -> Results:
     for case in cases:
         refuse_if_too_large(case.record(1), chosen[0])
-    results = empty_results(chosen[0].backends)
+    results, other_load = empty_results(chosen[0].backends), machine.watch_load()
     for case in cases:
         for field in chosen:
             starting(case.record(field.threads).name)
             results.cases.append(measure(case, field, lambda each: time_in_turns(each, rounds)))
+    results.other_load = other_load()
     return results

@@ -11,13 +11,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from ..results import REFERENCE_BACKEND, Measured, Results
+from ..results import REFERENCE_BACKEND, Measured
 from ..units import size_text, threads_text, time_text, times_text
+from . import across
+from .across import Runs
 from .figures import Standing, crossovers, ratio, standings
 
-Runs = Mapping[str, Results]
-
 _WIDTH_INCHES = 10
+_MOST_TICKS = 8
+_STEP_LOOKS = {"regression": ("slower", "^C3"), "faster": ("faster", "vC2")}
 _ROLE_COLOURS = {"ours": "C0", "baseline": "0.45", "peer": "0.7"}
 
 
@@ -237,4 +239,47 @@ def solutions(runs: Runs) -> Figure | None:
         axes.set(title=title, xticks=[], ylim=(len(entries) - 0.4, -0.6))
         axes.spines["bottom"].set_visible(False)
         axes.margins(x=0.4)
+    return figure
+
+
+def hardware(runs: Runs) -> Figure | None:
+    bars = [
+        Bar(f"{each.label}: {each.case}" if len(runs) > 2 else each.case, series, value)
+        for each in across.ratios(runs)
+        for series, value in (
+            ("speed", each.speed),
+            ("from memory", each.memory),
+            ("the rest", each.rest),
+        )
+        if value
+    ]
+    return _bars(bars, times_text, f"times as fast as {next(iter(runs))}")
+
+
+def history(runs: Runs) -> Figure | None:
+    if not across.is_history(runs):
+        return None
+    ordered, steps = across.in_order(runs), across.steps(runs)
+    lines: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
+    for position, run in enumerate(ordered.values()):
+        for key, series in run.series.items():
+            lines[key][position] = series.seconds
+    lines = {key: line for key, line in lines.items() if key[1] != REFERENCE_BACKEND} or lines
+    if not lines:
+        return None
+    figure, axes = _panels((": ".join(key) for key in lines), inches=2.0)
+    labels, handles = list(ordered), {}
+    ticks = range(0, len(labels), math.ceil(len(labels) / _MOST_TICKS))
+    for key, line in lines.items():
+        panel = axes[": ".join(key)]
+        (handles["median time"],) = panel.plot(list(line), list(line.values()), ".-")
+        for position, label in enumerate(labels):
+            for step in (each for each in steps[label] if each[:2] == key):
+                word, look = _STEP_LOOKS[step.verdict]
+                (handles[word],) = panel.plot(position, step.new_seconds, look, markersize=9)
+        panel.set_xticks(ticks, [labels[tick] for tick in ticks], rotation=20, ha="right")
+        panel.yaxis.set_major_formatter(FuncFormatter(lambda y, _: time_text(y) if y else "0"))
+        panel.set(xlim=(-0.5, len(labels) - 0.5), ylim=(0, 1.2 * max(line.values())))
+        panel.grid(axis="y")
+    _legend(figure, handles)
     return figure

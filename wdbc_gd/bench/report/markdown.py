@@ -17,4 +17,5 @@ def markdown(table: TextTable) -> str:
         "| " + " | ".join(map(escaped, cells)) + " |"
         for cells in (table.headings, rule, *table.rows)
     ]
-    return "\n".join([f"### {escaped(table.title)}", "", *rows, "", *map(escaped, table.notes), ""])
+    notes = "\\\n".join(map(escaped, table.notes))  # the backslash keeps each on its own line
+    return "\n".join([f"### {escaped(table.title)}", "", *rows, "", notes, ""])

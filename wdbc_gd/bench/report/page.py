@@ -13,12 +13,24 @@ from matplotlib.figure import Figure
 
 from ...io.atomic import replacing
 from ..results import Results
-from ..units import size_text
+from ..units import busy_text, size_text
 from . import charts
+from .across import tables_across
 from .figures import crossovers
 from .tables import TextTable, tables
 
 _CHARTS = (
+    (
+        charts.history,
+        "History",
+        "Each case's time, run by run. A triangle marks a clear change since the run before, "
+        "with the machine's drift taken out.",
+    ),
+    (
+        charts.hardware,
+        "Run against run",
+        "A ratio of speeds is the ratio of the memory limits, times what that does not explain.",
+    ),
     (
         charts.bandwidth,
         "Bandwidth against size",
@@ -83,6 +95,8 @@ def _details(label: str, run: Results) -> Iterator[str]:
     libraries = ", ".join(f"{name} {version}" for name, version in run.libraries.items())
     yield f"<h2>All figures: {escape(label)}</h2>"
     yield f'<p><code>{escape(run.command)}</code></p><p class="note">{escape(libraries)}</p>'
+    if run.busy:
+        yield f"<p>{escape(busy_text(run.other_load))}</p>"
     yield from (f"<p>{escape(str(crossover))}</p>" for crossover in crossovers(run))
     yield from map(_table, tables(run))
 
@@ -93,6 +107,7 @@ def write_report(runs: charts.Runs, path: str | os.PathLike[str]) -> None:
         for draw, title, caption in _CHARTS:
             if figure := draw(runs):
                 parts.append(f"<h2>{title}</h2><p>{caption}</p>{_image(figure, title)}")
+    parts += map(_table, tables_across(runs))
     for label, run in runs.items():
         parts += _details(label, run)
     page = Template(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))

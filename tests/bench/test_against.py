@@ -1,0 +1,117 @@
+"""`bench --against`, with real processes."""
+
+import json
+import os
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+
+import pytest
+
+from wdbc_gd.bench.cases.passes import PassCase
+from wdbc_gd.bench.gate import against
+from wdbc_gd.bench.measure.contest import WrongResultError
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="the other Python is a shell script")
+
+OPTIONS = "--suite pass --shape 9x3 --dtype float64 --backend numpy --rounds 5"
+
+# The parts of the first release's flat `wdbc_gd.bench` that the worker uses.
+FIRST_RELEASE = {
+    "wdbc_kernels/__init__.py": "",
+    "wdbc_gd/__init__.py": "__version__ = '0.0.9'; print('chatter')",
+    "wdbc_gd/bench/__init__.py": "",
+    "wdbc_gd/bench/suites.py": "SUITES = {}\ndef PassCase(*described): return described",
+    "wdbc_gd/bench/run.py": """
+from types import SimpleNamespace as Record
+
+def fields(backends, peers, threads):
+    return [backends]
+
+def measure(case, backends, time):
+    assert case == (9, 3, "squared", "float64", "C")
+    entry = Record(name=backends[0], role="ours", reached=True, typical=1e-12)
+    time([Record(entry=entry, call=None, finish=None)])
+""",
+}
+
+
+@pytest.fixture
+def python_with(tmp_path):
+    def make(*folders):
+        script, path = tmp_path / "python", os.pathsep.join(map(str, folders))
+        script.write_text(f'#!/bin/sh\nPYTHONPATH="{path}" exec "{sys.executable}" "$@"\n')
+        script.chmod(0o755)
+        return script
+
+    return make
+
+
+def test_the_other_installation_takes_turns_and_gets_a_verdict(command, python_with, tmp_path):
+    for name, source in FIRST_RELEASE.items():
+        (tmp_path / "old" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "old" / name).write_text(source)
+    options = [*OPTIONS.split(), "--suite", "descent", "--json", "--markdown", tmp_path / "pr.md"]
+    status, printed, _ = command("bench", "--against", python_with(tmp_path / "old"), *options)
+    found = json.loads(printed)
+    (change,) = found["changes"]
+    assert (status, change["verdict"], change["old_seconds"]) == (1, "regression", 1e-12)
+    assert "lab descent" in found["unjudged"][0]
+    assert "no such case" in found["unjudged"][0]
+    assert f"0.0.9 in {tmp_path.resolve() / 'old'}" in found["notes"][0]
+    assert "| slower |" in (tmp_path / "pr.md").read_text(encoding="utf-8")
+
+
+def test_our_own_code_is_refused_as_the_other_side(command, python_with):
+    import wdbc_gd
+    import wdbc_kernels
+
+    python = python_with(*(Path(each.__path__[0]).parent for each in (wdbc_gd, wdbc_kernels)))
+    status, _, errors = command("bench", "--against", python, *OPTIONS.split())
+    assert (status, "as this installation does" in errors) == (2, True)
+
+
+def test_a_program_that_cannot_take_part_is_named(command, python_with, tmp_path):
+    (tmp_path / "wdbc_gd.py").write_text("raise ImportError('no numba')")
+    status, _, errors = command("bench", "--against", python_with(tmp_path), *OPTIONS.split())
+    assert (status, "cannot import wdbc-gd: no numba" in errors) == (2, True)
+    for program, cause in [("true", "without an answer"), ("echo", "answered")]:
+        status, _, errors = command("bench", "--against", program, *OPTIONS.split())
+        assert (status, cause in errors) == (2, True)
+
+
+class Side:
+    def __init__(self, seconds, reached=True, failure=None):
+        self.seconds, self.reached, self.failure = seconds, reached, failure
+
+    def open(self, case, backends):
+        if self.failure:
+            raise against.WorkerError("it is off", self.failure)
+        return {"numba": self.reached}
+
+    def turn(self, entry):
+        return self.seconds
+
+    def close(self):
+        pass
+
+
+def play(monkeypatch, *pairs):
+    remaining = iter(pairs)
+    monkeypatch.setattr(against, "both_sides", lambda _: nullcontext(next(remaining)))
+    match = against.Match([PassCase(9, 3).record(1)], ["numba"], 5, 0.1)
+    return match.play("python", lambda _: None).changes[0]
+
+
+@pytest.mark.parametrize(("again", "verdict"), [(1.3, "regression"), (1.0, "uncertain")])
+def test_a_slowdown_must_show_in_new_processes_too(monkeypatch, again, verdict):
+    change = play(monkeypatch, (Side(1), Side(1.3)), (Side(1), Side(again)))
+    assert (change.verdict, change.high) == (verdict, pytest.approx(0.3))
+
+
+def test_failures_on_either_side(monkeypatch):
+    assert play(monkeypatch, (Side(1), Side(1, reached=False))).stopped_short
+    with pytest.raises(WrongResultError):
+        play(monkeypatch, (Side(1), Side(1, failure="WrongResultError")))
+    with pytest.raises(against.NotComparableError, match="other installation: it is off"):
+        play(monkeypatch, (Side(1, failure="WrongResultError"), Side(1)))

@@ -1,0 +1,86 @@
+"""The statistics, on simulated timings."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from wdbc_gd.bench.gate.against import duel
+from wdbc_gd.bench.gate.verdicts import Estimate, judge
+
+CASES = 18
+
+
+class Machine:
+    """Its speed drifts, every sample has noise, and when busy it halves its speed in bursts."""
+
+    def __init__(self, seed, noise=0.05, busy=False):
+        self.rng, self.noise, self.busy = np.random.default_rng(seed), noise, busy
+        self.drift, self.burst, self.order = 0.0, False, []
+
+    def turn(self, seconds):
+        def take():
+            self.order.append(seconds)
+            self.drift = 0.99 * self.drift + self.rng.normal(0, 0.02)
+            self.burst ^= self.busy and self.rng.random() < 0.1
+            noise = self.noise * self.rng.standard_t(4) + self.burst * self.rng.uniform(0.2, 1.2)
+            return seconds * np.exp(self.drift + noise)
+
+        return take
+
+    def duel(self, slowdown, tolerance=0.1, seconds=1e-3):
+        turns = self.turn(seconds), self.turn(seconds * (1 + slowdown))
+        return duel(("case", "entry"), *turns, 15, tolerance, CASES)
+
+
+def test_the_interval_between_two_runs_is_yuens():
+    old, new = np.random.default_rng(0).normal(0, [[0.1], [0.3]], (2, 17))
+    earlier, later = (Estimate.of_ratios(np.exp(each), np.ones(17)) for each in (old, new))
+    expected = stats.ttest_ind(new, old, equal_var=False, trim=0.2).confidence_interval(
+        1 - 0.05 / 7
+    )
+    assert later.since(earlier).interval(7) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("rounds", [3, 5, 15])
+def test_all_intervals_hold_together_as_often_as_claimed(rounds):
+    logs = 0.2 * np.random.default_rng(rounds).standard_t(4, (200, CASES, rounds))
+    estimates = [[Estimate.of_ratios(np.exp(e), np.ones(rounds)) for e in run] for run in logs]
+
+    def misses(intervals):
+        found = ([judge([each], 0.1, intervals) for each in run] for run in estimates)
+        return np.mean([any(not each.low <= 0 <= each.high for each in run) for run in found])
+
+    assert misses(CASES) <= 0.08
+    assert misses(1) > 0.3
+
+
+def test_unchanged_code_raises_no_alarm_and_is_mostly_the_same():
+    quiet, busy = (
+        Counter(Machine(seed, busy=busy).duel(0).verdict for seed in range(10 * CASES))
+        for busy in (False, True)
+    )
+    assert quiet["regression"] + busy["regression"] == 0
+    assert quiet["same"] >= 0.8 * quiet.total()
+
+
+def test_a_tenth_is_found_at_a_tolerance_of_a_twentieth():
+    verdicts = Counter(Machine(seed).duel(0.1, 0.05).verdict for seed in range(100))
+    assert verdicts["regression"] >= 90
+    assert not verdicts["same"]
+
+
+def test_a_large_slowdown_is_found_on_a_busy_machine():
+    assert {Machine(seed, 0.3, True).duel(1.6).verdict for seed in range(50)} == {"regression"}
+
+
+@pytest.mark.parametrize(
+    ("noise", "seconds", "rounds", "verdict"),
+    [(0.001, 1e-3, 15, "same"), (1.0, 1e-3, 120, "uncertain"), (0.3, 100, 5, "uncertain")],
+)
+def test_only_unclear_cases_get_more_rounds_while_time_lasts(noise, seconds, rounds, verdict):
+    machine = Machine(0, noise)
+    assert machine.duel(1e-9, seconds=seconds).verdict == verdict
+    assert len(machine.order) == 2 * rounds
+    assert machine.order[:4] == machine.order[:2] + machine.order[1::-1]  # the first goes last next

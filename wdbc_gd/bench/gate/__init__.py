@@ -1,0 +1,1 @@
+"""The regression gate: verdicts on two saved runs, or on two installations timed in turns."""

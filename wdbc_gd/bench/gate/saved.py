@@ -1,0 +1,125 @@
+"""Judge whether code has slowed down between two saved runs, on a machine whose speed drifts.
+
+Each time is divided by that of a reference workload from the same round. A case's bottleneck may
+be memory, arithmetic or the interpreter, and these drift separately, so there are several
+references. A change counts only as far as all those that keep step with the case agree on it.
+"""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ..results import Machine, Results, load_results
+from ..units import threads_text
+from .pytest_files import Benchmark, load_benchmarks
+from .verdicts import (
+    LEAST_ROUNDS,
+    Change,
+    Comparison,
+    Estimate,
+    NotComparableError,
+    judge,
+    stopped_short,
+)
+
+# A reference is out of step if the ratio to it spreads this many times as widely as the steadiest.
+_OUT_OF_STEP = 2.0
+_ROUNDS_FOR_A_SPREAD = 8  # fewer may agree by luck
+_NEGLIGIBLE_SPREAD = 0.01
+
+_QUARTILES_APART = 1.349  # in a normal's σ
+_MEDIAN_ERROR = 1.253  # over the mean's
+_INDEPENDENT_ROUNDS = 10  # rounds taken back to back share the machine's state, however many
+
+
+class _Series(NamedTuple):
+    """What one run knows of one piece of code."""
+
+    seconds: float
+    levels: dict[str, Estimate]  # its time over each reference's
+    raw: Estimate | None = None  # its time alone, where that may stand in
+    reached: bool = True
+
+
+class Run(NamedTuple):
+    machine: Machine
+    series: dict[tuple[str, str], _Series]
+    busy: bool
+
+    @classmethod
+    def of(cls, results: Results, benchmarks: Sequence[Benchmark] = ()) -> "Run":
+        series = {(each.fullname, "pytest"): _of_benchmark(each) for each in benchmarks}
+        for case in results.cases:
+            for entry in case.having("ours"):
+                others = {e.name: e.seconds for e in case.entries if e.name in entry.references}
+                found = _Series(entry.typical, _levels(entry.seconds, others), None, entry.reached)
+                series[f"{case.name}, {threads_text(case.threads)}", entry.name] = found
+        return cls(results.machine, series, results.busy)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Run":
+        return cls.of(load_results(path), load_benchmarks(path))
+
+
+def _levels(seconds: list[float], references: Mapping[str, list[float]]) -> dict[str, Estimate]:
+    return {
+        name: Estimate.of_ratios(seconds, others)
+        for name, others in references.items()
+        if min(len(seconds), len(others)) >= LEAST_ROUNDS
+    }
+
+
+def _of_benchmark(benchmark: Benchmark) -> _Series:
+    stats, steady, raw = benchmark.stats, benchmark.steady, None
+    if stats.rounds >= LEAST_ROUNDS:
+        spread = stats.iqr / stats.median / _QUARTILES_APART
+        rounds = min(stats.rounds, _INDEPENDENT_ROUNDS)
+        error = _MEDIAN_ERROR * spread / math.sqrt(rounds)
+        raw = Estimate(math.log(stats.median), error, rounds - 1, spread, rounds)
+    return _Series(stats.median, _levels(steady.seconds, steady.references) if steady else {}, raw)
+
+
+def _in_step(shifts: list[Estimate]) -> list[Estimate]:
+    """Without the references whose own drift would hide a change."""
+    spreads = [each.spread for each in shifts if each.rounds >= _ROUNDS_FOR_A_SPREAD]
+    widest = _OUT_OF_STEP * max(min(spreads, default=math.inf), _NEGLIGIBLE_SPREAD)
+    return [each for each in shifts if each.spread <= widest]
+
+
+def compare(old: Run, new: Run, tolerance: float) -> Comparison:
+    if not old.machine.is_like(new.machine):
+        raise NotComparableError(f"the hardware differs: {old.machine}, against {new.machine}")
+    pairs = {key: (was, new.series[key]) for key, was in old.series.items() if key in new.series}
+    changes = {}
+    for key, (was, now) in pairs.items():
+        shifts = [
+            now.levels[name].since(then) for name, then in was.levels.items() if name in now.levels
+        ]
+        weak, short = not shifts, was.reached and not now.reached
+        if weak and was.raw and now.raw:
+            shifts = [now.raw.since(was.raw)]
+        if shifts:
+            found = judge(_in_step(shifts), tolerance, len(pairs))
+            changes[key] = Change(*key, was.seconds, now.seconds, weak=weak, **found._asdict())
+        if short:
+            changes[key] = stopped_short(key, was.seconds, now.seconds)
+    if not changes:
+        raise NotComparableError(
+            f"the runs have no case in common that was timed for {LEAST_ROUNDS} rounds or more"
+        )
+    notes = []
+    if not all(change.weak for change in changes.values()):
+        notes.append("change: in time, relative to reference workloads timed in turns with it.")
+    if any(change.weak for change in changes.values()):
+        notes.append(
+            "raw times: weaker evidence, as a change in the machine's speed looks like one in the "
+            "code. The fixture steady_benchmark cancels that."
+        )
+    notes += [
+        f"The machine was busy during the {name} run."
+        for name, run in (("old", old), ("new", new))
+        if run.busy
+    ]
+    unjudged = [": ".join(key) for key in old.series | new.series if key not in changes]
+    return Comparison(list(changes.values()), unjudged, notes)

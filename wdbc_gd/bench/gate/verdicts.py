@@ -1,0 +1,119 @@
+"""From ratios of times to an interval, and from the interval to a verdict."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+CONFIDENCE = 0.95  # that all the intervals of a comparison hold together
+LEAST_ROUNDS = 3
+
+_TRIMMED = 0.2  # at each end: an interruption spoils a few rounds, by any amount
+_NORMAL_WINSORISED_SPREAD = 0.642  # the σ of a normal that is clipped at that share
+
+Verdict = Literal["regression", "faster", "same", "uncertain"]  # as the JSON has them
+WORDS = {"regression": "slower", "faster": "faster", "same": "same", "uncertain": "too noisy"}
+
+
+class NotComparableError(Exception):
+    """The runs can say nothing about a regression."""
+
+
+class Estimate(NamedTuple):
+    """The logarithm of a ratio of times."""
+
+    centre: float
+    error: float  # the standard error of the centre
+    freedom: float  # its degrees of freedom
+    spread: float  # of single rounds
+    rounds: int
+
+    @classmethod
+    def of_ratios(cls, times: Sequence[float], others: Sequence[float]) -> "Estimate":
+        """Yuen's trimmed mean, over the rounds in which both were timed."""
+        rounds = min(len(times), len(others))
+        logs = np.sort(np.log(np.divide(times[:rounds], others[:rounds])))
+        cut = int(_TRIMMED * rounds)
+        kept = logs[cut : rounds - cut]
+        clipped = np.clip(logs, kept[0], kept[-1])
+        error = math.sqrt(clipped.var() * rounds / (len(kept) * (len(kept) - 1)))
+        spread = float(clipped.std(ddof=1)) / _NORMAL_WINSORISED_SPREAD
+        return cls(float(kept.mean()), error, len(kept) - 1, spread, rounds)
+
+    def since(self, earlier: "Estimate") -> "Estimate":
+        """The change between two runs, with Welch's degrees of freedom."""
+        error = math.hypot(self.error, earlier.error)
+        parts = sum((each.error / (error or 1)) ** 4 / each.freedom for each in (self, earlier))
+        return Estimate(
+            self.centre - earlier.centre,
+            error,
+            1 / parts if parts else self.freedom,
+            math.hypot(self.spread, earlier.spread),
+            min(self.rounds, earlier.rounds),
+        )
+
+    def interval(self, intervals: int) -> tuple[float, float]:
+        """Bonferroni's: wide enough for this many to hold together."""
+        margin = -float(stdtrit(self.freedom, (1 - CONFIDENCE) / 2 / intervals)) * self.error
+        return self.centre - margin, self.centre + margin
+
+
+class Judgement(NamedTuple):
+    """In shares of the old time: 0.2 is 20% slower."""
+
+    change: float
+    margin: float  # half the interval's width
+    low: float
+    high: float
+    verdict: Verdict
+
+
+def judge(estimates: Sequence[Estimate], tolerance: float, intervals: int) -> Judgement:
+    """Several estimates are one change seen against several references, and all must see it."""
+    limit = math.log1p(tolerance)
+    least = min(estimates, key=lambda each: abs(each.centre))
+    low, high = least.interval(intervals)
+    verdict: Verdict = "same"
+    if not -limit <= low <= high <= limit:
+        lows, highs = zip(*(each.interval(intervals) for each in estimates), strict=True)
+        low, high, verdict = min(lows), max(highs), "uncertain"
+        if abs(least.centre) > limit and (low > 0 or high < 0):
+            verdict = "regression" if low > 0 else "faster"
+    logs = (least.centre, (high - low) / 2, low, high)
+    change, margin, low, high = (math.expm1(min(each, 700)) for each in logs)  # below overflow
+    return Judgement(change, margin, low, high, verdict)
+
+
+class Change(NamedTuple):
+    case: str
+    entry: str
+    old_seconds: float
+    new_seconds: float
+    change: float
+    margin: float
+    low: float
+    high: float
+    verdict: Verdict
+    stopped_short: bool = False  # it used to reach the solution, and no longer does
+    weak: bool = False  # from raw times, with nothing to cancel the machine's drift
+
+
+class Comparison(NamedTuple):
+    changes: list[Change]
+    unjudged: list[str]  # without a counterpart, or with too few rounds
+    notes: list[str]
+
+    def count(self, verdict: Verdict) -> int:
+        return sum(change.verdict == verdict for change in self.changes)
+
+    @property
+    def regressed(self) -> bool:
+        return self.count("regression") > 0
+
+
+def stopped_short(key: tuple[str, str], old_seconds: float, new_seconds: float) -> Change:
+    """A fit that no longer reaches its solution has regressed, by no measurable amount."""
+    change = new_seconds / old_seconds - 1
+    return Change(*key, old_seconds, new_seconds, change, 0, change, change, "regression", True)

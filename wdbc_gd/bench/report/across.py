@@ -1,0 +1,114 @@
+"""Several results side by side: hardware against hardware, or one machine's history."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import pairwise
+from typing import NamedTuple
+
+from ..gate.saved import Run, compare
+from ..gate.verdicts import WORDS, Change, NotComparableError
+from ..results import Measured, Results
+from ..units import time_text, times_text
+from .figures import Standing
+from .tables import TextTable
+
+Runs = Mapping[str, Results]
+
+_LEAST_HISTORY = 3
+_STEP_TOLERANCE = 0.1
+
+
+def is_history(runs: Runs) -> bool:
+    first, *others = (run.machine for run in runs.values())
+    return len(runs) >= _LEAST_HISTORY and all(map(first.is_like, others))
+
+
+class Ratio(NamedTuple):
+    """How many times as fast a run is as the first, on one case."""
+
+    case: str
+    label: str
+    entries: str
+    speed: float
+    memory: float | None  # the ratio of the plain reads of X
+
+    @property
+    def rest(self) -> float | None:
+        return self.memory and self.speed / self.memory
+
+
+def _counterpart_name(case: Measured, run: Results) -> str:
+    """The size that is past the caches differs between machines, so its rows are left out."""
+    surplus = case.x_bytes - run.machine.past_cache_bytes
+    if case.kind == "pass" and 0 <= surplus < case.x_bytes / case.rows:
+        return f"pass {case.loss} {case.dtype} {case.layout} {case.columns} wide, past the caches"
+    return case.name
+
+
+def _best(run: Results) -> dict[str, Standing]:
+    """For each case, our fastest entry that reached the solution, of any backend and threads."""
+    ours = [Standing(case, entry) for case in run.cases for entry in case.having("ours")]
+    slowest_first = sorted(ours, key=lambda each: -each.entry.typical)
+    best = {each.case.name: each for each in slowest_first if each.entry.reached}
+    return {case.name: best[case.name] for case in run.cases if case.name in best}
+
+
+def ratios(runs: Runs) -> list[Ratio]:
+    if is_history(runs):
+        return []
+    (_, first), *others = runs.items()
+    found = []
+    for label, run in others:
+        best = _best(run)
+        best |= {_counterpart_name(each.case, run): each for each in best.values()}
+        for name, base in _best(first).items():
+            shown = name if name in best else _counterpart_name(base.case, first)
+            if each := best.get(shown):
+                limits = each.ceiling_rate, base.ceiling_rate
+                memory = limits[0] / limits[1] if limits[0] and limits[1] else None
+                entries = f"{each.entry.name} against {base.entry.name}"
+                found.append(Ratio(shown, label, entries, each.rate / base.rate, memory))
+    return found
+
+
+def in_order(runs: Runs) -> dict[str, Run]:
+    return {label: Run.of(runs[label]) for label in sorted(runs, key=lambda k: runs[k].created)}
+
+
+def steps(runs: Runs) -> dict[str, list[Change]]:
+    """For each run of a history, the clear changes since the one before."""
+    found = defaultdict(list)
+    if is_history(runs):
+        for (_, old), (label, new) in pairwise(in_order(runs).items()):
+            with suppress(NotComparableError):
+                changes = compare(old, new, _STEP_TOLERANCE).changes
+                found[label] = [c for c in changes if c.verdict in ("regression", "faster")]
+    return found
+
+
+def tables_across(runs: Runs) -> list[TextTable]:
+    if is_history(runs):
+        rows = [
+            [
+                *(label, runs[label].commit or "", each.case, each.entry, WORDS[each.verdict]),
+                *(time_text(each.old_seconds), time_text(each.new_seconds), f"{each.change:+.1%}"),
+            ]
+            for label, changes in steps(runs).items()
+            for each in changes
+        ]
+        headings = ["run", "commit", "case", "entry", "verdict", "before", "after", "change"]
+        note = "A step is a change that compare calls slower or faster than in the run before."
+        return [TextTable(f"History of {len(runs)} runs: steps", headings, rows, 5, [note])]
+    rows = [
+        [*each[:3], *(times_text(x) if x else "" for x in (each.speed, each.memory, each.rest))]
+        for each in ratios(runs)
+    ]
+    headings = ["case", "run", "backends", "speed", "from memory", "the rest"]
+    notes = [
+        "speed = from memory × the rest. from memory: the ratio of the plain reads of X.",
+        "the rest: the ratio of the shares of that limit. Fits and descent have no such limit.",
+    ]
+    return [TextTable(f"Times as fast as {next(iter(runs))}", headings, rows, 3, notes)] * bool(
+        rows
+    )
