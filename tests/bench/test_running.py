@@ -201,7 +201,7 @@ def test_quick_is_a_few_cases_in_few_rounds_without_the_reference_backend(comman
     command("bench", "--quick")
     command("bench", "--quick", "--suite", "descent", "--backend", "numpy", "--rounds", "4")
     command("bench")
-    assert asked == [(6, False, 8), (1, True, 4), (18, True, 15)]
+    assert asked == [(5, False, 8), (1, True, 4), (18, True, 15)]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc/stat")

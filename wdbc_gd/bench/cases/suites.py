@@ -27,7 +27,7 @@ _LAYOUTS = ("C", "F")
 _UNITS = {"kb": 10**3, "mb": 10**6, "gb": 10**9}
 _WIDTHS = (30, 256, 4096)
 _SWEPT_WIDTHS = (1, 2, 8, 30, 100, 1000, 10_000, 100_000)
-_QUICK_SHAPES = ("300x30", "30000x30", "256MBx30", "256MBx256")
+_QUICK_SHAPES = ("300x30", "30000x30", "256MBx30")
 _LAB_ENTRIES = 300 * 30
 
 
