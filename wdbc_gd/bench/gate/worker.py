@@ -15,6 +15,8 @@ import json
 import os
 import runpy
 import sys
+from collections import Counter
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -41,6 +43,15 @@ def _find(record: dict[str, Any]) -> Any:
     return found
 
 
+def _start_on_core(index: int) -> None:
+    """A process tends to stay on its core, and cores differ in load, so both sides visit all."""
+    if hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        with suppress(OSError):
+            os.sched_setaffinity(0, [cores[index % len(cores)]])
+            os.sched_setaffinity(0, cores)
+
+
 def _serve(request: dict[str, Any], replies: TextIO) -> None:
     def take_turns(contestants: list[Any]) -> None:
         ours = {each.entry.name: each for each in contestants if each.entry.role == "ours"}
@@ -48,7 +59,10 @@ def _serve(request: dict[str, Any], replies: TextIO) -> None:
         reached = {name: bool(each.entry.reached) for name, each in ours.items()}
         _STOPWATCH["settle"]()
         print(json.dumps({"entries": reached}), file=replies)
+        turns: Counter[str] = Counter()
         while name := json.loads(sys.stdin.readline() or "{}").get("turn"):
+            _start_on_core(turns[name] // 2)  # once going first there, and once second
+            turns[name] += 1
             seconds = watches[name].sample() if ours[name].call else ours[name].entry.typical
             _STOPWATCH["settle"]()
             print(json.dumps({"seconds": seconds}), file=replies)
