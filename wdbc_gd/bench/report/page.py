@@ -11,13 +11,26 @@ from string import Template
 
 from matplotlib.figure import Figure
 
-from ..io.atomic import replacing
+from ...io.atomic import replacing
+from ..results import Results
+from ..units import busy_text, size_text
 from . import charts
-from .figures import crossovers, size_text
-from .results import Results
-from .tables import Table, tables
+from .across import tables_across
+from .figures import crossovers
+from .tables import TextTable, tables
 
 _CHARTS = (
+    (
+        charts.history,
+        "History",
+        "Each case's time, run by run. A triangle marks a clear change since the run before, "
+        "with the machine's drift taken out.",
+    ),
+    (
+        charts.hardware,
+        "Run against run",
+        "A ratio of speeds is the ratio of the memory limits, times what that does not explain.",
+    ),
     (
         charts.bandwidth,
         "Bandwidth against size",
@@ -53,7 +66,7 @@ def _image(figure: Figure, description: str) -> str:
     return f'<img alt="{escape(description)}" src="data:image/svg+xml;base64,{encoded}">'
 
 
-def _table(table: Table) -> str:
+def _table(table: TextTable) -> str:
     def row(tag: str, cells: list[str]) -> str:
         classes = [""] * table.text_columns + [' class="number"'] * len(cells)
         pairs = zip(classes, cells, strict=False)
@@ -66,7 +79,7 @@ def _table(table: Table) -> str:
     )
 
 
-def _runs_table(runs: charts.Runs) -> Table:
+def _runs_table(runs: charts.Runs) -> TextTable:
     rows = [
         [
             *(label, str(run.machine)),
@@ -75,13 +88,15 @@ def _runs_table(runs: charts.Runs) -> Table:
         ]
         for label, run in runs.items()
     ]
-    return Table("Runs", ["run", "hardware", "memory", "time (UTC)", "commit"], rows, 5, [])
+    return TextTable("Runs", ["run", "hardware", "memory", "time (UTC)", "commit"], rows, 5, [])
 
 
 def _details(label: str, run: Results) -> Iterator[str]:
     libraries = ", ".join(f"{name} {version}" for name, version in run.libraries.items())
     yield f"<h2>All figures: {escape(label)}</h2>"
     yield f'<p><code>{escape(run.command)}</code></p><p class="note">{escape(libraries)}</p>'
+    if run.busy:
+        yield f"<p>{escape(busy_text(run.other_load))}</p>"
     yield from (f"<p>{escape(str(crossover))}</p>" for crossover in crossovers(run))
     yield from map(_table, tables(run))
 
@@ -92,8 +107,9 @@ def write_report(runs: charts.Runs, path: str | os.PathLike[str]) -> None:
         for draw, title, caption in _CHARTS:
             if figure := draw(runs):
                 parts.append(f"<h2>{title}</h2><p>{caption}</p>{_image(figure, title)}")
+    parts += map(_table, tables_across(runs))
     for label, run in runs.items():
         parts += _details(label, run)
-    page = Template(files("wdbc_gd.bench").joinpath("report.html").read_text(encoding="utf-8"))
+    page = Template(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
     with replacing(path) as draft:
         draft.write_text(page.substitute(body="\n".join(parts)), "utf-8", errors="replace")
