@@ -5,18 +5,23 @@ from functools import partial
 
 import numpy as np
 
+from wdbc_kernels.coordinates import coordinates_of
 from wdbc_kernels.losses import half_squared, squared
 from wdbc_kernels.losses.terms import loss_terms
 
+from ..rows.memory import MemoryRows
 from . import local_model
 from .certificate import Certifier
 from .driver import certify
+from .glimpse import typical
 from .goal import BlurredError, Goal
 from .methods.closed_form import closed_form, suits_closed_form
+from .methods.dual_descent import dual_descent
 from .methods.lbfgs import lbfgs
 from .methods.newton import newton
 from .methods.principal_axes import can_rotate, on_principal_axes
 from .methods.smoothing import has_corners, minimise_with_corners
+from .methods.working_set import working_set
 from .problem import Point, Problem
 from .requests import Task
 from .sampling import hessian_is_cheap, hessian_passes, sample_size
@@ -24,6 +29,9 @@ from .solution import Solution
 from .surrogates import with_true_curvature
 
 _MOST_NEWTON_FIRST_COLUMNS = 256
+_LEAST_COORDINATE_COLUMNS = 1024
+_MOST_UNEVEN = 100  # the largest entry over a typical one
+_MOST_DUAL_ROWS = 20  # for each column; with more, a pass that reads them in order wins
 _DEFAULT_ITERATIONS = 20_000
 _SQUARES = {half_squared.formula.digest: 1.0, squared.formula.digest: 2.0}
 
@@ -57,6 +65,8 @@ def _cold_start(problem: Problem) -> np.ndarray:
 def _iterative(judge: Certifier, v: np.ndarray, max_iter: int, rotated: bool) -> Task[None]:
     problem = judge.problem
     goal = Goal(judge, may_rotate=not rotated and can_rotate(problem))
+    if method := _by_coordinates(judge, v):
+        v = yield from method
     with suppress(BlurredError):
         if not has_corners(problem):
             v = (yield from _smooth(problem, v, goal)).v
@@ -65,6 +75,22 @@ def _iterative(judge: Certifier, v: np.ndarray, max_iter: int, rotated: bool) ->
     if goal.may_rotate:
         inner = partial(solve, tol=judge.tol / 2, max_iter=max_iter, rotated=True)
         yield from on_principal_axes(judge, v, inner)
+
+
+def _by_coordinates(judge: Certifier, v: np.ndarray) -> Task[np.ndarray] | None:
+    """For wide sparse rows in memory, if their columns are of one kind, as words are."""
+    problem, (rows, columns) = judge.problem, judge.problem.rows.shape
+    block = problem.rows.block if isinstance(problem.rows, MemoryRows) else None
+    if not (block and block.sparse and problem.penalty and columns > _LEAST_COORDINATE_COLUMNS):
+        return None
+    kernels, sizes = coordinates_of(block.backend), abs(problem.glimpse.X.data)
+    if not kernels or sizes.max(initial=0) > _MOST_UNEVEN * typical(sizes) or not judge.is_convex:
+        return None
+    if problem.penalty.l1:
+        return None if has_corners(problem) else working_set(judge, block, kernels, v)
+    if has_corners(problem) or rows <= _MOST_DUAL_ROWS * columns:
+        return dual_descent(judge, block, kernels, v)
+    return None
 
 
 def _smooth(problem: Problem, v: np.ndarray, goal: Goal) -> Task[Point]:

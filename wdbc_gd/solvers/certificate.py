@@ -108,7 +108,7 @@ class Certifier:
             return Proof((yield from self._from_thetas(point, claim.thetas)))
         guide = claim.guide or Guide(problem, point, 0.0)
         too_wide = problem.columns > models.MOST_COLUMNS
-        if not self._is_convex or (too_wide and not problem.penalty):
+        if not self.is_convex or (too_wide and not problem.penalty):
             return Proof(None, settled=self._is_settled(guide))
         columns = np.empty(0, int) if too_wide and claim.columns is None else claim.columns
         allowed, pull = self.allowed(point), self._pull(guide.point)
@@ -176,11 +176,11 @@ class Certifier:
             )
             if best <= allowed or not share <= 1e4 * allowed:
                 break
-        if may_run_away and tally.longest_move > _LONG_MOVE and best <= allowed:
-            # At no cost, scores move far. Unless a huge entry did that, they never stop.
-            if runaways := self._runaways(ray := (v - point.v)[: problem.columns]):
-                problem.trace.ray = ray
-                return Proof(best, runaways) if whole else None
+        # At no cost, scores move far. Unless a huge entry did that, they never stop.
+        ray, far = (v - point.v)[: problem.columns], tally.longest_move > _LONG_MOVE
+        if may_run_away and far and best <= allowed and (runaways := self._runaways(ray)):
+            problem.trace.ray = ray
+            return Proof(best, runaways) if whole else None
         return Proof(best)
 
     def _runaways(self, ray: np.ndarray) -> tuple[int, ...]:
@@ -238,7 +238,7 @@ class Certifier:
         return bool((abs(self.problem.steepest(guide.point)) <= most).all())
 
     @cached_property
-    def _is_convex(self) -> bool:
+    def is_convex(self) -> bool:
         return is_convex(self.problem.loss, self.problem.glimpse.y)
 
     @cached_property

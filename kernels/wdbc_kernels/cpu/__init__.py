@@ -14,6 +14,12 @@ from .sparse.block import SparseBlock
 class NumbaBackend:
     name, on_device, has_threads = "numba", False, True
 
+    @property
+    def coordinates(self) -> Any:
+        from .coordinates import NumbaCoordinates  # with SciPy, which dense data does not need
+
+        return NumbaCoordinates()
+
     def describe(self) -> str:
         return f"numba {numba.__version__}, threads: {thread_count()}"
 

@@ -1,0 +1,60 @@
+"""Bursts of coordinate descent on a CSR matrix in host memory. A backend need not offer them."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from .losses.loss import Loss
+
+# What dual descent keeps for each row, side by side, so that a visit reads one cache line.
+# The row's line lies below its loss, and touches it: θ · score + HEIGHT.
+TARGET, REACH, LENGTH, THETA, HEIGHT, GAP, REST, STILL = range(8)
+ROW_FIELDS = 8
+
+
+class Quadratic(NamedTuple):
+    """A model of the objective at a point. An intercept is kept optimal by centring the columns."""
+
+    curvatures: np.ndarray  # of each row
+    slopes: np.ndarray  # of each centred column
+    bends: np.ndarray  # its curvature
+    means: np.ndarray  # its mean under the curvatures; 0 without an intercept
+    l1: float
+    l2: float
+
+
+class Coordinates(Protocol):
+    """In dual descent, w = −Σ REACH · θ · x, and the intercept moves as a column of `ones` would.
+
+    LENGTH is ‖x‖², and a row of REACH 0 is left out. Visiting a row makes its θ optimal, and notes
+    in GAP its share of the duality gap just before. A row that stays STILL takes a REST.
+    """
+
+    def squared_lengths(self, X: Any) -> np.ndarray: ...
+
+    def dual_epoch(
+        self, X: Any, loss: Loss, rows: np.ndarray, order: np.ndarray, w: np.ndarray, ones: float
+    ) -> None:
+        """Visit the rows in `order`. Changes `rows` and w."""
+
+    def dual_block(
+        self, gram: np.ndarray, loss: Loss, rows: np.ndarray, scores: np.ndarray, sweeps: int
+    ) -> None:
+        """Visit a few rows many times, on their products. Changes `rows` and `scores`."""
+
+    def gather_columns(self, X: Any, columns: np.ndarray) -> Any:
+        """These columns as a CSC matrix of float64."""
+
+    def primal_sweep(
+        self,
+        X: Any,
+        model: Quadratic,
+        order: np.ndarray,
+        coef: np.ndarray,
+        moves: np.ndarray,
+    ) -> None:
+        """Visit these columns of a CSC matrix. Changes `coef`, and each score's move so far."""
+
+
+def coordinates_of(backend: Any) -> Coordinates | None:
+    return getattr(backend, "coordinates", None)

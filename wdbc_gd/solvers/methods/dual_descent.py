@@ -1,0 +1,141 @@
+"""Dual coordinate descent, for wide sparse rows under an L2 penalty.
+
+It visits the rows in random order, and makes each one's dual number θ optimal. The intercept is
+the multiplier of the condition Σθ = 0: within an epoch it moves as a penalised column would, and
+after it the penalty's centre follows, so that in the end it is not penalised at all.
+"""
+
+import math
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from wdbc_kernels import coordinates as fields
+from wdbc_kernels.coordinates import Coordinates
+from wdbc_kernels.losses.terms import loss_terms
+
+from ..certificate import Certifier, Claim
+from ..problem import Point, Problem
+from ..requests import Reached, Task
+
+_ONES = 0.1  # the intercept's column, squared, as a share of a typical row's squared length
+_BLOCK_ROWS = 400
+_BLOCK_SWEEPS = 100
+_BLOCK_EVERY = 4  # epochs
+_SLOW = 0.5  # of the gap, left after a stretch of epochs
+_LEAST_STRETCH = 4
+
+
+class _Duals:
+    """The rows' state, and w, which follows from it."""
+
+    def __init__(self, problem: Problem, block: Any, kernels: Coordinates, w: np.ndarray) -> None:
+        self.problem, self.block, self.kernels, self.X = problem, block, kernels, block.X
+        self.y, weights = block.host_targets()
+        self.shares = (np.ones(len(self.y)) if weights is None else weights) / np.float64(
+            problem.rows.total_weight
+        )
+        self.rows = rows = np.zeros((len(self.y), fields.ROW_FIELDS))
+        rows[:, fields.TARGET], rows[:, fields.REACH] = self.y, self.shares / problem.penalty.l2
+        rows[:, fields.LENGTH] = lengths = kernels.squared_lengths(self.X)
+        problem.require_finite(lengths)
+        self.thetas, self.counted = rows[:, fields.THETA], np.flatnonzero(self.shares)
+        self.ones = _ONES * (float(np.median(lengths)) or 1.0) * problem.intercept
+        self.w = np.append(np.zeros(problem.columns), w[-1])
+        if w[:-1].any():
+            self._resume(w)
+
+    def _resume(self, w: np.ndarray) -> None:
+        """From the slopes at an earlier model, shortened to give coefficients nearest to its."""
+        slopes = loss_terms(self.problem.loss, self.block.scores(w, precise=True), self.y)[1]
+        slopes = np.where(self.shares, slopes, 0)
+        coef = self.X.T @ (slopes * -self.rows[:, fields.REACH])
+        self.problem.count_passes(2)
+        if 0 < (share := coef @ w[:-1] / (coef @ coef)) < math.inf:
+            self.thetas[:], self.w[:-1] = min(share, 1) * slopes, min(share, 1) * coef
+
+    def epoch(self, rng: np.random.Generator) -> float:
+        """Returns the gap that the rows showed as they were visited."""
+        rests = self.rows[:, fields.REST]
+        order = rng.permutation(self.counted[rests[self.counted] <= 0])
+        rests -= 1
+        self.kernels.dual_epoch(self.X, self.problem.loss, self.rows, order, self.w, self.ones)
+        self.problem.count_passes(len(order) / len(rests))
+        self.w[-1] -= self.ones * (self.rows[:, fields.REACH] @ self.thetas)
+        return float(self.shares[order] @ self.rows[order, fields.GAP])
+
+    def settle_worst(self) -> None:
+        """Rows that nearly agree undo each other's visits, so the worst are solved together."""
+        gaps = self.shares * self.rows[:, fields.GAP]
+        count = min(_BLOCK_ROWS, len(self.counted))
+        worst = self.counted[np.argpartition(-gaps[self.counted], count - 1)[:count]]
+        X, rows = self.X[worst].astype(np.float64, copy=False), self.rows[worst]
+        used, columns = np.unique(X.indices, return_inverse=True)
+        X = type(X)((X.data, columns, X.indptr), shape=(count, len(used)))
+        gram, scores = (X @ X.T).toarray() + self.ones, X @ self.w[used] + self.w[-1]
+        self.kernels.dual_block(gram, self.problem.loss, rows, scores, _BLOCK_SWEEPS)
+        moves = rows[:, fields.REACH] * (self.thetas[worst] - rows[:, fields.THETA])
+        self.w[used] += X.T @ moves
+        self.w[-1] += self.ones * moves.sum()
+        self.rows[worst] = rows
+
+    def dual_value(self) -> float:
+        """A lower bound on the optimum, once Σθ is 0."""
+        lines = self.rows[:, fields.HEIGHT] + self.w[-1] * self.thetas
+        return float(self.shares @ lines) - self.problem.penalty_at(self.w)
+
+    def check(self) -> tuple[Point, float]:
+        """The true objective and gap. Rows that rest wrongly are woken."""
+        problem, rows = self.problem, self.rows
+        scores = self.block.scores(self.w, precise=True)
+        problem.count_passes(1)
+        values = np.where(self.shares, loss_terms(problem.loss, scores, self.y)[0], 0)
+        rows[:, fields.GAP] = gaps = values - self.thetas * scores - rows[:, fields.HEIGHT]
+        rows[gaps > 1e-14 * abs(values), fields.REST] = 0
+        value = float(self.shares @ values) + problem.penalty_at(self.w)
+        return Point(problem.to_v(self.w), value, np.empty(0)), float(self.shares @ gaps)
+
+    def balanced(self) -> np.ndarray:
+        """θ with Σθ = 0, by moving those of one sign towards 0."""
+        thetas, excess = self.thetas.copy(), float(self.shares @ self.thetas)
+        if self.problem.intercept and excess:
+            # Those at an end of their range would pay most for moving, so they move least.
+            room = np.where(thetas * excess > 0, thetas, 0)
+            inner = np.where(self.rows[:, fields.STILL] > 0, 0, room)
+            room = inner if abs(self.shares @ inner) > 2 * abs(excess) else room
+            thetas -= room * (excess / (self.shares @ room))
+        return thetas
+
+
+def dual_descent(
+    judge: Certifier, block: Any, kernels: Coordinates, v: np.ndarray
+) -> Task[np.ndarray]:
+    """Returns v if it is too slow. The history holds estimated objectives, but for its end."""
+    problem, rng = judge.problem, np.random.default_rng(0)
+    problem.trace.method = "dual coordinate descent"
+    duals = _Duals(problem, block, kernels, problem.to_w(v))
+    gaps: list[float] = []
+    optimism = 1.0  # the last true gap, over its estimate
+    for epoch in count(1):
+        gaps.append(abs(duals.epoch(rng)))
+        if not problem.loss.smooth and not epoch % _BLOCK_EVERY:
+            duals.settle_worst()
+        # Rows showed their gaps before their visits, which have since shrunk them.
+        gap = gaps[-1] * min(gaps[-1] / gaps[-2], 1) if epoch > 2 and gaps[-2] else gaps[-1]
+        value = duals.dual_value() + gap
+        if not math.isfinite(value):
+            return v
+        yield Reached(duals.w, [value])
+        allowed = judge.allowed(Point(duals.w, value, duals.w))
+        if epoch > 1 and optimism * gap <= allowed:
+            point, true_gap = duals.check()
+            if true_gap <= judge.allowed(point):
+                yield Claim(point, thetas=duals.balanced())
+                true_gap = 2 * allowed
+            optimism = max(true_gap / gap, 1.0) if gap and problem.loss.smooth else 1.0
+        stretch = max(_LEAST_STRETCH * (1 if problem.loss.smooth else 16), epoch // 4)
+        if epoch > stretch + 1 and not min(gaps[-stretch:]) < _SLOW * min(gaps[1:-stretch]):
+            break
+    point, _ = duals.check()
+    return point.v if point.value <= (yield from problem.at(v)).value else v
