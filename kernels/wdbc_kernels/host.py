@@ -6,6 +6,7 @@ import numpy as np
 
 from .backend import Backend, Block, Data
 from .defaults import BlockDefaults
+from .storage.grouped import GroupedMatrix, expanded
 
 
 class HostBlock(BlockDefaults):
@@ -20,8 +21,15 @@ class HostBlock(BlockDefaults):
         weights = None if self.weights is None else self.weights[rows]
         return self.backend.place(self.X[rows], self.y[rows], weights)
 
+    def take_columns(self, columns: np.ndarray) -> Block:
+        if isinstance(self.X, GroupedMatrix):
+            taken = self.X.take_columns(columns)
+        else:
+            taken = self.X[:, columns] if self.sparse else np.take(self.X, columns, axis=1)
+        return self.backend.place(taken, self.y, self.weights)
+
     def to_host(self) -> Data:
-        return Data(self.X, self.y, self.weights)
+        return Data(expanded(self.X), self.y, self.weights)
 
     def host_targets(self) -> tuple[np.ndarray, np.ndarray | None]:
         return self.y, self.weights
@@ -34,7 +42,7 @@ class HostBlock(BlockDefaults):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Subclasses keep addresses, which mean nothing in another process.
-        return self.backend.place, tuple(self.to_host())
+        return self.backend.place, (self.X, self.y, self.weights)
 
 
 def centred_sparse(X: Any, center: np.ndarray) -> Any:
@@ -44,14 +52,14 @@ def centred_sparse(X: Any, center: np.ndarray) -> Any:
     """
     from scipy import sparse
 
-    X = X.astype(np.float64, copy=False)
+    X = expanded(X).astype(np.float64, copy=False)
     if not center.any():
         return X
     return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(center[None])
 
 
 def sparse_hessian(X: Any, curvatures: np.ndarray, center: np.ndarray) -> np.ndarray:
-    """`Block.hessian` of a CSR matrix."""
+    """`Block.hessian` of a CSR matrix, or of groups of columns."""
     X = centred_sparse(X, center)
     sums, square = X.T @ curvatures, (X.T @ X.multiply(curvatures[:, None]).tocsr()).toarray()
     return np.block([[square, sums[:, None]], [sums, curvatures.sum()]])

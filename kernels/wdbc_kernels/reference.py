@@ -9,6 +9,7 @@ from .backend import UpdateRule, targets_or_zeros
 from .host import HostBlock, centred_sparse, sparse_hessian
 from .losses.loss import Loss
 from .losses.terms import loss_terms
+from .storage.grouped import simplified
 
 _FLOAT32_ROWS = 1 << 15  # most rows summed in float32 before the sum moves to float64
 _COPIED_ENTRIES = 1 << 20  # most entries of X in a temporary copy
@@ -55,7 +56,7 @@ class NumpyBlock(HostBlock):
         value, gradient = 0.0, np.zeros(len(w))
         for X, (values, slopes, _) in self._terms(loss, *self._arithmetic(w, precise)):
             value += float(values.sum())
-            gradient[:-1] += X.T @ slopes
+            gradient[:-1] += slopes @ X
             gradient[-1] += slopes.sum()
         return value, gradient
 
@@ -110,7 +111,7 @@ class NumpyBackend:
     def place(
         self, X: Any, y: np.ndarray | None = None, weights: np.ndarray | None = None
     ) -> NumpyBlock:
-        if isinstance(X, np.ndarray):
+        if isinstance(X := simplified(X), np.ndarray):
             X = np.require(X, requirements="A")  # BLAS takes only aligned arrays
         return NumpyBlock(self, X, targets_or_zeros(X, y), weights)
 

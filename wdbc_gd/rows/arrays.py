@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array, to_host
+from wdbc_kernels.storage.grouped import GroupedMatrix
 
 _KERNEL_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
 _SCANNED_ENTRIES = 1 << 20
@@ -73,7 +74,7 @@ def as_weights(values: Any, length: int) -> np.ndarray | None:
 
 def as_matrix(X: Any, name: str = "X") -> Any:
     """X as `Backend.place` takes it. Whether it is finite shows in the first pass, for free."""
-    if not is_sparse(X) and not is_gpu_array(X):
+    if not (is_sparse(X) or is_gpu_array(X) or isinstance(X, GroupedMatrix)):
         X = as_floats(X, name)
     shape = tuple(X.shape)
     if len(shape) != 2:

@@ -6,7 +6,9 @@ import numba
 import numpy as np
 
 from ..backend import BackendUnavailableError, Block, targets_or_zeros
+from ..storage.grouped import GroupedMatrix, simplified
 from .dense.block import DenseBlock
+from .groups.block import GroupedBlock
 from .runtime.private import thread_count
 from .sparse.block import SparseBlock
 
@@ -20,7 +22,9 @@ class NumbaBackend:
     def place(
         self, X: Any, y: np.ndarray | None = None, weights: np.ndarray | None = None
     ) -> Block:
-        y = targets_or_zeros(X, y)
+        X, y = simplified(X), targets_or_zeros(X, y)
+        if isinstance(X, GroupedMatrix):
+            return GroupedBlock(self, X, y, weights)
         return (DenseBlock if isinstance(X, np.ndarray) else SparseBlock)(self, X, y, weights)
 
 

@@ -1,65 +1,88 @@
-"""A CSR matrix on the numba backend. Scores and the full Hessian are SciPy's products."""
+"""A CSR matrix on the numba backend. One that holds a table is regrouped once that pays."""
 
 from typing import Any
 
 import numpy as np
 
-from ... import accurate
-from ...backend import Backend, UpdateRule
-from ...host import centred_sparse
+from ...backend import Backend, Block, UpdateRule
 from ...losses.loss import Loss
-from ...losses.terms import loss_terms
-from ...reference import NumpyBlock
 from ..dense.block import FLOAT64
-from ..dense.compensated import add_residual_sums
 from ..dense.plan import Plan, target_fields
-from ..runtime.pointers import read_only
+from ..groups.block import PackedBlock
+from ..groups.packed import LEAST_CHUNK_ENTRIES, Packed
+from ..groups.regroup import regrouped
 from ..runtime.private import thread_count
 from ..runtime.team import ALONE, together
-from ..tile_loss import CURVATURES, SLOPES, loss_address
+from ..tile_loss import loss_address
 from . import kernels
 
-_LEAST_CHUNK_ENTRIES = 20_000
+# Regrouping reads X twice, and halves the bytes of a pass. A block that gets more passes than this
+# is being fitted, where one that gets fewer may be a piece of a stream, soon to be dropped.
+_PASSES_AS_CSR = 2
 
 
-class SparseBlock(NumpyBlock):
-    def __init__(self, backend: Backend, X: Any, y: np.ndarray, weights: np.ndarray | None) -> None:
+class _Form:
+    """How a matrix is read, by all the blocks that share it."""
+
+    def __init__(self, X: Any) -> None:
+        self.X, self._passes, self._settled = X, 0, False
+        self.packed = self.as_csr = Packed(X.shape, rest=X)
+
+    def expect(self, passes: int) -> None:
+        """No lock, which a fork could inherit: at worst, two threads make the same table."""
+        self._passes += passes
+        if self._passes > _PASSES_AS_CSR and not self._settled:
+            self.packed, self._settled = regrouped(self.X) or self.as_csr, True
+
+
+class SparseBlock(PackedBlock):
+    def __init__(
+        self,
+        backend: Backend,
+        X: Any,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        form: _Form | None = None,
+    ) -> None:
         super().__init__(backend, X, y, weights)
-        self._arrays = read_only(X.data), read_only(X.indices), read_only(X.indptr)
+        self._form = form or _Form(X)
+        self._arrays = self._form.as_csr.arrays[2:]
         unused = dict.fromkeys(["fortran", "by_columns", "chunks", "tile_rows", "width"], 0)
         target = dict(zip(Plan._fields[-4:], target_fields(y, weights), strict=True))
         plan = Plan(rows=self.shape[0], columns=self.shape[1], **unused, **target)
         self._fields = np.array(plan, dtype=np.int64)
 
-    def _sum(
-        self, loss: Loss, w: np.ndarray, wanted: int, squared: bool = False
-    ) -> tuple[float, np.ndarray]:
-        (n, d), starts = self.shape, self.X.indptr
-        # A chunk has its own copy of all d sums, so there is at most one for each thread.
-        chunks = max(1, min(thread_count(), int(starts[-1]) // max(2 * d, _LEAST_CHUNK_ENTRIES)))
-        shares = np.arange(chunks) * int(starts[-1]) // chunks
-        cuts = np.append(np.searchsorted(starts, shares.astype(starts.dtype)), n)
-        function, out = loss_address(loss.formula, FLOAT64), np.empty(d + 1)
-        given = self._arrays, self._fields, function, loss.values, self._checked(w)
-        arguments = *given, wanted, squared, cuts, np.empty((chunks, d + 1, 2)), out
-        kernel = kernels.sum_derivatives
-        return together(kernel, *arguments) if chunks > 1 else kernel(ALONE, *arguments), out
+    @property
+    def packed(self) -> Packed:
+        return self._form.packed
+
+    def attach(self, y: np.ndarray, weights: np.ndarray | None = None) -> Block:
+        return SparseBlock(self.backend, self.X, y, weights, self._form)
 
     def loss_grad(
         self, loss: Loss, w: np.ndarray, precise: bool = False
     ) -> tuple[float, np.ndarray]:
-        return self._sum(loss, w, SLOPES)
+        self._form.expect(1)
+        if self.packed is not self._form.as_csr:
+            return super().loss_grad(loss, w)
+        (n, d), starts = self.shape, self.X.indptr
+        # A chunk has its own copy of all d sums, so there is at most one for each thread.
+        chunks = max(1, min(thread_count(), int(starts[-1]) // max(2 * d, LEAST_CHUNK_ENTRIES)))
+        shares = np.arange(chunks) * int(starts[-1]) // chunks
+        cuts = np.append(np.searchsorted(starts, shares.astype(starts.dtype)), n)
+        function, out = loss_address(loss.formula, FLOAT64), np.empty(d + 1)
+        given = self._arrays, self._fields, function, loss.values, self._checked(w)
+        arguments = *given, cuts, np.empty((chunks, d + 1, 2)), out
+        kernel = kernels.loss_grad
+        return together(kernel, *arguments) if chunks > 1 else kernel(ALONE, *arguments), out
+
+    def hessian(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
+        self._form.expect(_PASSES_AS_CSR + 1)  # most of a table's products become vector ones
+        return super().hessian(loss, w, center)
 
     def hessian_diagonal(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
-        diagonal = self._sum(loss, w, CURVATURES, squared=True)[1]
-        if len(centred := np.flatnonzero(center)):
-            curvatures = loss_terms(loss, self.scores(w), self.y, self.weights)[2]
-            squares = centred_sparse(self.X[:, centred], center[centred]).power(2)
-            diagonal[centred] = squares.T @ curvatures
-        return diagonal
-
-    def residual_sums(self, w: np.ndarray) -> np.ndarray:
-        return accurate.residual_sums(self, w, add_residual_sums)
+        self._form.expect(1)
+        return super().hessian_diagonal(loss, w, center)
 
     def sweep(
         self,

@@ -10,25 +10,25 @@ from ..dense.sweep import LOOKAHEAD, prefetch_target, row_slope
 from ..runtime.jit import helper, inlined, kernel
 from ..runtime.pointers import Pointer, address, clear, on_stack, pointer, prefetch
 from ..runtime.team import bind, share
-from ..tile_loss import apply_loss
+from ..tile_loss import SLOPES, apply_loss
 
 _TILE_ROWS = 8
 _SCALE_RANGE = 1e5  # how far the common factor of a sweep's coefficients may drift from 1
 
 
-class Csr(NamedTuple):
+class _Entries(NamedTuple):
     values: Pointer
     columns: Pointer
     starts: Pointer
 
 
 @inlined
-def _pointers(arrays: tuple[Any, Any, Any]) -> Csr:
-    return Csr(pointer(arrays[0]), pointer(arrays[1]), pointer(arrays[2]))
+def _pointers(arrays: tuple[Any, Any, Any]) -> _Entries:
+    return _Entries(pointer(arrays[0]), pointer(arrays[1]), pointer(arrays[2]))
 
 
 @inlined
-def _score(X: Csr, row: int, pairs: Pointer) -> float:
+def _score(X: _Entries, row: int, pairs: Pointer) -> float:
     at, stop = np.int64(X.starts[row]), np.int64(X.starts[row + 1])
     even = odd = 0.0
     while at + 1 < stop:
@@ -42,7 +42,7 @@ def _score(X: Csr, row: int, pairs: Pointer) -> float:
 
 @helper
 def _sum_chunk(task: tuple[Any, ...], chunk: int) -> None:
-    X, plan, loss, parameters, w, wanted, squared, cuts, partials = task
+    X, plan, loss, parameters, w, cuts, partials = task
     d = plan.columns
     # Each coefficient sits beside its sum, so scoring a row fetches the lines that it will add to.
     pairs = partials + chunk * 2 * (d + 1)
@@ -58,31 +58,28 @@ def _sum_chunk(task: tuple[Any, ...], chunk: int) -> None:
         weights = gather(plan.weights, plan.weight_bytes, row, count, 0, weight_room)
         for index in range(count):
             tile[index] = _score(X, row + index, pairs)
-        apply_loss(loss, (parameters, tile, y, weights, count, w[d], wanted, sums))
+        apply_loss(loss, (parameters, tile, y, weights, count, w[d], SLOPES, sums))
         for index in range(count):
-            derivative = tile[index]
+            slope = tile[index]
             for at in range(X.starts[row + index], X.starts[row + index + 1]):
-                term = derivative * X.values[at]
-                pairs[2 * X.columns[at] + 1] += term * X.values[at] if squared else term
+                pairs[2 * X.columns[at] + 1] += slope * X.values[at]
 
 
 @kernel
-def sum_derivatives(
+def loss_grad(
     board: Any,
     arrays: tuple[Any, Any, Any],
     fields: Any,
     loss: int,
     parameters: Any,
     w: Any,
-    wanted: int,
-    squared: bool,
     cuts: Any,
     partials: Any,
     out: Any,
 ) -> float:
-    """out = Σ derivative · (x, 1), or with x squared. Returns the summed loss."""
+    """out = Σ slope · (x, 1). Returns the summed loss."""
     X, plan, chunks = _pointers(arrays), read_plan(pointer(fields)), len(cuts) - 1
-    shared = pointer(parameters), pointer(w), wanted, squared, pointer(cuts), pointer(partials)
+    shared = pointer(parameters), pointer(w), pointer(cuts), pointer(partials)
     share(pointer(board), bind(_sum_chunk, (X, plan, loss) + shared), chunks)  # noqa: RUF005
     d, value = plan.columns, 0.0
     clear(pointer(out), d + 1)

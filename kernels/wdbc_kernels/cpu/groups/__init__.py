@@ -1,0 +1,1 @@
+"""Kernels for numbers, category codes and sparse columns together."""

@@ -1,0 +1,113 @@
+"""A matrix as groups of columns, in the order of columns that the user gave."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .groups import Dense, Group
+
+Part = tuple[Group, np.ndarray]  # a group, and the rising places of its columns in the matrix
+
+
+class GroupedMatrix:
+    """Like an array, it has `X @ coef`, `factors @ X` and `X[rows]`."""
+
+    __array_ufunc__ = None  # so that NumPy leaves `factors @ X` to this class
+
+    def __init__(self, groups: Sequence[Group], columns: Sequence[Any] | None = None) -> None:
+        """`columns` gives the rising places of each group's columns; by default, side by side."""
+        widths = [group.shape[1] for group in groups]
+        if len({group.shape[0] for group in groups}) != 1:
+            raise ValueError("a matrix needs groups of columns that have the same number of rows")
+        if columns is None:
+            columns = np.split(np.arange(sum(widths)), np.cumsum(widths)[:-1])
+        places = [np.array(place, np.int64) for place in columns]
+        if (
+            [place.shape for place in places] != [(width,) for width in widths]
+            or any((np.diff(place) <= 0).any() for place in places)
+            or not np.array_equal(np.sort(np.concatenate(places)), np.arange(sum(widths)))
+        ):
+            raise ValueError("each column needs a place of its own, rising within its group")
+        self.parts: list[Part] = list(zip(groups, places, strict=True))
+        self.shape = groups[0].shape[0], sum(widths)
+        self.dtype = np.result_type(*{group.dtype for group in groups})
+        self.nnz = sum(group.nnz for group in groups)
+        self.sparse = not all(isinstance(group, Dense) for group in groups)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GroupedMatrix, tuple(zip(*self.parts, strict=True))  # without `expanded`
+
+    def __matmul__(self, coef: np.ndarray) -> np.ndarray:
+        scores = np.zeros(self.shape[0])
+        for group, places in self.parts:
+            scores += group.scores(coef[places])
+        return scores
+
+    def __rmatmul__(self, factors: np.ndarray) -> np.ndarray:
+        sums = np.empty(self.shape[1])
+        for group, places in self.parts:
+            sums[places] = group.column_sums(factors)
+        return sums
+
+    def __getitem__(self, rows: np.ndarray) -> GroupedMatrix:
+        return _of_parts((group.take(rows), places) for group, places in self.parts)
+
+    def take_columns(self, columns: np.ndarray) -> GroupedMatrix:
+        """The columns with these rising indices (at least one)."""
+        return _of_parts(
+            (group.take_columns(kept), np.searchsorted(columns, places[kept]))
+            for group, places in self.parts
+            if len(kept := np.flatnonzero(np.isin(places, columns)))
+        )
+
+    @cached_property
+    def expanded(self) -> Any:
+        """One CSR matrix; or one array, if every group is dense."""
+        return joined_csr(self.parts, self.shape[1]) if self.sparse else joined_numbers(self.parts)
+
+
+def _of_parts(parts: Iterable[Part]) -> GroupedMatrix:
+    groups, columns = zip(*parts, strict=True)
+    return GroupedMatrix(groups, columns)
+
+
+def places_of(parts: Sequence[Part]) -> np.ndarray:
+    """Of all their columns, rising."""
+    return np.sort(np.concatenate([np.empty(0, np.int64), *(places for _, places in parts)]))
+
+
+def joined_numbers(parts: Sequence[tuple[Any, np.ndarray]]) -> np.ndarray:
+    """Dense groups as one Fortran-ordered array, in the order of their columns' places."""
+    dtype = np.result_type(*{group.dtype for group, _ in parts})
+    if len(parts) == 1:
+        return np.asfortranarray(parts[0][0].values, dtype)
+    ordered = places_of(parts)
+    joined = np.empty((parts[0][0].shape[0], len(ordered)), dtype, order="F")
+    for group, places in parts:
+        joined[:, np.searchsorted(ordered, places)] = group.values
+    return joined
+
+
+def joined_csr(parts: Sequence[Part], width: int) -> Any:
+    """Groups as one CSR matrix of this width, with each column in its place."""
+    from scipy import sparse
+
+    joined = sparse.hstack([group.tocsr() for group, _ in parts], format="csr")
+    places = np.concatenate([places for _, places in parts])
+    indices = places.astype(joined.indices.dtype if width < 1 << 31 else np.int64)[joined.indices]
+    matrix = sparse.csr_array((joined.data, indices, joined.indptr), shape=(joined.shape[0], width))
+    return matrix if matrix.has_sorted_indices else matrix.sorted_indices()
+
+
+def expanded(X: Any) -> Any:
+    """X as an array or a CSR matrix, for code that knows no groups."""
+    return X.expanded if isinstance(X, GroupedMatrix) else X
+
+
+def simplified(X: Any) -> Any:
+    """Groups that are all dense become one array, which has kernels of its own."""
+    return X.expanded if isinstance(X, GroupedMatrix) and not X.sparse else X
