@@ -7,6 +7,7 @@ import numpy as np
 from .backend import Backend, Block, Data
 from .defaults import BlockDefaults
 from .storage.grouped import GroupedMatrix, expanded
+from .storage.narrow import widened
 
 
 class HostBlock(BlockDefaults):
@@ -29,7 +30,7 @@ class HostBlock(BlockDefaults):
         return self.backend.place(taken, self.y, self.weights)
 
     def to_host(self) -> Data:
-        return Data(expanded(self.X), self.y, self.weights)
+        return Data(widened(expanded(self.X)), self.y, self.weights)
 
     def host_targets(self) -> tuple[np.ndarray, np.ndarray | None]:
         return self.y, self.weights

@@ -40,7 +40,7 @@ class NumpyBlock(HostBlock):
         """w in the type to compute in, and the rows to take at a time."""
         if self.X.dtype == np.float64:
             return w, self.shape[0]
-        if precise or self.sparse:
+        if precise or self.sparse or self.X.dtype != np.float32:
             return w, self._copied_rows
         return w.astype(np.float32), _FLOAT32_ROWS
 

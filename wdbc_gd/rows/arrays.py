@@ -1,13 +1,15 @@
 """Turn what users pass into arrays that kernels can trust, copying only when they must."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array, to_host
 from wdbc_kernels.storage.grouped import GroupedMatrix
+from wdbc_kernels.storage.narrow import stored_type
 
-_KERNEL_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
+_FLOAT64 = np.dtype(np.float64)
 _SCANNED_ENTRIES = 1 << 20
 
 
@@ -36,6 +38,10 @@ def as_targets(y: Any, length: int) -> np.ndarray:
 
 def as_floats(values: Any, name: str) -> np.ndarray:
     """A contiguous host array of float32 or float64, misaligned if it came so, as Dask's do."""
+    return _as_numbers(values, name, lambda dtype: dtype if dtype == np.float32 else _FLOAT64)
+
+
+def _as_numbers(values: Any, name: str, kept: Callable[[np.dtype], np.dtype]) -> np.ndarray:
     values = _on_host(values, name)
     try:
         array = np.asarray(values)
@@ -43,7 +49,7 @@ def as_floats(values: Any, name: str) -> np.ndarray:
             array = values.to_numpy(dtype=np.float64, na_value=np.nan)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"its type is {array.dtype}")
-        dtype = array.dtype if array.dtype in _KERNEL_TYPES else np.float64
+        dtype = kept(array.dtype)
         if array.dtype == dtype and array.flags.forc:
             return array
         return np.array(array, dtype, order="F" if array.flags.f_contiguous else "C")
@@ -75,7 +81,7 @@ def as_weights(values: Any, length: int) -> np.ndarray | None:
 def as_matrix(X: Any, name: str = "X") -> Any:
     """X as `Backend.place` takes it. Whether it is finite shows in the first pass, for free."""
     if not (is_sparse(X) or is_gpu_array(X) or isinstance(X, GroupedMatrix)):
-        X = as_floats(X, name)
+        X = _as_numbers(X, name, stored_type)
     shape = tuple(X.shape)
     if len(shape) != 2:
         raise ValueError(f"{name} must be a matrix of rows and columns, but its shape is {shape}")

@@ -7,7 +7,9 @@ import numpy as np
 
 from ..backend import BackendUnavailableError, Block, targets_or_zeros
 from ..storage.grouped import GroupedMatrix, simplified
+from ..storage.narrow import is_narrow
 from .dense.block import DenseBlock
+from .dense.narrow import NarrowBlock
 from .groups.block import GroupedBlock
 from .runtime.private import thread_count
 from .sparse.block import SparseBlock
@@ -25,6 +27,8 @@ class NumbaBackend:
         X, y = simplified(X), targets_or_zeros(X, y)
         if isinstance(X, GroupedMatrix):
             return GroupedBlock(self, X, y, weights)
+        if is_narrow(X):
+            return NarrowBlock(self, X, y, weights)
         return (DenseBlock if isinstance(X, np.ndarray) else SparseBlock)(self, X, y, weights)
 
 

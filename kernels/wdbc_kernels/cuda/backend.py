@@ -11,6 +11,7 @@ from ..losses import logistic
 from ..reference import NumpyBackend
 from ..storage.gpu_arrays import check_real, check_shapes
 from ..storage.grouped import expanded
+from ..storage.narrow import widened
 from .block import TEMPORARY_ENTRIES, Targets
 from .dense import DenseBlock, adopt_dense, upload_dense
 from .device import Device, current_device, open_cupy
@@ -36,7 +37,7 @@ class CupyBackend:
         self, X: Any, y: np.ndarray | None = None, weights: np.ndarray | None = None
     ) -> Block:
         """Data on a GPU stays on that one; host data goes to the current one."""
-        X, y = expanded(X), targets_or_zeros(X, y)
+        X, y = widened(expanded(X)), targets_or_zeros(X, y)
         check_shapes(X, y, weights)
         device = self._device_for(X)
         with device.active():

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from .narrow import stored_type
+
 _DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
 
 
@@ -47,5 +49,4 @@ def download_matrix(X: Any, y: np.ndarray, weights: np.ndarray | None) -> np.nda
     check_shapes(X, y, weights)
     host = to_host(X)
     check_real(host.dtype)
-    dtype = np.float32 if host.dtype == np.float32 else np.float64
-    return np.asarray(host, dtype, order="F" if host.flags.f_contiguous else "C")
+    return np.asarray(host, stored_type(host.dtype), order="F" if host.flags.f_contiguous else "C")

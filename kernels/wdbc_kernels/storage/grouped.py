@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .groups import Dense, Group
+from .narrow import stored_type
 
 Part = tuple[Group, np.ndarray]  # a group, and the rising places of its columns in the matrix
 
@@ -82,7 +83,7 @@ def places_of(parts: Sequence[Part]) -> np.ndarray:
 
 def joined_numbers(parts: Sequence[tuple[Any, np.ndarray]]) -> np.ndarray:
     """Dense groups as one Fortran-ordered array, in the order of their columns' places."""
-    dtype = np.result_type(*{group.dtype for group, _ in parts})
+    dtype = stored_type(np.result_type(*{group.values.dtype for group, _ in parts}))
     if len(parts) == 1:
         return np.asfortranarray(parts[0][0].values, dtype)
     ordered = places_of(parts)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime.jit import helper, inlined, kernel
+from ..runtime.numbers import number
 from ..runtime.pointers import Pointer, address, clear, on_stack, pointer
 from ..runtime.simd import first_lanes, load, load_masked, store
 from ..runtime.team import bind, share
@@ -76,7 +77,7 @@ def _gram_chunk(task: tuple[Pass, Pointer, int], chunk: int) -> None:
                 continue
             if fortran:
                 for column in range(d):
-                    copied[column] = job.X[column * n + row]
+                    copied[column] = number(job.X, column * n + row)
                 _pack(copied, d, center, curvature, plain + slot, weighted + slot)
             else:
                 _pack(job.X + row * d, d, center, curvature, plain + slot, weighted + slot)

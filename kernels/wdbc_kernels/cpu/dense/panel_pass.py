@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime.jit import helper, inlined, kernel
+from ..runtime.numbers import number
 from ..runtime.pointers import Pointer, aligned, clear, on_stack, opaque, pointer
 from ..runtime.simd import constant, double_width, lanes, load, multiply_add, store, total
 from ..runtime.team import bind, share
@@ -49,10 +50,10 @@ def _pack(job: Pass, row: int, count: int, panels: Pointer) -> None:
             out = panels + (first * d + column * height)
             if first + height <= count:
                 for at in range(height):
-                    out[at] = source[at * row_stride]
+                    out[at] = number(source, at * row_stride)
             else:
                 for at in range(height):
-                    out[at] = source[at * row_stride] if first + at < count else 0
+                    out[at] = number(source, at * row_stride) if first + at < count else 0
 
 
 @helper

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime.jit import helper, kernel
+from ..runtime.numbers import number
 from ..runtime.pointers import Pointer, clear, on_stack, pointer
 from ..runtime.simd import constant, first_lanes, lanes, load, load_masked, multiply_add, total
 from ..runtime.team import bind, share
@@ -57,7 +58,7 @@ def _diagonal_chunk(task: tuple[Pass, Pointer, Pointer], chunk: int) -> None:
             for i in range(count):
                 entries, curvature = job.X + (row + i) * d, curvatures[i]
                 for j in range(d):
-                    centred = entries[j] - center[j]
+                    centred = number(entries, j) - center[j]
                     out[j] += curvature * centred * centred
     out[d] = sums[0]
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime.jit import inlined, kernel
+from ..runtime.numbers import number
 from ..runtime.pointers import (
     CACHE_LINE,
     Pointer,
@@ -78,7 +79,7 @@ def _centre_and_score(X: Pointer, plan: Plan, row: int, state: Pointer) -> float
     if plan.fortran:
         score = 0.0
         for j in range(d):
-            centred[j] = X[j * plan.rows + row] - center[j]
+            centred[j] = number(X, j * plan.rows + row) - center[j]
             score += centred[j] * coef[j]
         return score
     entries, at = X + row * d, 0

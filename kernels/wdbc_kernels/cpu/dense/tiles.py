@@ -23,6 +23,7 @@ from ..runtime.simd import (
     load_masked,
     multiply_add,
     store,
+    width_for,
 )
 
 
@@ -103,7 +104,7 @@ def _multiply(
 def multiply_both(shape: Shape, scoring: Product, summing: Product, by_row: bool) -> None:
     """The scores of a tile that is not yet in the cache, and the gradient of one that is."""
     if by_row:
-        _multiply(shape, scoring, summing, scoring.out, True, True, False)
+        _multiply(shape, scoring, summing, width_for(scoring.tile, scoring.out), True, True, False)
     else:
         _multiply(shape, summing, scoring, double_width(scoring.out), True, True, True)
 
@@ -111,7 +112,8 @@ def multiply_both(shape: Shape, scoring: Product, summing: Product, by_row: bool
 @helper
 def multiply_one(shape: Shape, product: Product, dotting: bool) -> None:
     """out[i] += line i · vector if `dotting`, and otherwise out += Σ vector[i] · line i."""
+    like = width_for(product.tile, product.out)
     if dotting:
-        _multiply(shape, product, product, product.out, True, False, False)
+        _multiply(shape, product, product, like, True, False, False)
     else:
-        _multiply(shape, product, product, product.out, False, True, False)
+        _multiply(shape, product, product, like, False, True, False)

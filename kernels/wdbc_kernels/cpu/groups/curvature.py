@@ -17,6 +17,7 @@ import numpy as np
 from ..dense.job import differentiate, span
 from ..dense.patches import DEPTH, STRIP, STRIP_SIZE, add_product, strip_of_zeros
 from ..runtime.jit import helper, inlined, kernel
+from ..runtime.numbers import number
 from ..runtime.pointers import Pointer, clear, on_stack, opaque, pointer
 from ..runtime.simd import load, multiply_add, store
 from ..runtime.team import bind, share
@@ -49,11 +50,11 @@ def _fill(job: Job, filled: Filled, rows: Pointer, depth: int, buffer: Pointer) 
         empty = -load(filled.center + strip * STRIP, like)
         for index in range(depth):
             store(buffer + (strip * STRIP_SIZE + index * STRIP), empty)
-    for number in range(plan.columns):
-        column, out = job.numbers.X + number * plan.rows, buffer + _offset(number)
-        center, index = filled.center[number], 0
+    for j in range(plan.columns):
+        column, out = job.numbers.X + j * plan.rows, buffer + _offset(j)
+        center, index = filled.center[j], 0
         while index < depth:
-            out[index * STRIP] = column[rows[index]] - center
+            out[index * STRIP] = number(column, rows[index]) - center
             index = opaque(index + 1)
     for index in range(depth if filled.scattered else 0):
         out, codes = buffer + index * STRIP, job.codes + rows[index] * job.categories

@@ -8,6 +8,7 @@ import numpy as np
 from ...storage.grouped import GroupedMatrix, joined_csr, joined_numbers, places_of
 from ...storage.groups import Codes, Dense
 from ..dense.plan import power_of_two
+from ..runtime.numbers import readable
 from ..runtime.pointers import read_only
 
 ROW_STEP = 4  # rows whose codes a pass reads together
@@ -56,9 +57,9 @@ class Packed:
         self.number_columns, self.level_columns = number_columns, level_columns
         self.categories = codes.shape[1]
         self.entries = numbers.size + codes.size + (0 if rest is None else int(rest.indptr[-1]))
-        no_rest = np.empty(0, numbers.dtype), np.empty(0, np.int32), np.empty(0, np.int32)
+        no_rest = np.empty(0, np.result_type(numbers, np.float32)), *[np.empty(0, np.int32)] * 2
         sparse = no_rest if rest is None else (rest.data, rest.indices, rest.indptr)
-        self.arrays = tuple(map(read_only, (numbers, codes, *sparse)))
+        self.arrays = tuple(map(read_only, (readable(numbers), codes, *sparse)))
 
 
 _packed: WeakKeyDictionary[GroupedMatrix, Packed] = WeakKeyDictionary()

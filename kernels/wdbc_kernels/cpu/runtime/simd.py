@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from .numbers import FLOATS, converted, stored_as
 from .pointers import I32, Lowered, call_llvm, hide
 from .private import cgutils
 
@@ -33,7 +34,7 @@ class Vector(types.Type):
 
     @property
     def llvm(self) -> Any:
-        return _floats(self.bits, self.count)
+        return ir.VectorType(FLOATS[self.dtype], self.count)
 
     @property
     def integers(self) -> Any:
@@ -53,10 +54,6 @@ class Mask(types.Type):
 class _InRegister(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
         super().__init__(manager, numba_type, numba_type.llvm)
-
-
-def _floats(bits: int, count: int) -> Any:
-    return ir.VectorType(ir.FloatType() if bits == 32 else ir.DoubleType(), count)
 
 
 def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
@@ -160,6 +157,16 @@ def double_width(typing: Any, like: Any) -> Lowered:
     return vector(like), lambda *_: vector.llvm(None)
 
 
+@intrinsic
+def width_for(typing: Any, source: Any, like: Any) -> Lowered:
+    """Zeros in the vector of what `like` holds that best takes the entries at `source`.
+
+    Widening bounds a pass over narrow numbers, not memory, so those take two registers' worth.
+    """
+    vector = Vector(like.dtype, VECTOR_BYTES * (2 if source.dtype.bitwidth < 32 else 1))
+    return vector(source, like), lambda *_: vector.llvm(None)
+
+
 def polynomial(for_float32: Sequence[float], for_float64: Sequence[float]) -> Any:
     """The function Σ coefficient[k] · xᵏ on vectors. Each list has an even length."""
 
@@ -245,21 +252,15 @@ def first_lanes(typing: Any, like: Any, count: Any) -> Lowered:
     return Mask(vector)(like, types.int64), generate
 
 
-def _converted(builder: Any, value: Any, bits: int, wanted: int) -> Any:
-    if bits == wanted:
-        return value
-    convert = builder.fpext if bits < wanted else builder.fptrunc
-    return convert(value, _floats(wanted, value.type.count))
-
-
 @intrinsic
 def load(typing: Any, source: Any, like: Any) -> Lowered:
     """A vector of what `like` holds, converted from the unaligned entries at `source`."""
-    vector, bits = Vector.like(like), source.dtype.bitwidth
+    vector = Vector.like(like)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        place = builder.bitcast(arguments[0], _floats(bits, vector.count).as_pointer())
-        return _converted(builder, builder.load(place, align=1), bits, vector.bits)
+        stored = ir.VectorType(stored_as(source.dtype), vector.count)
+        loaded = builder.load(builder.bitcast(arguments[0], stored.as_pointer()), align=1)
+        return converted(builder, loaded, source.dtype, vector.dtype)
 
     return vector(source, like), generate
 
@@ -267,14 +268,14 @@ def load(typing: Any, source: Any, like: Any) -> Lowered:
 @intrinsic
 def load_masked(typing: Any, source: Any, mask: Any) -> Lowered:
     """Like `load`, but lanes outside the mask are 0, and their memory is not touched."""
-    vector, bits = mask.vector, source.dtype.bitwidth
+    vector = mask.vector
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        stored = _floats(bits, vector.count)
+        stored = ir.VectorType(stored_as(source.dtype), vector.count)
         place = builder.bitcast(arguments[0], stored.as_pointer())
-        name = f"llvm.masked.load.v{vector.count}f{bits}.p0"
+        name = f"llvm.masked.load.v{vector.count}{stored.element.intrinsic_name}.p0"
         loaded = call_llvm(builder, name, stored, [place, I32(1), arguments[1], stored(None)])
-        return _converted(builder, loaded, bits, vector.bits)
+        return converted(builder, loaded, source.dtype, vector.dtype)
 
     return vector(source, mask), generate
 

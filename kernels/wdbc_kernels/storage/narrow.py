@@ -1,0 +1,21 @@
+"""Narrow numbers stay as they are in host memory, and give the results of their float64 copy."""
+
+from typing import Any
+
+import numpy as np
+
+NARROW_TYPES = tuple(map(np.dtype, ["bool", "int8", "uint8", "int16", "uint16", "float16"]))
+
+
+def stored_type(dtype: np.dtype) -> np.dtype:
+    """The type in which a dense matrix of this real type is placed."""
+    return dtype if dtype == np.float32 or dtype in NARROW_TYPES else np.dtype(np.float64)
+
+
+def is_narrow(X: Any) -> bool:
+    return isinstance(X, np.ndarray) and X.itemsize < 4
+
+
+def widened(X: Any) -> Any:
+    """For code in which narrow arithmetic would wrap round or overflow."""
+    return X.astype(np.float64) if is_narrow(X) else X
