@@ -23,6 +23,7 @@ class HostBlock(BlockDefaults):
         return self.backend.place(self.X[rows], self.y[rows], weights)
 
     def take_columns(self, columns: np.ndarray) -> Block:
+        taken: Any
         if isinstance(self.X, GroupedMatrix):
             taken = self.X.take_columns(columns)
         else:

@@ -141,15 +141,16 @@ def test_the_other_operations_of_a_block(backend):
     assert relative_error(factor.T @ factor, ones_first.T * weights @ ones_first) < 1e-12
 
 
+@pytest.mark.parametrize("name", ["numpy", "numba"])
 @pytest.mark.parametrize("as_csr", [False, True])
-def test_columns_are_centred_before_they_multiply(backend, as_csr):
+def test_columns_are_centred_before_they_multiply(name, as_csr):
     """A date, and a level that every row has: its centred column is exactly 0."""
     rng = np.random.default_rng(0)
     dates, (category, levels) = 1e9 + rng.random((200, 1)), codes(rng, 200, 3)
     X = np.hstack([dates, np.ones((200, 1)), levels])
     grouped = GroupedMatrix([Dense(dates), Codes(np.zeros(200, int), 1), category])
     y, weights, w, center = np.ones(200), rng.random(200), np.zeros(6), np.array([1e9, 1, 0, 0, 0])
-    block = backend.place(sparse.csr_array(X) if as_csr else grouped, y, weights)
+    block = get_backend(name).place(sparse.csr_array(X) if as_csr else grouped, y, weights)
     assert_sums(block, X, y, weights, w, center)
     assert not block.hessian(logistic, w, center)[1].any()
 

@@ -1,6 +1,5 @@
-"""Packed columns on the numba backend: allocates, and calls the kernels. All is in float64."""
+"""Groups of columns on the numba backend: allocates, and calls the kernels. All in float64."""
 
-from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -44,12 +43,10 @@ def _filled(packed: Packed, center: np.ndarray) -> tuple[np.ndarray, np.ndarray,
     return columns, padded_center, offsets
 
 
-class PackedBlock(HostBlock, ABC):
-    """The sums of a matrix that a subclass holds as packed columns."""
-
+class GroupedBlock(HostBlock):
     @property
-    @abstractmethod
-    def packed(self) -> Packed: ...
+    def packed(self) -> Packed:
+        return pack(self.X)
 
     def _run(
         self, kernel: Any, packed: Packed, chunks: int, loss: Loss | None, w: np.ndarray, *rest: Any
@@ -132,12 +129,6 @@ class PackedBlock(HostBlock, ABC):
 
     def residual_sums(self, w: np.ndarray) -> np.ndarray:
         return accurate.residual_sums(self, w, add_residual_sums)
-
-
-class GroupedBlock(PackedBlock):
-    @property
-    def packed(self) -> Packed:
-        return pack(self.X)
 
     def sweep(
         self,

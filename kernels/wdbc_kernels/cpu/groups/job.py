@@ -23,7 +23,7 @@ class Job(NamedTuple):
 
 @inlined
 def start_job(given: tuple[Any, ...]) -> Job:
-    """From what `PackedBlock._run` gives a kernel."""
+    """From what `GroupedBlock._run` gives a kernel."""
     arrays, categories, fields, workspace, loss, parameters, number_w, coef = given
     numbers, codes, values, columns, starts = arrays
     dense = prepare(numbers, fields, workspace, loss, parameters, number_w)
@@ -41,7 +41,7 @@ def start_job(given: tuple[Any, ...]) -> Job:
 
 
 @inlined
-def rest_of(job: Job, row: int) -> tuple[int, int]:
+def rest_of(job: Job, row: int) -> tuple[Any, Any]:
     """Where a row's sparse entries start and stop."""
     if not job.has_rest:
         return 0, 0

@@ -49,7 +49,7 @@ def _survey_chunk(task: tuple[Any, ...], chunk: int) -> None:
     for row in range(start, stop, stride):
         previous = -1
         for at in range(starts[row], starts[row + 1]):
-            column = np.int64(columns[at])
+            column = columns[at]
             # Entries out of order could hide two of one category, so they count as numbers too.
             noted = previous if (values[at] == 1) & (previous < column) else _NUMBER
             if noted > latest[column]:

@@ -8,7 +8,7 @@ from ...backend import Backend, Block, UpdateRule
 from ...losses.loss import Loss
 from ..dense.block import FLOAT64
 from ..dense.plan import Plan, target_fields
-from ..groups.block import PackedBlock
+from ..groups.block import GroupedBlock
 from ..groups.packed import LEAST_CHUNK_ENTRIES, Packed
 from ..groups.regroup import regrouped
 from ..runtime.private import thread_count
@@ -35,7 +35,9 @@ class _Form:
             self.packed, self._settled = regrouped(self.X) or self.as_csr, True
 
 
-class SparseBlock(PackedBlock):
+class SparseBlock(GroupedBlock):
+    """A single sparse group, with a pass and a sweep of its own."""
+
     def __init__(
         self,
         backend: Backend,
