@@ -184,3 +184,37 @@ def test_every_solver_finds_a_nan(settings, step, layout):
 def test_a_regressor_refuses_a_margin_loss():
     with pytest.raises(ValueError, match="use LinearClassifier"):
         LinearRegressor(loss="hinge").fit(*wdbc())
+
+
+def test_a_nan_in_a_frame_is_named_by_its_column():
+    frame = pd.DataFrame({"age": [1.0, 2, 4], "income": [3.0, 1, 2]})
+    model = LinearRegressor().fit(frame, [1, 2, 3])
+    frame.loc[2, "income"] = np.nan
+    for call in model.predict, lambda X: model.fit(X, [1, 2, 3]):
+        with pytest.raises(ValueError, match=r"NaN, in row 2, column 1 .*'income'"):
+            call(frame)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_log_probabilities_are_finite_where_probabilities_round_to_zero(classes):
+    X, y = load_iris(return_X_y=True)
+    model = LinearClassifier(alpha=1e-2).fit(X, y % classes)
+    assert model.predict_log_proba(X) == pytest.approx(np.log(model.predict_proba(X)))
+    assert model.predict_proba(X * 1e5).min() == 0
+    assert np.isfinite(model.predict_log_proba(X * 1e5)).all()
+    assert not hasattr(LinearClassifier("hinge"), "predict_log_proba")
+
+
+def test_integer_labels_held_as_objects_are_scored():
+    X, y = np.arange(4.0)[:, None], np.array([0, 0, 1, 1], dtype=object)
+    assert LinearClassifier().fit(X, y).score(X, np.roll(y, 1)) == 0.5
+
+
+@pytest.mark.parametrize("fill", [0.0, 1.0])
+def test_a_frame_of_sparse_columns(fill):
+    X = np.random.default_rng(0).integers(0, 3, (40, 3)).astype(float)
+    frame = pd.DataFrame(X, columns=["a", "b", "c"]).astype(pd.SparseDtype(float, fill))
+    model = LinearRegressor().fit(frame, X @ [1, 2, 3] + 4)
+    assert model.coef_ == pytest.approx([1, 2, 3])
+    assert model.predict(frame) == pytest.approx(X @ [1, 2, 3] + 4)
+    assert model.feature_names_in_.tolist() == ["a", "b", "c"]

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,8 @@ from tests.io.support import SAMPLE_MODEL
 from wdbc_gd import LinearClassifier, LinearRegressor, load_model, save_model
 from wdbc_kernels import define_loss, huber
 
-TEXT = SAMPLE_MODEL.read_text(encoding="utf-8")
+VERSION_2 = Path(__file__).with_name("model_v2.json")
+TEXT = VERSION_2.read_text(encoding="utf-8")
 X = np.random.default_rng(0).normal(size=(30, 3)) * [1e-3, 1, 1e6]
 
 
@@ -33,7 +35,7 @@ def test_version_1_is_read_and_predicts_without_the_gpu_that_trained_it():
 
 
 def test_saving_a_loaded_model_keeps_its_columns_until_it_is_fitted_again(path):
-    save_model(model := load_model(SAMPLE_MODEL), path)
+    save_model(model := load_model(VERSION_2), path)
     assert json.loads(path.read_bytes()) == json.loads(TEXT)
     model.set_params(backend="numpy").fit(X[:, :2], ["no", "yes"] * 15)
     assert reloaded(model, path).n_features_in_ == 2
@@ -89,7 +91,7 @@ def test_what_is_no_finite_fitted_model_is_not_saved(path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (TEXT.replace('"version": 1', '"version": 2'), "version 2.*upgrade wdbc-gd"),
+        (TEXT.replace('"version": 2', '"version": 3'), "version 3.*upgrade wdbc-gd"),
         (TEXT[:-40], "damaged or cut short"),
         (TEXT.replace("0.5, -1.0, 1.0", "0.5, -1.0"), "damaged.*'coef'"),
         (TEXT.replace("0.5, -1.0, 1.0", "0.5, NaN, 1.0"), "damaged.*'coef'"),
@@ -97,6 +99,8 @@ def test_what_is_no_finite_fitted_model_is_not_saved(path):
         (TEXT.replace('"width": 3', '"width": 1000000000000'), "damaged.*'features'"),
         (TEXT.replace('"position": 2', '"position": 9'), "damaged.*'position'"),
         (TEXT.replace('["no", "yes"]', '["no", "no"]'), "damaged.*'classes'"),
+        (TEXT.replace('"rows": 400', '"rows": -1'), "damaged.*'seen'"),
+        (TEXT.replace("[1.5, ", "["), "damaged.*'squares'"),
         ("a,b\n1,2\n", "not a model file"),
         ("[" * 100_000, "not a model file"),
         (b"\x80\x04\x95\x00", "not a model file"),

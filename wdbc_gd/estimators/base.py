@@ -1,7 +1,9 @@
 """What the classifier and the regressor share: checks, solving, and the way to predictions."""
 
+import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any
@@ -14,7 +16,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from wdbc_kernels.losses import get_loss, perceptron
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array, to_host
 
-from ..rows import Source, column_names, is_in_memory, map_blocks, open_source
+from ..rows import Source, column_names, is_in_memory, map_blocks, map_with_targets, open_source
 from ..rows.arrays import is_sparse
 from ..rows.targets import Encoder
 from ..solvers import auto
@@ -25,11 +27,16 @@ from ..solvers.methods.stochastic import Progress, stochastic_descent
 from ..solvers.penalty import Penalty
 from ..solvers.problem import Problem
 from ..solvers.requests import Task
+from ..solvers.seen import Seen
 from ..solvers.settings import Settings, check_flag, check_number
 from ..solvers.solution import Solution
 from ..solvers.trace import Trace
 
 _SETTINGS = [field.name for field in fields(Settings)]
+
+# The score of a class that has all the weight, and minus that of one without any. Their optima
+# are infinite, which calibration and model files could not take.
+CERTAIN = 100.0
 
 
 def on_host(values: Any) -> Any:
@@ -51,7 +58,37 @@ def _named(solution: Solution, names: list[str]) -> Solution:
     return replace(solution, _runaways=tuple(names[int(column)] for column in solution._runaways))
 
 
+@contextmanager
+def _naming_columns(names: list[str] | None) -> Iterator[None]:
+    """Checks know a column by its position, wherever they run. Add its name to their message."""
+    try:
+        yield
+    except ValueError as error:
+        found = re.search(r"^X contains .*column (\d+) \(counting from 0\)", str(error))
+        if not (found and names):
+            raise
+        raise ValueError(f"{error}; column {found[1]} is {names[int(found[1])]!r}") from None
+
+
+def _from_sparse_frame(X: Any) -> Any:
+    """A frame whose columns are all sparse, as a matrix. Anything else is let be."""
+    fills = [getattr(dtype, "fill_value", None) for dtype in getattr(X, "dtypes", ())]
+    if not fills or any(fill is None for fill in fills):
+        return X
+    zeros = all(np.isscalar(fill) and fill == 0 for fill in fills)
+    return X.sparse.to_coo() if zeros else X.sparse.to_dense()
+
+
+def _constant(columns: int, score: float, solver: str, backend: str) -> Solution:
+    zero = np.zeros(1)
+    return Solution(np.zeros(columns), score, solver, backend, "converged", 0, 0.0, zero, zero)
+
+
 class LinearModel(BaseEstimator):
+    # What `partial_fit` goes on from. A model from an earlier release may have neither.
+    _seen: Seen | None = None
+    _progress: Sequence[Progress | None] = ()
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -63,6 +100,8 @@ class LinearModel(BaseEstimator):
     def _matrix(self, X: Any) -> Any:
         if _is_plain(X) or not is_in_memory(X) or is_gpu_array(X) or np.ma.is_masked(X):
             return X
+        if hasattr(X, "columns"):
+            X = _from_sparse_frame(X)
         if is_sparse(X) and X.ndim == 2:  # its indices are checked before anything trusts them
             return X
         kept = [np.float64, np.float32]
@@ -95,12 +134,15 @@ class LinearModel(BaseEstimator):
     def _solve(
         self,
         source: Source,
-        encoders: Sequence[Encoder],
+        encoders: Sequence[Encoder | float],
         resume: bool,
         partly: bool,
         names: list[str] | None,
     ) -> list[Solution]:
-        """One solution for each encoder; `partly` makes it a single epoch of sgd."""
+        """One solution for each encoder. A number in its place is the score of every row.
+
+        `partly` makes it a single epoch of sgd. If that has no weight to add, there is no solution.
+        """
         loss, settings = get_loss(self.loss), Settings(*(getattr(self, s) for s in _SETTINGS))
         if partly:
             settings = replace(settings, solver="sgd", max_iter=1)
@@ -113,8 +155,9 @@ class LinearModel(BaseEstimator):
         starts = np.zeros((len(encoders), source.columns + 1))
         if resume:
             starts[:, :-1], starts[:, -1] = self.coef_, self.intercept_ * intercept
-        earlier = getattr(self, "_progress", []) if resume and partly else []
-        progresses: dict[int, Progress] = {}
+            if not partly:
+                starts[abs(starts[:, -1]) == CERTAIN] = 0  # too flat there to start from
+        progresses: list[Progress | None] = [None] * len(encoders)
 
         def task(index: int, problem: Problem) -> Task[Solution]:
             w = starts[index]
@@ -122,28 +165,53 @@ class LinearModel(BaseEstimator):
                 return auto.solve(problem, w, settings.tol, settings.max_iter)
             if settings.solver == "gd":
                 return follow(problem, gradient_descent(problem, w, settings), w)
-            carries_on = earlier and np.array_equal(earlier[index].model, w)
-            progress = earlier[index] if carries_on else Progress(w, self._generator())
+            onwards = resume and partly
+            progress = self._way_on(index, w) if onwards else Progress(w, self._generator())
             keep = partial(progresses.__setitem__, index)
             return follow(problem, stochastic_descent(problem, progress, settings, keep), w)
 
-        solutions: list[Solution] = []
+        live = [(at, each) for at, each in enumerate(encoders) if not isinstance(each, float)]
+        solved: dict[int, Solution] = {}
+        seen = None
         together = source.most_together if settings.solver == "auto" else 1
-        for first in range(0, len(encoders), together):
-            problems = [
-                Problem(source.rows(encode), loss, intercept, penalty, Trace(bool(self.verbose)))
-                for encode in encoders[first : first + together]
-            ]
-            with solving(problems[0].rows):
-                solutions += run(problems, [task(*each) for each in enumerate(problems, first)])
+        with _naming_columns(names):
+            for first in range(0, len(live), together):
+                problems = {}
+                for at, encode in live[first : first + together]:
+                    rows = source.rows(encode)
+                    if resume and partly and not rows.total_weight:
+                        rows.require_finite()
+                        return []
+                    problems[at] = Problem(
+                        rows, loss, intercept, penalty, Trace(bool(self.verbose))
+                    )
+                with solving(rows):
+                    tasks = [task(*each) for each in problems.items()]
+                    solved.update(zip(problems, run(list(problems.values()), tasks), strict=True))
+                    if seen is None and (last := progresses[at]):
+                        seen = last.seen()
+                    seen = seen or Seen.at_optimum(problems[at], solved[at].objective)
+        solutions = [
+            _constant(source.columns, each, settings.solver, self.backend)
+            if isinstance(each, float)
+            else solved[at]
+            for at, each in enumerate(encoders)
+        ]
         if names:
             solutions = [_named(solution, names) for solution in solutions]
         for message in dict.fromkeys(s.message for s in solutions if not (s.converged or partly)):
             warnings.warn(f"{type(self).__name__}: {message}", ConvergenceWarning, stacklevel=4)
-        self._progress = list(progresses.values())
+        self._progress, self._seen = progresses, seen
         self.n_iter_ = max(solution.n_iter for solution in solutions)
         self.solution_ = solutions[0] if len(solutions) == 1 else solutions
         return solutions
+
+    def _way_on(self, index: int, w: np.ndarray) -> Progress:
+        """The descent that led to w, or else one that knows how much the model has seen."""
+        earlier = self._progress[index] if self._progress else None
+        if earlier and np.array_equal(earlier.model, w):
+            return earlier
+        return Progress.after(self._seen or Seen.assumed(len(w) - 1), w, self._generator())
 
     def _generator(self) -> np.random.Generator:
         seed = self.random_state
@@ -154,8 +222,8 @@ class LinearModel(BaseEstimator):
         except (TypeError, ValueError):
             raise ValueError(f"random_state must be a seed or a generator, not {seed!r}") from None
 
-    def _apply(self, function: Callable[..., Any], X: Any) -> Any:
-        """`function(coef, intercept, matrix)` over the rows of X."""
+    def _bound(self, function: Callable[..., Any], X: Any) -> tuple[Callable[[Any], Any], Any]:
+        """`function(coef, intercept, matrix)` as one of a matrix alone, and X checked for it."""
         check_is_fitted(self)
         if hasattr(X, "columns"):  # wrong names explain more than what follows from them
             self._note_columns(X, reset=False)
@@ -163,4 +231,18 @@ class LinearModel(BaseEstimator):
         else:
             self._note_columns(matrix := self._matrix(X), reset=False)
         coef, intercept = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
-        return map_blocks(partial(function, coef, intercept), matrix)
+        return partial(function, coef, intercept), matrix
+
+    def _apply(self, function: Callable[..., Any], X: Any) -> Any:
+        """`function(coef, intercept, matrix)` over the rows of X."""
+        with _naming_columns(column_names(X)):
+            return map_blocks(*self._bound(function, X))
+
+    def _paired(self, function: Callable[..., Any], X: Any, y: Any, weights: Any) -> list[Any]:
+        """What `_apply` gives, then the y and the weights of the same rows, all on the host."""
+        if is_in_memory(X) and y is not None:  # by way of `predict`, which a subclass may change
+            paired = self.predict(X), y, weights
+        else:
+            with _naming_columns(column_names(X)):
+                paired = map_with_targets(*self._bound(function, X), y, weights)
+        return [on_host(each) for each in paired]

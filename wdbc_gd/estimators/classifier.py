@@ -15,10 +15,10 @@ from wdbc_kernels.losses import logistic
 from wdbc_kernels.losses.loss import Loss
 
 from ..rows import Source, column_names
-from ..rows.targets import OneAgainstRest, class_totals
+from ..rows.targets import Encoder, OneAgainstRest, class_totals
 from ..solvers.settings import check_number
 from . import prediction
-from .base import LinearModel, offers_partial_fit, on_host
+from .base import CERTAIN, LinearModel, offers_partial_fit
 
 MOST_CLASSES = 10_000
 
@@ -67,7 +67,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         self.random_state, self.verbose = random_state, verbose
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """A class whose rows all have weight 0 is left out, as if they were not there."""
+        """A class whose rows all have weight 0 stays in `classes_`, with a probability of 0."""
         return self._fit(X, y, sample_weight, None, partly=False)
 
     @available_if(offers_partial_fit)
@@ -90,19 +90,25 @@ class LinearClassifier(ClassifierMixin, LinearModel):
             raise ValueError(f"y holds {strangers[0]!r}, which is not among the classes {classes}")
         known = classes if partly else seen
         factors = self._class_weights(known, totals)
-        if not totals.any():
+        weighed = np.ones(len(known), bool) if partly else totals * _or_one(factors) > 0
+        if not weighed.any():
             raise ValueError("every sample weight is zero, so there is nothing to fit")
-        kept = np.flatnonzero(np.ones(len(known)) if partly else totals * _or_one(factors))
-        if len(kept) < 2:
-            raise ValueError(f"a classifier needs two classes, but y has one class: {known[kept]}")
-        if resume and not np.array_equal(known[kept], self.classes_):
-            raise ValueError(f"the classes are {known[kept]}, but were {self.classes_} before")
-        positives = kept[1:] if len(kept) == 2 else kept
-        encoders = [OneAgainstRest(known, positive, factors) for positive in positives]
-        solutions = self._solve(source, encoders, resume, partly, column_names(X))
+        if len(known) < 2:
+            raise ValueError(f"a classifier needs two classes, but y has one class: {known}")
+        if resume and not np.array_equal(known, self.classes_):
+            raise ValueError(f"the classes are {known}, but were {self.classes_} before")
+
+        def against_the_rest(positive: int) -> Encoder | float:
+            if weighed[positive] and weighed.sum() > 1:
+                return OneAgainstRest(known, positive, factors)
+            return CERTAIN if weighed[positive] else -CERTAIN
+
+        encoders = [against_the_rest(at) for at in range(len(known) == 2, len(known))]
+        if not (solutions := self._solve(source, encoders, resume, partly, column_names(X))):
+            return self
         if not resume:
             self._note_columns(X, reset=True)
-        self.classes_ = known[kept]
+        self.classes_ = known
         self.coef_ = np.array([solution.coef for solution in solutions])
         self.intercept_ = np.array([solution.intercept for solution in solutions])
         return self
@@ -136,10 +142,19 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         """A column for each of `classes_`."""
         return self._apply(prediction.probabilities, X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The weighted fraction of rows that are predicted right."""
-        predicted = np.asarray(on_host(self.predict(X)))
-        return accuracy_score(on_host(y), predicted, sample_weight=on_host(sample_weight))
+    @available_if(_is_logistic)
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of `predict_proba`, finite even where that rounds to 0."""
+        return self._apply(prediction.log_probabilities, X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The weighted fraction of rows that are predicted right. A stream carries its own y."""
+        check_is_fitted(self)
+        labels = partial(prediction.labels, self.classes_)
+        predicted, y, weights = self._paired(labels, X, y, sample_weight)
+        if self.classes_.dtype.kind in "biuf" and (given := np.asarray(y)).dtype == object:
+            y = given.tolist()  # scikit-learn takes objects only for text
+        return accuracy_score(y, predicted, sample_weight=weights)
 
 
 def _or_one(factors: np.ndarray | None) -> np.ndarray | float:

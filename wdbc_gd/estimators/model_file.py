@@ -1,4 +1,7 @@
-"""Model files: versioned JSON that holds numbers and names, never code."""
+"""Model files: versioned JSON that holds numbers and names, never code.
+
+Version 2 is version 1 with more entries. Each may be absent or null, so one reader serves both.
+"""
 
 import json
 import os
@@ -15,12 +18,13 @@ from wdbc_kernels.losses.loss import Loss
 
 from ..io.atomic import replacing
 from ..io.schema import Column, Feature, Schema
+from ..solvers.seen import Seen
 from .classifier import LinearClassifier
 from .regressor import LinearRegressor
 
 Model = LinearClassifier | LinearRegressor
 
-FORMAT, VERSION = "wdbc-gd model", 1
+FORMAT, VERSION = "wdbc-gd model", 2
 _TASKS = {"classification": LinearClassifier, "regression": LinearRegressor}
 
 
@@ -69,10 +73,20 @@ def write_model(model: Model, schema: Schema, path: str | os.PathLike[str]) -> N
         # Python writes the shortest digits that read back as the same float.
         "intercept": np.atleast_1d(model.intercept_).tolist(),
         "coef": np.atleast_2d(model.coef_).tolist(),
+        "seen": _stored_seen(model._seen, schema.width),
     }
     with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
         json.dump(document, file, indent=1, ensure_ascii=False, allow_nan=False)
         file.write("\n")
+
+
+def _stored_seen(seen: Seen | None, width: int) -> dict[str, Any] | None:
+    if seen is None or len(seen.center) != width:
+        return None
+    entries = {name: np.asarray(value) for name, value in vars(seen).items()}
+    if not all(np.isfinite(value).all() for value in entries.values()):
+        return None  # squares can overflow where the model does not
+    return {name: value.tolist() for name, value in entries.items()}
 
 
 def _plain(value: Any) -> Any:
@@ -108,9 +122,11 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Model, Schema]:
             f"{VERSION}; upgrade wdbc-gd"
         )
     try:
-        _require(version == VERSION, "version")
+        _require(version in range(1, VERSION + 1), "version")
         schema = _schema(document["columns"])
-        return _estimator(document, schema.width), schema
+        model = _estimator(document, schema.width)
+        model._seen = _seen(document.get("seen"), schema.width)
+        return model, schema
     except KeyError as error:
         raise ValueError(f"{path} is damaged: it lacks {error}") from None
     except (TypeError, ValueError, AttributeError, OverflowError) as error:
@@ -126,6 +142,19 @@ def _floats(values: Any, shape: tuple[int, ...], entry: str) -> np.ndarray:
     array = np.array(values)
     _require(array.shape == shape and array.dtype.kind in "if" and np.isfinite(array).all(), entry)
     return array.astype(np.float64)
+
+
+def _seen(stored: dict[str, Any] | None, width: int) -> Seen | None:
+    if stored is None:
+        return None
+    center, squares = (_floats(stored[key], (width,), key) for key in ("center", "squares"))
+    weight, solved, objective = (
+        float(_floats(stored[key], (), key)) for key in ("weight", "solved", "objective")
+    )
+    rows, updates = stored["rows"], stored["updates"]
+    _require(all(type(count) is int and 0 < count < 2**62 for count in (rows, updates)), "seen")
+    _require(weight > 0 and 0 <= solved <= weight and min(objective, squares.min()) >= 0, "seen")
+    return Seen(rows, weight, center, squares, updates, solved, objective)
 
 
 def _schema(stored: dict[str, Any]) -> Schema:

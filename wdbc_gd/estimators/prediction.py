@@ -52,8 +52,21 @@ def labels(classes: np.ndarray, coef: np.ndarray, intercept: np.ndarray, X: Any)
 
 def probabilities(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
     """Each class's logistic function; beyond two classes, scaled to add up to 1."""
+    logs = _log_shares(coef, intercept, X)
+    shares = array_module(logs).exp(logs)
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+def log_probabilities(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
+    """Finite even where a probability rounds to 0."""
+    logs = _log_shares(coef, intercept, X)
+    xp = array_module(logs)
+    return logs - xp.log(xp.exp(logs).sum(axis=1, keepdims=True))
+
+
+def _log_shares(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
+    """The logarithms of the probabilities, less the largest of each row."""
     z = scores(coef, intercept, X)
     xp = array_module(z)
     logs = -xp.logaddexp(0.0, -(xp.stack([-z, z], axis=1) if z.ndim == 1 else z))
-    shares = xp.exp(logs - logs.max(axis=1, keepdims=True))
-    return shares / shares.sum(axis=1, keepdims=True)
+    return logs - logs.max(axis=1, keepdims=True)

@@ -2,7 +2,6 @@
 
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
@@ -13,7 +12,7 @@ from wdbc_kernels.losses.loss import Loss
 from ..rows import column_names
 from ..rows.targets import Numbers
 from . import prediction
-from .base import LinearModel, offers_partial_fit, on_host
+from .base import LinearModel, offers_partial_fit
 
 
 class LinearRegressor(RegressorMixin, LinearModel):
@@ -63,17 +62,18 @@ class LinearRegressor(RegressorMixin, LinearModel):
             raise ValueError(f"loss {loss.name} is for classes: use LinearClassifier")
         resume = self._resumes(partly)
         source = self._open(X, y, sample_weight, resume)
-        (solution,) = self._solve(source, [Numbers()], resume, partly, column_names(X))
+        if not (solutions := self._solve(source, [Numbers()], resume, partly, column_names(X))):
+            return self
         if not resume:
             self._note_columns(X, reset=True)
-        self.coef_, self.intercept_ = solution.coef.copy(), solution.intercept
+        self.coef_, self.intercept_ = solutions[0].coef.copy(), solutions[0].intercept
         return self
 
     def predict(self, X: Any) -> Any:
         """The score x·w + intercept of each row."""
         return self._apply(prediction.scores, X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R², the share of the variance of y that the predictions explain."""
-        predicted = np.asarray(on_host(self.predict(X)))
-        return r2_score(on_host(y), predicted, sample_weight=on_host(sample_weight))
+        predicted, y, weights = self._paired(prediction.scores, X, y, sample_weight)
+        return r2_score(y, predicted, sample_weight=weights)

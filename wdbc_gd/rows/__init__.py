@@ -3,11 +3,23 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from .base import Rows, Source
+from .blockwise import read_pieces
 from .oversized import MatrixSource
+from .pieces import counted_from
 from .stream import Stream, map_stream, stream_source
 
-__all__ = ["Rows", "Source", "column_names", "is_in_memory", "map_blocks", "open_source"]
+__all__ = [
+    "Rows",
+    "Source",
+    "column_names",
+    "is_in_memory",
+    "map_blocks",
+    "map_with_targets",
+    "open_source",
+]
 
 
 def _is_dask(X: Any) -> bool:
@@ -49,3 +61,28 @@ def map_blocks(function: Callable[[Any], Any], X: Any) -> Any:
 
         return map_lazily(function, X)
     return function(X)
+
+
+def map_with_targets(
+    function: Callable[[Any], Any], X: Any, y: Any, sample_weight: Any
+) -> tuple[Any, Any, Any]:
+    """As `map_blocks`, but computed, and with the y and the weights of the same rows.
+
+    Without a y, a stream gives its own, and its own weights unless others are passed.
+    """
+    if isinstance(X, Stream) and y is None and X.target is not None:
+        parts = []
+        for piece in read_pieces(X._parts):
+            with counted_from(piece.start):
+                parts.append((function(piece.X), piece.y, piece.weights))
+        results, targets, weights = zip(*parts, strict=True)
+        if sample_weight is None and X.weight is not None:
+            sample_weight = np.concatenate(weights)
+        return np.concatenate(results), np.concatenate(targets), sample_weight
+    if y is None:
+        raise ValueError("score needs y: pass it, or name its column in stream(path, target=...)")
+    if _is_dask(X):
+        from .dask.input import map_paired
+
+        return map_paired(function, X, y, sample_weight)
+    return map_blocks(function, X), y, sample_weight

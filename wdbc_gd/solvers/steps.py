@@ -32,6 +32,9 @@ class Spread(NamedTuple):
         center = problem.glimpse.means if centred else np.zeros(problem.columns)
         return cls(problem.rows.total_weight, center, (yield from problem.mean_squares(center)))
 
+    def about_zero(self) -> "Spread":
+        return Spread(self.weight, np.zeros_like(self.center), self.squares + self.center**2)
+
     def merged(self, other: "Spread") -> "Spread":
         share = other.weight / (self.weight + other.weight)
         apart = other.center - self.center

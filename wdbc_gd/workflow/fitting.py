@@ -72,6 +72,7 @@ def fit(
     standardized = copy(model)
     model.coef_ = model.coef_ / scales
     model.intercept_ = model.intercept_ - model.coef_ @ centres
+    model._seen = model._seen and model._seen.unstandardized(centres, scales)
     if isinstance(data, StreamedData):
         measured = partial(data.measure, model)
     else:

@@ -8,6 +8,7 @@ import dask
 import numpy as np
 
 from ..arrays import as_matrix
+from .projection import with_used_columns
 
 
 def _is_frame(collection: Any) -> bool:
@@ -66,6 +67,26 @@ def map_lazily(function: Callable[[Any], Any], X: Any) -> Any:
     chunks = (X.chunks[0], *((width,) for width in empty.shape[1:]))
     dropped = [1] if empty.ndim == 1 else []
     return X.map_blocks(apply, chunks=chunks, drop_axis=dropped, dtype=empty.dtype, meta=empty)
+
+
+def map_paired(function: Callable[[Any], Any], X: Any, *vectors: Any) -> tuple[Any, ...]:
+    """`function` of all rows, and the vectors, from one graph so that their rows stay paired."""
+    X, *others = with_used_columns([checked_matrix(X), *vectors])
+    task = dask.delayed(partial(_of_rows, function), name="wdbc-gd-predict", traverse=False)
+    delayed = {0: [task(block) for block in delayed_blocks(X, 2, as_matrix)]}
+    for at, vector in enumerate(others, 1):
+        if dask.is_dask_collection(vector):
+            delayed[at] = delayed_blocks(vector, 1, np.asarray)
+    values = [X, *others]
+    for at, blocks in dask.compute(delayed)[0].items():
+        if not (filled := [block for block in blocks if block is not None and len(block)]):
+            raise ValueError(f"{'X' if at == 0 else 'y or sample_weight'} has no rows")
+        values[at] = np.concatenate(filled)
+    return tuple(values)
+
+
+def _of_rows(function: Callable[[Any], Any], block: Any) -> Any:
+    return None if block is None or not block.shape[0] else function(block)
 
 
 def _apply(function: Callable[[Any], Any], empty: np.ndarray, block: Any) -> Any:

@@ -11,6 +11,7 @@ from wdbc_kernels.losses import perceptron
 
 from ..problem import Problem
 from ..requests import Reached, Task
+from ..seen import Seen
 from ..settings import Settings
 from ..solution import Stop
 from ..steps import Spread, has_settled, judge_step, safe_step, update_rule
@@ -33,6 +34,20 @@ class Progress:
     weight: float = 0.0
     spread: Spread | None = None
     caution: float = 1.0  # on an automatic step
+    solved: float = 0.0  # as in `Seen`
+    objective: float = 0.0
+
+    @classmethod
+    def after(cls, seen: Seen, w: np.ndarray, rng: np.random.Generator) -> "Progress":
+        """The way on from a model that another method fitted, or that a file held."""
+        counts = cls(w, rng, seen.updates, rows=seen.rows, weight=seen.weight)
+        return replace(counts, spread=seen.spread, solved=seen.solved, objective=seen.objective)
+
+    def seen(self) -> Seen:
+        zeros = np.zeros(len(self.w) - 1)
+        _, center, squares = self.spread or (0.0, zeros, zeros)
+        weight = float(self.weight)
+        return Seen(self.rows, weight, center, squares, self.updates, self.solved, self.objective)
 
     @property
     def model(self) -> np.ndarray:
@@ -53,7 +68,7 @@ def stochastic_descent(
     )
     if not settings.step:
         spread = yield from _row_spread(problem)
-        spread = progress.spread.merged(spread) if progress.spread else spread
+        spread = _merged(problem, progress.spread, spread) if progress.spread else spread
         progress = replace(progress, spread=spread)
     standardised = not settings.step and not rows.sparse
     unit = progress.weight / progress.rows
@@ -61,6 +76,8 @@ def stochastic_descent(
     step = settings.step or (
         yield from safe_step(problem, rule, settings.batch_size, progress.spread)
     )
+    if progress.solved and not settings.step:
+        step *= yield from _restraint(problem, progress)
     start, retries = progress.model, 0
     is_perceptron = problem.loss.formula == perceptron.formula
     stop: Stop = "max_iter"
@@ -97,6 +114,26 @@ def _row_spread(problem: Problem) -> Task[Spread]:
     squares = (X - spread.center) ** 2
     peaks = (weights @ squares**2) / (weights @ squares) / 3  # the variance, if it is Gaussian
     return spread._replace(squares=np.fmax(spread.squares, np.where(peaks < np.inf, peaks, 0)))
+
+
+def _merged(problem: Problem, earlier: Spread, new: Spread) -> Spread:
+    if problem.rows.sparse or not problem.intercept:
+        earlier = earlier.about_zero()
+    if not (problem.rows.sparse and earlier.squares.any()):
+        # A column that has not varied yet would look tiny, and so get a huge step.
+        first = new.squares + (new.center - earlier.center) ** 2
+        earlier = earlier._replace(squares=np.where(earlier.squares > 0, earlier.squares, first))
+    return earlier.merged(new)
+
+
+def _restraint(problem: Problem, progress: Progress) -> Task[float]:
+    """A factor on the step from an optimum, which new rows move by about their share of all."""
+    factor = min(1.0, 1 - progress.solved / progress.weight + problem.size / progress.rows)
+    if progress.objective and not (problem.loss.margin or problem.top_curvature()):
+        # At a corner the step is sized by the targets, but only the residuals are left to fit.
+        zero = abs((yield from problem.value_at_zero())) or 1.0
+        factor *= min(1.0, progress.objective / zero)
+    return factor
 
 
 def _ceiling(problem: Problem, start: np.ndarray) -> Task[float]:

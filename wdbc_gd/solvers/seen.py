@@ -1,0 +1,55 @@
+"""What a model remembers of its rows, so that a few more move it only a little."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .problem import Problem
+from .steps import Spread
+
+_ASSUMED_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Seen:
+    """It holds no row, and goes into pickles and model files."""
+
+    rows: int
+    weight: float
+    center: np.ndarray  # of each column
+    squares: np.ndarray  # their means about the centre; 0 where unknown
+    updates: int  # the age of the step's schedule
+    solved: float  # the weight of the rows on which the model was the optimum
+    objective: float  # at that optimum; 0 if unknown
+
+    @classmethod
+    def at_optimum(cls, problem: Problem, objective: float) -> "Seen":
+        """From the glimpse, so that no fit pays a pass for a `partial_fit` that may never come."""
+        glimpse, rows = problem.glimpse, problem.rows
+        with np.errstate(all="ignore"):
+            if glimpse.sparse:
+                X, center = glimpse.X, np.zeros(problem.columns)
+                terms = np.repeat(glimpse.weights, np.diff(X.indptr)) * X.data * X.data
+                squares = np.bincount(X.indices, terms, problem.columns).astype(np.float64)
+            else:
+                center = glimpse.means
+                apart = glimpse.X - center
+                squares = glimpse.weights @ np.square(apart, out=apart)
+        count, weight = rows.shape[0], float(rows.total_weight)
+        return cls(count, weight, center, squares, count, weight, abs(objective))
+
+    @classmethod
+    def assumed(cls, columns: int) -> "Seen":
+        """For a model from a release that kept no record."""
+        count, zeros = _ASSUMED_ROWS, np.zeros(columns)
+        return cls(count, float(count), zeros, zeros, count, float(count), 0.0)
+
+    @property
+    def spread(self) -> Spread:
+        return Spread(self.weight, self.center, self.squares)
+
+    def unstandardized(self, centres: np.ndarray, scales: np.ndarray) -> "Seen":
+        """The record of x, from that of (x − centres) / scales."""
+        return replace(
+            self, center=centres + scales * self.center, squares=scales**2 * self.squares
+        )
