@@ -1,3 +1,4 @@
+import math
 from contextlib import nullcontext
 
 import pytest
@@ -5,7 +6,24 @@ import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the limit re
 from threadpoolctl import threadpool_limits
 
 from tests.cuda.support import any_gpu
-from wdbc_kernels import get_backend
+from wdbc_kernels import get_backend, patient
+
+BACKENDS = ["numpy", "numba", "cupy"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--backend", help="run only the tests for every backend, on this one")
+
+
+def pytest_generate_tests(metafunc):
+    if "backend_name" in metafunc.fixturenames:
+        chosen = metafunc.config.getoption("backend")
+        metafunc.parametrize("backend_name", [chosen] if chosen else BACKENDS, indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("backend"):
+        items[:] = [item for item in items if "backend_name" in item.fixturenames]
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -20,7 +38,13 @@ def _no_backend_setting(monkeypatch):
     monkeypatch.delenv("WDBC_BACKEND", raising=False)
 
 
-@pytest.fixture(params=["numpy", "numba", "cupy"])
+@pytest.fixture(autouse=True, scope="session")
+def _auto_is_numba():
+    """However small the data and whatever is cached. tests/kernels/test_patient.py undoes this."""
+    patient.spent = math.inf
+
+
+@pytest.fixture
 def backend_name(request):
     """Each backend's name, usable as `backend=` for the length of the test.
 

@@ -5,7 +5,7 @@ import sys
 from .losses import expr, huber, loss
 from .losses.expr import exp, log, log1p, sqrt, where
 from .losses.loss import Loss, define_loss
-from .selector import available_backends, get_backend
+from .selector import available_backends, get_backend, register_backend
 
 # Released pickles know these modules by their former names.
 sys.modules.update({f"{__name__}.expr": expr, f"{__name__}.loss": loss})
@@ -19,6 +19,7 @@ __all__ = [
     "huber",
     "log",
     "log1p",
+    "register_backend",
     "sqrt",
     "where",
 ]

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from .backend import Backend, BackendUnavailableError, Block
+from .compiling import compiles
+from .patient import PatientBackend, host_bytes, repays_compiling
 from .storage.gpu_arrays import download_matrix, is_gpu_array
 from .storage.gpu_arrays import to_host as to_host
 
@@ -19,14 +22,44 @@ GPU_THRESHOLD_BYTES = 1 << 28
 # Each module has `load()`, which returns its backend or raises BackendUnavailableError.
 _MODULES = {"numpy": ".reference", "numba": ".cpu", "cupy": ".cuda"}
 
+ENTRY_POINT_GROUP = "wdbc_gd.backends"
+_registered: dict[str, Callable[[], Any]] = {}
+
+
+def register_backend(name: str, factory: Callable[[], Any]) -> None:
+    """Make `backend=name` run on what `factory()` returns. docs/backends.md says what that is.
+
+    The factory is called when the backend is first wanted. `auto` never picks it.
+    """
+    if not isinstance(name, str) or not name:
+        raise ValueError(f"a backend's name must be some text, not {name!r}")
+    if name in ("auto", *_MODULES):
+        raise ValueError(f"the backend name {name!r} is built in: choose another")
+    if not callable(factory):
+        raise TypeError(f"the factory of backend {name} must be a function or a class")
+    _registered[name] = factory
+    _load_outside.cache_clear()
+
+
+@cache
+def _installed() -> dict[str, Any]:
+    from importlib.metadata import entry_points  # slow, and seldom needed
+
+    return {entry.name: entry for entry in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+def _names() -> list[str]:
+    outside = sorted({*_registered, *_installed()} - {"auto", *_MODULES})
+    return [*_MODULES, *outside]
+
 
 def requested_name(name: str | None) -> str:
     """The argument if it names a backend, else WDBC_BACKEND, else "auto"."""
     source = "backend"
     if name is None or name == "auto":
         name, source = os.environ.get("WDBC_BACKEND") or "auto", "WDBC_BACKEND"
-    if name not in ("auto", *_MODULES):
-        raise ValueError(f"unknown {source} {name!r}: choose from auto, {', '.join(_MODULES)}")
+    if name not in ("auto", *_MODULES) and name not in _names():
+        raise ValueError(f"unknown {source} {name!r}: choose from auto, {', '.join(_names())}")
     return name
 
 
@@ -38,18 +71,53 @@ def _load(name: str) -> Backend:
         raise BackendUnavailableError(f"backend {name} cannot be imported: {error}") from error
 
 
+@cache
+def _load_outside(name: str) -> Backend:
+    from .outside import OutsideBackend
+
+    try:
+        factory = _registered.get(name) or _installed()[name].load()
+        return OutsideBackend(name, factory())
+    except Exception as error:  # one broken plugin must not stop the others from being listed
+        reason = f"{type(error).__name__}: {error}"
+        raise BackendUnavailableError(f"backend {name} cannot start ({reason})") from error
+
+
+def _named(name: str) -> Backend:
+    return _load(name) if name in _MODULES else _load_outside(name)
+
+
+def _fastest_on_host() -> Backend:
+    try:
+        return _load("numba")
+    except BackendUnavailableError:
+        return _load("numpy")
+
+
 def get_backend(name: str | None = None) -> Backend:
     """The backend of this name; never another. With no data to judge by, `auto` is numba."""
     name = requested_name(name)
-    return _load("numba" if name == "auto" else name)
+    return _fastest_on_host() if name == "auto" else _named(name)
+
+
+def backend_for(name: str | None, rows: int, size: int) -> Any:
+    """The backend of this name, or for `auto` the host's best for one job of `size` bytes."""
+    if (name := requested_name(name)) != "auto":
+        return _named(name)
+    return _fastest_on_host() if repays_compiling(rows, size) else PatientBackend(_fastest_on_host)
+
+
+def will_compile(block: Block) -> bool:
+    """Whether the first pass over the block is sure to wait for the compiler."""
+    return block.backend.name == "numba" and not compiles.have_any()
 
 
 def backend_problems() -> dict[str, str | None]:
     """For every backend, why it cannot run here, or None if it can."""
     problems: dict[str, str | None] = {}
-    for name in _MODULES:
+    for name in _names():
         try:
-            _load(name)
+            _named(name)
             problems[name] = None
         except BackendUnavailableError as error:
             problems[name] = str(error)
@@ -67,29 +135,24 @@ def place(X: Any, y: np.ndarray, weights: np.ndarray | None, backend: str | None
     A matrix on a GPU is taken whatever the name: a CPU backend gets a copy in host memory.
     """
     name, on_gpu = requested_name(backend), is_gpu_array(X)
-    if name == "auto":
-        if on_gpu or _host_bytes(X) >= GPU_THRESHOLD_BYTES:
-            block = _try_gpu(X, y, weights, on_gpu)
-            if block is not None:
-                return block
-        name = "numba"
+    if name == "auto" and (on_gpu or host_bytes(X) >= GPU_THRESHOLD_BYTES):
+        block = _try_gpu(X, y, weights, on_gpu)
+        if block is not None:
+            return block
     if on_gpu and name != "cupy":
         X = download_matrix(X, y, weights)
-    return _load(name).place(X, y, weights)
+    chosen = backend_for(name, X.shape[0], host_bytes(X)) if name == "auto" else _named(name)
+    return chosen.place(X, y, weights)
 
 
 def host_name(name: str) -> str:
     """This backend's name if it computes on the host, and else that of the best one that does."""
-    return "numba" if name in ("auto", "cupy") else name
+    return _fastest_on_host().name if name == "cupy" else name
 
 
 def array_module(x: Any) -> Any:
     """CuPy for the scores of rows on a GPU, and NumPy for anything else."""
     return gpu_backend().array_module if is_gpu_array(x) else np
-
-
-def _host_bytes(X: Any) -> int:
-    return X.nbytes if isinstance(X, np.ndarray) else X.nnz * (X.dtype.itemsize + 4)
 
 
 def gpu_backend() -> Any:

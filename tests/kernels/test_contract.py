@@ -1,4 +1,7 @@
-"""What every backend must do, for every loss, type and layout."""
+"""What every backend must do, for every loss, type and layout.
+
+`--backend NAME` runs it on one backend, which may be from outside the project.
+"""
 
 import numpy as np
 import pytest
@@ -22,7 +25,7 @@ AWKWARD_SHAPES = [
 
 
 def on_host(array):
-    return array if isinstance(array, np.ndarray) else array.get()
+    return array.get() if hasattr(array, "get") else np.asarray(array)
 
 
 def assert_pass(block, loss, rows, tolerance, precise=False):

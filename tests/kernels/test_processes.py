@@ -111,6 +111,29 @@ if (child := os.fork()) == 0:
 os._exit(os.waitpid(child, 0)[1] != 0)
 """
 
+FORK_DURING_A_PROPERTY = """
+import os, signal, threading
+from wdbc_kernels.caching import cached_property
+
+class Waiting:
+    def __init__(self, wait):
+        self.wait = wait
+
+    @cached_property
+    def value(self):
+        inside.set()
+        return self.wait()
+
+inside = threading.Event()
+threading.Thread(target=lambda: Waiting(threading.Event().wait).value, daemon=True).start()
+inside.wait()
+if (child := os.fork()) == 0:
+    signal.alarm(20)
+    waiting = Waiting(object)
+    os._exit(waiting.value is not waiting.value)
+os._exit(os.waitpid(child, 0)[1] != 0)
+"""
+
 
 def python(code, **settings):
     environment = os.environ | {name: str(value) for name, value in settings.items()}
@@ -190,7 +213,11 @@ def test_a_fork_while_other_threads_compute(layer):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.parametrize("code", [FORK_UNDER_LOCKS, FORK_AS_A_FIT_STARTS], ids=["numba's", "ours"])
+@pytest.mark.parametrize(
+    "code",
+    [FORK_UNDER_LOCKS, FORK_AS_A_FIT_STARTS, FORK_DURING_A_PROPERTY],
+    ids=["numba's", "ours", "a property's"],
+)
 def test_a_fork_while_another_thread_holds_locks(code):
     process = python(code, NUMBA_NUM_THREADS=2)
     outputs(process)
@@ -209,6 +236,11 @@ def test_two_processes_compile_at_once_and_a_third_reuses_their_work(raced_cache
     results = [json.loads(each) for each in printed]
     assert results in ([COMPILED, COMPILED], [COMPILED, REUSED], [REUSED, COMPILED])
     assert compile_with(NUMBA_CACHE_DIR=folder) == REUSED
+
+
+def test_a_cache_file_is_as_readable_as_any_other(raced_cache, write):
+    (entry,) = (path for path in raced_cache[0].rglob("*") if path.is_file())
+    assert entry.stat().st_mode == write("").stat().st_mode
 
 
 def test_a_damaged_cache_file_is_replaced(raced_cache, tmp_path):

@@ -180,7 +180,7 @@ def test_without_a_gpu_cupy_says_why_and_auto_says_nothing(import_cupy, message)
     with standing_in(import_cupy):
         with pytest.raises(BackendUnavailableError, match=message):
             place(X, y, None, "cupy")
-        assert available_backends() == ["numpy", "numba"]
+        assert {"numpy", "numba", "cupy"} - set(available_backends()) == {"cupy"}
         assert_runs_on("numba", place(X, y, None))
 
 

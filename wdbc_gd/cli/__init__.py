@@ -10,7 +10,7 @@ import sys
 
 import typer
 
-from . import backends, bench, compare, evaluate, lab, predict, train
+from . import backends, bench, compare, evaluate, lab, predict, train, warmup
 from .console import notices, report_mistake
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ app.command()(train.train)
 app.command()(evaluate.evaluate)
 app.command()(predict.predict)
 app.command()(backends.backends)
+app.command()(warmup.warmup)
 app.command()(bench.bench)
 app.command()(compare.compare)
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 BackendOption = Annotated[
-    str, typer.Option(help="auto, numpy, numba or cupy. auto honours WDBC_BACKEND.")
+    str, typer.Option(help="auto, or a name from `backends`. auto honours WDBC_BACKEND.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 

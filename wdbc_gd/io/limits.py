@@ -2,8 +2,8 @@
 
 import os
 import sys
-from contextlib import suppress
-from pathlib import Path
+
+from wdbc_kernels.cgroups import memory_limit
 
 MAX_LIBSVM_INDEX = 100_000_000  # the widest public LIBSVM data set has 55 million
 MAX_CLASSES = 1_000
@@ -17,14 +17,12 @@ def is_one_per_row(distinct: int, rows: int) -> bool:
 
 def available_memory() -> float:
     """Bytes that this process may use, as far as the system tells."""
-    limits = [float("inf")]
+    limits = [memory_limit()]
     if sys.platform != "win32":
         import resource
 
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
         limits += [resource.getrlimit(cap)[0] for cap in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-        with suppress(OSError, ValueError):
-            limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return min(limit for limit in limits if limit > 0)
 
 

@@ -3,13 +3,13 @@
 import math
 import warnings
 from collections.abc import Iterator
-from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wdbc_kernels.backend import UpdateRule
+from wdbc_kernels.caching import cached_property
 from wdbc_kernels.losses import squared
 from wdbc_kernels.selector import get_backend, place
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array, to_host
@@ -57,7 +57,11 @@ class LabProblem:
             raise ValueError(f"w has shape {start.shape}, but A has {self._columns} columns")
         self.start = start.ravel()[self._order].astype(np.float64)
         self._block = place(X, self._b, None, backend)
-        self.backend, self._scanned = self._block.backend.name, False
+        self._scanned = False
+
+    @property
+    def backend(self) -> str:
+        return self._block.backend.name
 
     def like_w(self, w: np.ndarray) -> Any:
         """In the type and order in which w was given."""

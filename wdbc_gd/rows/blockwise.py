@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from wdbc_kernels.backend import Block
-from wdbc_kernels.selector import get_backend
+from wdbc_kernels.selector import backend_for
 
 from .arrays import as_targets, as_weights, require_finite
 from .base import MOST_TOGETHER, Rows, Source, T, chosen_rows
@@ -78,7 +78,7 @@ class BlockwiseSource(Source):
         self.parts, self.columns, self.sparse = parts, columns, sparse
         self.count = sum(part.length for part in parts)
         # `auto` is the CPU here: it sums a block sooner than it could send it to a GPU.
-        self.backend = get_backend(backend)
+        self.backend = backend_for(backend, self.count, 8 * self.count * columns)
         self._y = None if y is None else as_targets(y, self.count)
         self._weights = as_weights(sample_weight, self.count)
         self._sampled: dict[int, tuple[Any, ...]] = {}
@@ -135,8 +135,12 @@ class BlockwiseRows(Rows):
     def __init__(self, source: BlockwiseSource, encode: Encoder) -> None:
         self.source, self.encode = source, encode
         self.shape, self.sparse = (source.count, source.columns), source.sparse
-        self.backend, self.has_threads = source.backend.name, source.backend.has_threads
+        self.has_threads = source.backend.has_threads
         self.total_weight = float(sum(source.map_targets(self._encoded_weight)))
+
+    @property
+    def backend(self) -> str:  # type: ignore[override]
+        return self.source.backend.name
 
     def _encoded_weight(self, y: np.ndarray, weights: np.ndarray | None) -> float:
         y, weights = self.encode(y, weights)

@@ -8,7 +8,7 @@ import numpy as np
 
 from wdbc_kernels.backend import Block, UpdateRule
 from wdbc_kernels.losses.loss import Loss
-from wdbc_kernels.selector import place
+from wdbc_kernels.selector import place, will_compile
 
 from .arrays import as_matrix, as_targets, as_weights, require_finite
 from .base import Rows, Source, T, chosen_rows
@@ -19,9 +19,13 @@ class MemoryRows(Rows):
     def __init__(self, block: Block, weights: np.ndarray | None) -> None:
         """`weights` are the block's, in host memory."""
         self.block, self._weights = block, weights
-        self.shape, self.sparse, self.backend = block.shape, block.sparse, block.backend.name
+        self.shape, self.sparse = block.shape, block.sparse
         self.has_threads = block.backend.has_threads
         self.total_weight = float(block.shape[0] if weights is None else weights.sum(dtype=float))
+
+    @property
+    def backend(self) -> str:  # type: ignore[override]
+        return self.block.backend.name  # which `auto` may change as it goes
 
     def fold(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
         return function(self.block)
@@ -64,5 +68,8 @@ class MemorySource(Source):
         y, weights = encode(self._y, self._weights)
         if self._placed is None:
             self._placed = place(self._X, y, weights, self._backend)
-            return MemoryRows(self._placed, weights)
+            rows = MemoryRows(self._placed, weights)
+            if will_compile(self._placed):  # or a NaN would show only after the wait
+                rows.require_finite()
+            return rows
         return MemoryRows(self._placed.attach(y, weights), weights)

@@ -7,11 +7,12 @@ gives a true bound, because the pull is measured afterwards: a poor one only giv
 """
 
 import math
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from wdbc_kernels.caching import cached_property
 from wdbc_kernels.losses import is_built_in
 from wdbc_kernels.losses.terms import loss_terms
 

@@ -1,11 +1,11 @@
 """Where the columns and the targets lie, from a few rows, in measures that a fill value spares."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from wdbc_kernels.backend import Block
+from wdbc_kernels.caching import cached_property
 
 _SORTED_ROWS = 15  # enough for a median that an outlier cannot move, and quick for any width
 

@@ -2,12 +2,12 @@
 
 import copy
 import math
-from functools import cached_property
 from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from wdbc_kernels.caching import cached_property
 from wdbc_kernels.losses import half_squared
 from wdbc_kernels.losses.loss import Loss
 from wdbc_kernels.losses.terms import loss_terms

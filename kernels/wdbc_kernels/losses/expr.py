@@ -5,9 +5,10 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple, NoReturn
+
+from ..caching import cached_property
 
 _CONDITIONS = frozenset({"lt", "le", "eq", "ne", "and", "or", "not"})
 _CONDITION_OPERANDS = {"and": 2, "or": 2, "not": 1, "where": 1}

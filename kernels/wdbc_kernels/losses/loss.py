@@ -6,11 +6,11 @@ import inspect
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from numbers import Real
 
 import numpy as np
 
+from ..caching import cached_property
 from .expr import Formula, Operand, trace
 
 

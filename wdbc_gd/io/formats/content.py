@@ -9,12 +9,13 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 from charset_normalizer import from_bytes
+
+from wdbc_kernels.caching import cached_property
 
 from ..limits import available_memory
 from ..tables.layout import UNKNOWN_FORMAT

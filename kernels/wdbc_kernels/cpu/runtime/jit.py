@@ -6,35 +6,21 @@ that it depends on.
 """
 
 import hashlib
-import logging
 import os
 import pickle
-import sys
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import numba
 
+from ...compiling import cache_folder, compiles
 from . import private
-
-log = logging.getLogger("wdbc_kernels.compile")
 
 _OPTIONS = {"error_model": "numpy", "boundscheck": False}
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
-
-
-@cache
-def _cache_folder() -> Path:
-    sources = hashlib.sha256(f"{sys.version} {numba.__version__}".encode())
-    package = Path(__file__).parents[2]
-    for path in [*sorted(package.glob("cpu/**/*.py")), package / "losses" / "render.py"]:
-        sources.update(path.read_bytes())
-    root = Path(numba.config.CACHE_DIR or private.user_cache_dir())
-    return root / "wdbc-gd" / sources.hexdigest()[:16]
 
 
 class _DiskCache(private.NullCache):
@@ -42,8 +28,8 @@ class _DiskCache(private.NullCache):
         self._name = f"{function.__module__}.{function.__qualname__}"
 
     def _path(self, signature: Any) -> Path:
-        key = f"{signature} {private.target()}"
-        return _cache_folder() / f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+        key = f"{numba.__version__} {signature} {private.target()}"
+        return cache_folder() / f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with suppress(OSError):
@@ -51,16 +37,21 @@ class _DiskCache(private.NullCache):
             checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
             if hashlib.sha256(payload).digest() == checksum:
                 return private.thawed(context, pickle.loads(payload))
-        log.info("compiling %s", self._name)
+        compiles.begin(self._name)
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        compiles.end()
         payload, path = private.frozen(compiled), self._path(signature)
-        with suppress(OSError):  # with nowhere to write, each process compiles for itself
+        # Not a file of `tempfile`'s, which only its owner could read.
+        draft = path.with_name(f".{uuid4().hex}")
+        try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-                file.write(hashlib.sha256(payload).digest() + payload)
-            os.replace(file.name, path)
+            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+            os.replace(draft, path)
+        except OSError:  # with nowhere to write, each process compiles for itself
+            with suppress(OSError):
+                draft.unlink()
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -70,6 +61,8 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def _for_compiled_callers(function: Callable[..., Any], **options: bool) -> Any:
+    if numba.config.DISABLE_JIT:  # the backend then refuses to load, but it must import
+        return function
     wrapperless = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     dispatcher = numba.njit(**wrapperless, **_OPTIONS, **options)(function)
     return private.ignoring_constants(dispatcher)

@@ -1,6 +1,9 @@
 """Every name of numba's that its documentation does not promise. A test names any that has gone."""
 
+import math
+import os
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numba
@@ -11,8 +14,9 @@ from numba.core.ccallback import CFunc
 from numba.core.compiler import CompileResult
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
-from numba.misc.appdirs import user_cache_dir as user_cache_dir
 from numba.np.ufunc import parallel
+
+from ...cgroups import cpu_quota
 
 
 def target() -> tuple[str, str, str]:
@@ -61,5 +65,14 @@ def thread_count() -> int:
     """numba's setting: NUMBA_NUM_THREADS, or `numba.set_num_threads` in this thread."""
     if parallel._is_initialized:  # asking sooner would start numba's own threads
         # The public function takes a lock, which a forked child could inherit held.
-        return int(parallel._get_num_threads())
-    return numba.config.NUMBA_NUM_THREADS
+        count = int(parallel._get_num_threads())
+        if count != numba.config.NUMBA_NUM_THREADS:
+            return count
+    return _default_threads()
+
+
+@cache
+def _default_threads() -> int:
+    """numba counts the cores, but threads beyond a container's quota only get it throttled."""
+    cores = numba.config.NUMBA_NUM_THREADS
+    return cores if "NUMBA_NUM_THREADS" in os.environ else math.ceil(min(cores, cpu_quota()))

@@ -138,14 +138,18 @@ def _new_board(seats: int) -> np.ndarray:
 ALONE = _new_board(1)
 
 
+def compile_workers() -> None:
+    if not _serve.signatures:  # even a repeat takes the compiler's lock; see `thread_count`
+        _serve.compile((numba.typeof(ALONE),))
+
+
 class _Team:
     """A fixed number of threads, the caller among them, with a board of their own."""
 
     def __init__(self, seats: int) -> None:
         self.seats, self.board = seats, _new_board(0)
         self._closed = False
-        if not _serve.signatures:  # even a repeat takes the compiler's lock; see `thread_count`
-            _serve.compile((numba.typeof(self.board),))
+        compile_workers()
         self._bells = [threading.Lock() for _ in range(1, seats)]
         self._workers = [
             threading.Thread(target=self._attend, args=(bell,), name="wdbc-gd", daemon=True)

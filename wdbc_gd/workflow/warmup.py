@@ -1,0 +1,88 @@
+"""Fill the cache of compiled kernels, by running a small job of each kind."""
+
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from wdbc_kernels import get_backend
+from wdbc_kernels.compiling import cache_folder
+from wdbc_kernels.cpu.runtime.team import compile_workers
+from wdbc_kernels.losses import LOSSES, get_loss
+
+from .. import lab
+from ..estimators import LinearClassifier, LinearRegressor
+from ..objective import Objective
+from ..solvers import least_squares
+
+_BACKEND = "numba"
+_SHAPES = [(96, 3), (200, 40), (600, 300), (8, 20_000)]  # narrow, small, threaded, wide
+_METHODS: list[dict[str, Any]] = [
+    {"alpha": 0.1},
+    {"alpha": 0.01, "l1_ratio": 1.0},
+    {"solver": "gd"},
+    {"solver": "sgd"},
+]
+
+
+def _with_long_indices(X: np.ndarray) -> Any:
+    csr = sparse.csr_array(X)
+    csr.indices, csr.indptr = csr.indices.astype(np.int64), csr.indptr.astype(np.int64)
+    return csr
+
+
+_STORAGES: list[Callable[[np.ndarray], Any]] = [
+    np.ascontiguousarray,
+    np.asfortranarray,
+    sparse.csr_array,
+    _with_long_indices,
+]
+
+
+def warm_up() -> tuple[Path, int]:
+    """The cache's folder, and how many kernels it then holds."""
+    get_backend(_BACKEND)
+    folder = cache_folder()
+    folder.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=folder).close()  # or all the work would be lost
+    compile_workers()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the fits are cut short
+        for X, y in _problems(_SHAPES):
+            _each_method(X, y)
+        for (X, y), loss in product(_problems(_SHAPES[:1]), LOSSES):
+            _each_loss(X, y, loss)
+    return folder, len(list(folder.iterdir()))
+
+
+def _problems(shapes: list[tuple[int, int]]) -> Iterator[tuple[Any, np.ndarray]]:
+    rng = np.random.default_rng(0)
+    for shape, dtype, stored in product(shapes, (np.float64, np.float32), _STORAGES):
+        yield stored(rng.standard_normal(shape).astype(dtype)), np.arange(shape[0]) % 3
+
+
+def _each_method(X: Any, classes: np.ndarray) -> None:
+    for settings in _METHODS:
+        for kind in LinearClassifier, LinearRegressor:
+            kind(backend=_BACKEND, max_iter=3, **settings).fit(X, classes)
+    Objective(X, classes, backend=_BACKEND)
+    if X.shape[1] < X.shape[0]:
+        least_squares(X, classes, backend=_BACKEND)
+    if isinstance(X, np.ndarray):
+        lab.fraction_wrong(X, classes % 2 * 2 - 1, np.zeros(X.shape[1]), backend=_BACKEND)
+
+
+def _each_loss(X: Any, classes: np.ndarray, loss: str) -> None:
+    """A fit compiles the loss's smooth stand-ins and its dual too."""
+    built = get_loss(loss)
+    built = built(**{name: 0.5 for name, value in built.parameters if value is None})
+    y = classes % 2 * 2 - 1 if built.margin else classes + 1
+    Objective(X, y, loss=built, backend=_BACKEND)
+    kind = LinearClassifier if built.margin else LinearRegressor
+    for settings in _METHODS[:2]:
+        kind(built, backend=_BACKEND, **settings).fit(X, y)
