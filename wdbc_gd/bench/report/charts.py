@@ -11,21 +11,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from .figures import (
-    Standing,
-    crossovers,
-    ratio,
-    size_text,
-    standings,
-    threads_text,
-    time_text,
-    times_text,
-)
-from .results import Measured, Results
-
-Runs = Mapping[str, Results]
+from ..results import REFERENCE_BACKEND, Measured
+from ..units import size_text, threads_text, time_text, times_text
+from . import across
+from .across import Runs
+from .figures import Standing, crossovers, ratio, standings
 
 _WIDTH_INCHES = 10
+_MOST_TICKS = 8
+_STEP_LOOKS = {"regression": ("slower", "^C3"), "faster": ("faster", "vC2")}
 _ROLE_COLOURS = {"ours": "C0", "baseline": "0.45", "peer": "0.7"}
 
 
@@ -61,7 +55,7 @@ def _named(runs: Runs, label: str, name: str) -> str:
 def _all_standings(runs: Runs, *kinds: str) -> list[tuple[str, Standing]]:
     """Without the reference backend, which is the baseline again, unless it is all there is."""
     found = [(label, each) for label, run in runs.items() for each in standings(run, *kinds)]
-    return [pair for pair in found if pair[1].entry.name != "numpy"] or found
+    return [pair for pair in found if pair[1].entry.name != REFERENCE_BACKEND] or found
 
 
 def _family(case: Measured) -> str:
@@ -237,10 +231,55 @@ def solutions(runs: Runs) -> Figure | None:
         for row, (_, entry) in enumerate(entries):
             drawn = axes.barh(row, entry.typical, color=_ROLE_COLOURS[entry.role])
             text = time_text(entry.typical)
-            short = f"> {text}, stopped at a gap of {entry.error or 0:.0e}"
+            short = f"> {text}, stopped" + (
+                f" at a gap of {entry.error:.0e}" if entry.error else ""
+            )
             axes.bar_label(drawn, [text if entry.reached else short], padding=3, fontsize=8)
         axes.set_yticks(range(len(entries)), [name for name, _ in entries])
         axes.set(title=title, xticks=[], ylim=(len(entries) - 0.4, -0.6))
         axes.spines["bottom"].set_visible(False)
         axes.margins(x=0.4)
+    return figure
+
+
+def hardware(runs: Runs) -> Figure | None:
+    bars = [
+        Bar(f"{each.label}: {each.case}" if len(runs) > 2 else each.case, series, value)
+        for each in across.ratios(runs)
+        for series, value in (
+            ("speed", each.speed),
+            ("from memory", each.memory),
+            ("the rest", each.rest),
+        )
+        if value
+    ]
+    return _bars(bars, times_text, f"times as fast as {next(iter(runs))}")
+
+
+def history(runs: Runs) -> Figure | None:
+    if not across.is_history(runs):
+        return None
+    ordered, steps = across.in_order(runs), across.steps(runs)
+    lines: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
+    for position, run in enumerate(ordered.values()):
+        for key, series in run.series.items():
+            lines[key][position] = series.seconds
+    lines = {key: line for key, line in lines.items() if key[1] != REFERENCE_BACKEND} or lines
+    if not lines:
+        return None
+    figure, axes = _panels((": ".join(key) for key in lines), inches=2.0)
+    labels, handles = list(ordered), {}
+    ticks = range(0, len(labels), math.ceil(len(labels) / _MOST_TICKS))
+    for key, line in lines.items():
+        panel = axes[": ".join(key)]
+        (handles["median time"],) = panel.plot(list(line), list(line.values()), ".-")
+        for position, label in enumerate(labels):
+            for step in (each for each in steps[label] if each[:2] == key):
+                word, look = _STEP_LOOKS[step.verdict]
+                (handles[word],) = panel.plot(position, step.new_seconds, look, markersize=9)
+        panel.set_xticks(ticks, [labels[tick] for tick in ticks], rotation=20, ha="right")
+        panel.yaxis.set_major_formatter(FuncFormatter(lambda y, _: time_text(y) if y else "0"))
+        panel.set(xlim=(-0.5, len(labels) - 0.5), ylim=(0, 1.2 * max(line.values())))
+        panel.grid(axis="y")
+    _legend(figure, handles)
     return figure

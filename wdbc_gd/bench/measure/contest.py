@@ -8,12 +8,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .machine import resident_bytes
-from .results import Device, Entry, Measured
+from wdbc_kernels import get_backend
+
+from ..machine import resident_bytes
+from ..results import REFERENCE_BACKEND, Device, Entry, Measured
 
 Call = Callable[[], Any]
 
@@ -29,6 +31,15 @@ class Contestant:
     entry: Entry
     call: Call | None  # None: the entry has its time already
     finish: Call = lambda: None  # waits for the work that calls have queued
+    # For calls of seconds: the time of one that was just made, which spares a call to warm up.
+    known_seconds: float = 0.0
+
+
+class Guest(NamedTuple):
+    """A user's contestant. `build(X, y, loss)` gives None, or a call from w to the two sums."""
+
+    name: str
+    build: Callable[[np.ndarray, np.ndarray, str], Callable[[np.ndarray], Any] | None]
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,12 @@ class Field:
     backends: Sequence[str]
     peers: bool
     threads: int
+    guests: Sequence[Guest] = ()
+
+    @property
+    def contenders(self) -> list[str]:
+        """The backends without the reference one, unless it is all there is."""
+        return [name for name in self.backends if name != REFERENCE_BACKEND] or [*self.backends]
 
     @property
     def devices(self) -> list[Device]:
@@ -59,7 +76,7 @@ class Case(Protocol):
 
 
 def device_of(backend: str) -> Device:
-    return "gpu" if backend == "cupy" else "cpu"
+    return "gpu" if get_backend(backend).on_device else "cpu"
 
 
 def timed(call: Call) -> tuple[Any, float]:
