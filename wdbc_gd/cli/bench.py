@@ -32,7 +32,7 @@ def bench(
         ),
     ] = None,
     backend: Annotated[
-        Names, typer.Option(help="numpy, numba or cupy. By default, all that work here.")
+        Names, typer.Option(help="A name from `backends`. By default, all that work here.")
     ] = None,
     loss: Annotated[Names, typer.Option(help="A loss for the passes, or all.")] = None,
     dtype: Annotated[Names, typer.Option(help="float32 or float64, for the passes.")] = None,

@@ -6,13 +6,15 @@ import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+
+from wdbc_kernels.caching import cached_property
 
 from ...io.atomic import replacing
 
