@@ -9,7 +9,9 @@ from wdbc_gd.bench.measure.run import empty_results, fields, measure, refuse_if_
 from wdbc_gd.bench.report.tables import tables
 from wdbc_gd.bench.results import PYTEST_KEY
 from wdbc_gd.cli.console import print_table
-from wdbc_kernels import available_backends
+from wdbc_kernels import available_backends, patient
+
+patient.spent = patient.BUDGET  # so that `auto` is compiled code, whatever is cached
 
 ROUNDS = 15
 

@@ -48,7 +48,6 @@ class JaxBackend:
 
     def __init__(self) -> None:
         self.device = jax.devices()[0]
-        self.on_device = self.device.platform != "cpu"
 
     def describe(self) -> str:
         return f"JAX {jax.__version__} on {self.device.device_kind}"

@@ -23,10 +23,11 @@ _OPERATIONS = [
 
 
 class OutsideBackend:
+    on_device = False  # its blocks keep the caller's rows, wherever it puts its own copy
+
     def __init__(self, name: str, given: Any) -> None:
         _require(given, name, "describe", "place")
         self.name, self.given = name, given
-        self.on_device = bool(getattr(given, "on_device", False))
         self.has_threads = bool(getattr(given, "has_threads", False))
 
     def describe(self) -> str:
