@@ -19,6 +19,7 @@ from .. import lab
 from ..estimators import LinearClassifier, LinearRegressor
 from ..objective import Objective
 from ..solvers import least_squares
+from ..solvers.surrogates import never_flat, smoothed
 
 _BACKEND = "numba"
 _SHAPES = [(96, 3), (200, 40), (600, 300), (8, 20_000)]  # narrow, small, threaded, wide
@@ -78,11 +79,13 @@ def _each_method(X: Any, classes: np.ndarray) -> None:
 
 
 def _each_loss(X: Any, classes: np.ndarray, loss: str) -> None:
-    """A fit compiles the loss's smooth stand-ins and its dual too."""
+    """A fit compiles the loss's smooth stand-ins too."""
     built = get_loss(loss)
-    built = built(**{name: 0.5 for name, value in built.parameters if value is None})
     y = classes % 2 * 2 - 1 if built.margin else classes + 1
     Objective(X, y, loss=built, backend=_BACKEND)
+    if X.dtype == np.float64:  # a proof falls back on this, on data too awkward to make here
+        faint = never_flat(built if built.smooth else smoothed(built, 1.0), 1.0)
+        Objective(X, y, loss=faint, backend=_BACKEND)
     kind = LinearClassifier if built.margin else LinearRegressor
     for settings in _METHODS[:2]:
         kind(built, backend=_BACKEND, **settings).fit(X, y)
