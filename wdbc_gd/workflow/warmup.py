@@ -83,9 +83,10 @@ def _each_loss(X: Any, classes: np.ndarray, loss: str) -> None:
     built = get_loss(loss)
     y = classes % 2 * 2 - 1 if built.margin else classes + 1
     Objective(X, y, loss=built, backend=_BACKEND)
-    if X.dtype == np.float64:  # a proof falls back on this, on data too awkward to make here
-        faint = never_flat(built if built.smooth else smoothed(built, 1.0), 1.0)
-        Objective(X, y, loss=faint, backend=_BACKEND)
+    if X.dtype == np.float64:  # the solvers turn to these on data too awkward to make here
+        rounded = smoothed(built, 1.0)
+        for stand_in in rounded, never_flat(rounded, 1.0), never_flat(built, 1.0):
+            Objective(X, y, loss=stand_in, backend=_BACKEND)
     kind = LinearClassifier if built.margin else LinearRegressor
     for settings in _METHODS[:2]:
         kind(built, backend=_BACKEND, **settings).fit(X, y)
