@@ -9,17 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from wdbc_kernels.coordinates import Coordinates
+from wdbc_kernels.coordinates import Coordinates, Quadratic
 from wdbc_kernels.losses.terms import loss_terms
 
 from ..certificate import Certifier, Claim
 from ..problem import Problem
 from ..requests import Reached, Task
 
-_LEAST_COLUMNS = 256
-_FORCING = 0.1  # of the worst slope outside the set, to which the set is solved
-_SWEEPS = 4  # between extrapolations
-_MOST_ROUNDS = 50  # of sweeps, on one model
+_LEAST_COLUMNS = 1024
+_FORCING = 0.3  # of the worst slope outside the set, to which the set is solved
+_SWEEPS = 3  # between extrapolations
+_MOST_SWEEPS = 150  # on one model
+_REPEATS, _REPEATED_SHARE = 5, 0.1  # after a sweep, on so much of the set's entries
+_VISIT_COST = 10  # entries
 _MOST_MODELS = 20  # on one set
 _MOST_HALVINGS = 20
 _MOST_SLOW_SETS = 3
@@ -45,7 +47,7 @@ def working_set(
         outside[subproblem.columns if subproblem else used] = 0
         worst = float(outside.max())
         if not subproblem or worst > enough:
-            columns = _chosen(abs(point.gradient[:d]), used, np.count_nonzero(slopes > 0), l1)
+            columns = _chosen(abs(point.gradient[:d]), used, int((slopes > 0).sum()), l1)
             subproblem = _Subproblem(problem, block, kernels, columns)
             outside[columns] = 0
         goal = max(_FORCING * float(outside.max()), 1e-2 * _FORCING * worst, enough / 2)
@@ -76,6 +78,7 @@ class _Subproblem:
         self.shares = (np.ones(len(self.y)) if weights is None else weights) / np.float64(
             problem.rows.total_weight
         )
+        self._rng = np.random.default_rng(0)
         self._share_of_data = self.X.nnz / max(block.X.nnz, 1)
         problem.count_passes(1)
 
@@ -90,13 +93,8 @@ class _Subproblem:
             worst = max(abs(penalty.steepest(coef, gradient + penalty.l2 * coef)).max(), abs(level))
             if (reached := bool(worst <= goal)) or not curvatures.sum() > 0:
                 break
-            target, moves, shift = self._minimum(
-                coef,
-                gradient,
-                level,
-                curvatures,
-                max(goal / 2, worst * min(0.1, worst / penalty.l1)),
-            )
+            inner = max(goal / 2, worst * min(0.2, worst / penalty.l1))
+            target, moves, shift = self._minimum(coef, gradient, level, curvatures, inner)
             before, step = values.sum() + penalty(coef), target - coef
             for halving in range(_MOST_HALVINGS):
                 length = 0.5**halving
