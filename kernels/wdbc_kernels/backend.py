@@ -130,6 +130,15 @@ class Block(Protocol):
         Row k of W is scored against the targets of `models[k]`, a block of this same matrix.
         """
 
+    def many_scores(self, W: np.ndarray) -> np.ndarray:
+        """The precise scores on the host: a row of them for each row of W."""
+
+    def softmax_sums(self, W: np.ndarray) -> np.ndarray:
+        """As `sums`, with a row of W for each class, and y the index of the true one.
+
+        The loss belongs to no one class: the last column adds up to it.
+        """
+
     def hessian(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
         """Σ weight · curvature · v vᵀ with v = (x − center, 1). Scores are those of x itself."""
 

@@ -7,9 +7,10 @@ import numpy as np
 from . import accurate
 from .backend import Block, UpdateRule
 from .losses.loss import Loss
+from .many import ManyDefaults
 
 
-class BlockDefaults:
+class BlockDefaults(ManyDefaults):
     def attach(self: Block, y: np.ndarray, weights: np.ndarray | None = None) -> Block:
         return self.backend.place(self.X, y, weights)
 

@@ -1,22 +1,25 @@
 """A dense X on the numba backend: allocates, and calls the kernels."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ... import accurate
-from ...backend import Backend, UpdateRule
+from ...backend import Backend, Block, UpdateRule
 from ...host import HostBlock
 from ...losses.loss import Loss
 from ..runtime.pointers import read_only
 from ..runtime.team import ALONE, together
 from ..tile_loss import loss_address
-from . import column_pass, fused_pass, gram, panel_pass, row_passes, sweep
+from . import column_pass, fused_pass, gram, many_pass, panel_pass, row_passes, sweep
 from .compensated import add_residual_sums
-from .plan import Plan, plan_pass, power_of_two
+from .plan import Plan, plan_pass, power_of_two, target_fields
 
 FLOAT64 = np.dtype(np.float64)
+
+_NO_PARAMETERS = np.empty(0)
 
 
 def _runner(kernel: Any, plan: Plan, X: np.ndarray) -> Any:
@@ -63,6 +66,33 @@ class DenseBlock(HostBlock):
         gradient = np.empty(len(w))
         function = loss_address(loss.formula, dtype)
         return self._loss_grad(np.empty(size, dtype), function, loss.values, w, gradient), gradient
+
+    def sums(self, loss: Loss, models: Sequence[Block], W: np.ndarray) -> np.ndarray:
+        if len(W) == 1 or len(W) != len(models):
+            return super().sums(loss, models, W)
+        if any(model.shape != self.shape for model in models):
+            raise ValueError("the models of one pass must be blocks of one matrix")
+        return self._many(loss_address(loss.formula, FLOAT64), loss.values, models, W)
+
+    def many_scores(self, W: np.ndarray) -> np.ndarray:
+        if len(W) == 1:
+            return super().many_scores(W)
+        return self._many(many_pass.SCORES, _NO_PARAMETERS, [self], W)
+
+    def softmax_sums(self, W: np.ndarray) -> np.ndarray:
+        return self._many(many_pass.SOFTMAX, _NO_PARAMETERS, [self], W)
+
+    def _many(
+        self, loss: int, parameters: np.ndarray, models: Sequence[Block], W: np.ndarray
+    ) -> np.ndarray:
+        self._checked(W[0])
+        (n, d), plan = self.shape, many_pass.planned(self._plan, len(W))
+        held = [model.host_targets() for model in models]  # alive while the kernel reads them
+        targets = np.array([target_fields(*each) for each in held], np.int64)
+        out = np.zeros((len(W), n if loss == many_pass.SCORES else d + 2))
+        workspace, W = np.empty(many_pass.room(plan, len(W))), np.array(W, FLOAT64, order="C")
+        _runner(many_pass.sums, plan, self._entries)(workspace, loss, parameters, targets, W, out)
+        return out
 
     def hessian(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
         d = self.shape[1]
