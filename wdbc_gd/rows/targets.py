@@ -44,8 +44,30 @@ class OneAgainstRest:
         signs = (y == self.classes[self.positive]) * 2.0 - 1.0
         if self.class_weights is None:
             return signs, weights
-        factors = self.class_weights[np.searchsorted(self.classes, y)]
-        return signs, factors if weights is None else factors * weights
+        return signs, _times(self.class_weights[np.searchsorted(self.classes, y)], weights)
+
+
+@dataclass(frozen=True)
+class ClassIndex:
+    """The place of each label among those of the sorted `classes` that are `kept`.
+
+    The rows of any other class have no weight.
+    """
+
+    classes: np.ndarray
+    kept: np.ndarray
+    class_weights: np.ndarray | None = None
+
+    def __call__(self, y: np.ndarray, weights: np.ndarray | None) -> Targets:
+        places, codes = np.zeros(len(self.classes)), np.searchsorted(self.classes, y)
+        places[self.kept] = np.arange(len(self.kept))
+        if self.class_weights is not None:
+            weights = _times(self.class_weights[codes], weights)
+        return places[codes], weights
+
+
+def _times(factors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    return factors if weights is None else factors * weights
 
 
 def class_totals(y: np.ndarray, weights: np.ndarray | None) -> dict[Any, float]:

@@ -170,8 +170,8 @@ def _solution(
 ) -> Solution:
     trace = problem.trace
     return Solution(
-        coef=w[:-1] + 0.0,  # which turns -0.0 into 0.0
-        intercept=float(w[-1]),
+        coef=w[..., :-1] + 0.0,  # which turns -0.0 into 0.0
+        intercept=float(w[-1]) if w.ndim == 1 else w[:, -1].copy(),
         solver=trace.method,
         backend=problem.rows.backend,
         stop=stop,

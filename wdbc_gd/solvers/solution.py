@@ -1,7 +1,7 @@
 """What every solver returns."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,7 +15,7 @@ class Solution:
     """A fitted linear function, and how it was reached."""
 
     coef: np.ndarray
-    intercept: float
+    intercept: Any  # a float; for softmax, one for each class, as `coef` has a row for each
     solver: str
     backend: str
     stop: Stop

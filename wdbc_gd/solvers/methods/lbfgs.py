@@ -5,7 +5,7 @@ Under an L1 penalty it is orthant-wise (OWL-QN): coefficients stop at exactly ze
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 
 import numpy as np
@@ -40,7 +40,7 @@ def lbfgs(
     values, slopes = [point.value], problem.steepest(point)
     strictness, least, idle, restarts = 0.5, math.inf, 0, 0
     for _ in count() if budget is None else range(budget):
-        direction = _direction(problem, point, slopes, scale, pairs)
+        direction = diagonal_direction(problem, point, slopes, scale, pairs)
         found = yield from search(problem, point, direction, keep_signs=bool(problem.penalty.l1))
         if found:
             pairs.append((found[0].v - point.v, found[0].gradient - point.gradient))
@@ -99,32 +99,34 @@ def _scales(problem: Problem, diagonal: np.ndarray) -> tuple[np.ndarray, np.ndar
     return scale, heavy, resistance
 
 
-def _direction(
+def diagonal_direction(
     problem: Problem, point: Point, slopes: np.ndarray, scale: np.ndarray, pairs: Sequence[Pair]
 ) -> np.ndarray:
     if not problem.penalty.l1:
-        return -_two_loops(slopes, scale, pairs)
+        return -two_loops(slopes, scale.__mul__, pairs)
     at_zero = point.v == 0
     at_zero[problem.columns :] = False
     free = np.flatnonzero(~at_zero | (slopes != 0))
     direction = np.zeros(len(slopes))
     narrowed = [(step[free], change[free]) for step, change in pairs]
-    direction[free] = -_two_loops(slopes[free], scale[free], narrowed)
+    direction[free] = -two_loops(slopes[free], scale[free].__mul__, narrowed)
     direction[at_zero & (direction * slopes > 0)] = 0
     return direction
 
 
-def _two_loops(slopes: np.ndarray, scale: np.ndarray, pairs: Sequence[Pair]) -> np.ndarray:
+def two_loops(
+    slopes: np.ndarray, precondition: Callable[[np.ndarray], np.ndarray], pairs: Sequence[Pair]
+) -> np.ndarray:
     """The inverse Hessian that the pairs imply, times the slopes."""
     curved = [(step, change, bend) for step, change in pairs if (bend := step @ change) > 0]
     result, shares = slopes.copy(), []
     for step, change, bend in reversed(curved):
         shares.append(step @ result / bend)
         result -= shares[-1] * change
-    result *= scale
+    result = precondition(result)
     if curved:
         _, change, bend = curved[-1]
-        result *= bend / (change @ (scale * change))
+        result *= bend / (change @ precondition(change))
     for step, change, bend in curved:
         result += (shares.pop() - change @ result / bend) * step
     return result
