@@ -4,7 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .estimators import LinearClassifier, LinearRegressor
+    from .estimators import (
+        LinearClassifier,
+        LinearClassifierCV,
+        LinearRegressor,
+        LinearRegressorCV,
+        penalty_path,
+    )
     from .estimators.model_file import load_model, save_model
     from .objective import Objective
     from .rows.stream import stream
@@ -14,11 +20,14 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "LinearClassifier",
+    "LinearClassifierCV",
     "LinearRegressor",
+    "LinearRegressorCV",
     "Objective",
     "Solution",
     "least_squares",
     "load_model",
+    "penalty_path",
     "save_model",
     "stream",
 ]
@@ -26,11 +35,14 @@ __all__ = [
 # Imported on first use, so that the command line starts without scikit-learn or numba.
 _HOMES = {
     "LinearClassifier": ".estimators",
+    "LinearClassifierCV": ".estimators",
     "LinearRegressor": ".estimators",
+    "LinearRegressorCV": ".estimators",
     "Objective": ".objective",
     "Solution": ".solvers.solution",
     "least_squares": ".solvers",
     "load_model": ".estimators.model_file",
+    "penalty_path": ".estimators",
     "save_model": ".estimators.model_file",
     "stream": ".rows.stream",
 }

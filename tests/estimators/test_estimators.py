@@ -27,7 +27,7 @@ def reference(rows, alpha=1e-2, **settings):
     return LogisticRegression(C=1 / (alpha * rows), solver="newton-cholesky", tol=1e-12, **settings)
 
 
-@parametrize_with_checks([LinearClassifier(), LinearRegressor()])
+@parametrize_with_checks([LinearClassifier(), LinearClassifier("softmax"), LinearRegressor()])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 

@@ -133,3 +133,17 @@ def test_no_entry_of_the_wrong_kind_gets_past_as_another_error(write):
         node[key] = original
     assert refused
     assert all("damaged" in each or "not a model file" in each for each in refused)
+
+
+def test_a_users_loss_named_softmax_does_not_become_ours(write):
+    document = json.loads(TEXT)
+    document["loss"] = {"name": "softmax", "parameters": {}, "built_in": False}
+    assert not hasattr(load_model(write(json.dumps(document))), "predict_proba")
+
+
+def test_the_samples_of_softmax_and_of_several_targets():
+    X, folder = np.array([[1.0, 0.0], [0.0, 2.0]]), Path(__file__).parent
+    odds = np.exp([[1.5, -1, -0.5], [0.5, 4, -4.5]])
+    found = load_model(folder / "model_v2_softmax.json").predict_proba(X)
+    np.testing.assert_allclose(found, odds / odds.sum(axis=1, keepdims=True))
+    assert load_model(folder / "model_v2_targets.json").predict(X).tolist() == [[1.5, -1], [0.5, 4]]

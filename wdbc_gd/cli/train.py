@@ -49,7 +49,9 @@ def train(
     holdout: Annotated[
         float | None, typer.Option(help="Keep this fraction of the rows back, and measure on it.")
     ] = None,
-    plot: Annotated[Path | None, typer.Option(help="Draw the objective's descent here.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="Draw the objective's descent here, or what --cv found.")
+    ] = None,
     json: JsonOption = False,
     target: TargetOption = None,
     id: IdOption = None,
@@ -74,10 +76,15 @@ def train(
     task: Annotated[
         Task | None, _model("By default, classification for a text or two-valued target.")
     ] = None,
-    loss: Annotated[str | None, _model("By default, logistic or half_squared.")] = None,
+    loss: Annotated[
+        str | None, _model("By default, logistic or half_squared; softmax couples the classes.")
+    ] = None,
     delta: Annotated[float | None, _model("Where the huber loss turns linear.")] = None,
     alpha: Annotated[
         float | None, _model("The penalty's strength. By default 1/rows, or 0 for regression.")
+    ] = None,
+    cv: Annotated[
+        int | None, _model("Choose alpha by cross-validation on K folds.", metavar="K", min=2)
     ] = None,
     l1_ratio: Annotated[float, _model("The L1 share of the penalty.")] = 0.0,
     fit_intercept: Annotated[bool, _model("Add a constant to the score.")] = True,
@@ -119,11 +126,13 @@ def train(
     }
     if validate and holdout is not None:
         raise ValueError("give --validate or --holdout, not both")
+    if cv and alpha is not None:
+        raise ValueError("--cv chooses alpha: give --cv or --alpha, not both")
     if validate_sheet and not validate:
         raise ValueError("--validate-sheet goes with --validate")
     check_outputs([model, plot], [file, validate])
     if plot:
-        from ..workflow.plot import check_picture_path, plot_fit
+        from ..workflow.plot import check_picture_path, plot_fit, plot_tuning
 
         check_picture_path(plot)
 
@@ -148,14 +157,18 @@ def train(
 
         start = time.perf_counter()
         with showing_progress():
-            fitted = fit(estimator, data, standardize, cluster)
+            fitted = fit(estimator, data, standardize, cluster, cv)
         facts = describe_fit(estimator, time.perf_counter() - start)
         facts["largest_coefficients"] = largest_coefficients(estimator, data.schema, fitted.scales)
+        if fitted.tuning:
+            facts["cross_validation"] = fitted.tuning.described()
         measures = {"training": fitted.measure()}
     if validation:
         measures["validation"] = measure(estimator, validation.X, validation.y)
 
-    if plot:
+    if plot and fitted.tuning:
+        plot_tuning(fitted.tuning, estimator.alpha, data.schema, data.classes, plot)
+    elif plot:
         plot_fit(solutions(estimator), data.classes, plot)
     if model:
         write_model(estimator, data.schema, model)

@@ -1,9 +1,10 @@
 """What `wdbc-gd train` says before, during and after the fit."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from .console import note, print_table
@@ -77,11 +78,23 @@ def print_fit(facts: dict[str, Any], measures: dict[str, dict[str, Any]]) -> Non
         f"{facts['solver']} on {facts['backend']} {outcome} at iteration {facts['iterations']:,}, "
         f"objective {facts['objective']:.6g}, {facts['seconds']:.2f} s",
     )
+    if tuning := facts.get("cross_validation"):
+        print()
+        _print_tuning(tuning, facts["alpha"])
     print()
     print_measures(measures)
     if largest := facts["largest_coefficients"]:
         print()
         _print_coefficients(largest)
+
+
+def _print_tuning(tuning: dict[str, Any], best: float) -> None:
+    rows = [
+        [f"{alpha:.3g}", f"{mean:.4g}", f"{spread:.2g}", "best" if alpha == best else ""]
+        for alpha, mean, spread in map(dict.values, tuning["alphas"])
+    ]
+    measure = f"{tuning['measure'].replace('_', ' ')} in {tuning['folds']} folds"
+    print_table(["alpha", measure, "spread", ""], rows)
 
 
 def _print_coefficients(largest: list[dict[str, Any]]) -> None:
@@ -95,33 +108,48 @@ def _print_coefficients(largest: list[dict[str, Any]]) -> None:
 
 
 class _Progress(logging.Handler):
-    def __init__(self, show: Callable[[str], None], interval: float) -> None:
+    """Hears of iterations from the solvers, and from the estimators of how many fits are done."""
+
+    def __init__(self, show: Callable[[str, int, int | None], None], interval: float) -> None:
         super().__init__()
         self._show, self._interval, self._next = show, interval, 0.0
+        self._state: dict[str, Any] = {"done": 0, "total": 1, "iteration": 0, "objective": math.nan}
 
     def emit(self, record: logging.LogRecord) -> None:
+        state = self._state
+        state |= {name: value for name, value in vars(record).items() if name in state}
         if (now := time.monotonic()) >= self._next:
             self._next = now + self._interval
-            self._show(
-                "Fitting: iteration {iteration:,}, objective {objective:.6g}".format_map(
-                    vars(record)
-                )
-            )
+            text = "Fitting: iteration {iteration:,}, objective {objective:.6g}"
+            several = state["done"] < state["total"] > 1
+            if several:
+                text += "; {done:,} of {total:,} fits done"
+            self._show(text.format_map(state), state["done"], state["total"] if several else None)
 
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
-    """A live line on a terminal; elsewhere, a line every few seconds."""
+    """A live bar on a terminal; elsewhere, a line every few seconds."""
+    from rich import progress
     from rich.console import Console
 
-    console, log = Console(stderr=True), logging.getLogger("wdbc_gd.progress")
-    level = log.level
-    with console.status("Fitting") as status:
-        handler = _Progress(status.update, 0.1) if console.is_terminal else _Progress(note, 5.0)
-        log.setLevel(logging.INFO)
-        log.addHandler(handler)
-        try:
-            yield
-        finally:
-            log.removeHandler(handler)
-            log.setLevel(level)
+    console = Console(stderr=True)
+    columns = progress.BarColumn(20), progress.TimeElapsedColumn(), "{task.description}"
+    bar = progress.Progress(*columns, console=console, transient=True)
+    task = bar.add_task("Fitting", total=None)
+
+    def draw(text: str, done: int, total: int | None) -> None:
+        bar.tasks[0].total = total  # None pulses, and `update` would take it for no change
+        bar.update(task, description=text, completed=done)
+
+    def write(text: str, done: int, total: int | None) -> None:
+        note(text)
+
+    handler = _Progress(draw, 0.1) if console.is_terminal else _Progress(write, 5.0)
+    with bar if console.is_terminal else nullcontext(), ExitStack() as undo:
+        for log in map(logging.getLogger, ("wdbc_gd.progress", "wdbc_gd.fits")):
+            undo.callback(log.setLevel, log.level)
+            undo.callback(log.removeHandler, handler)
+            log.setLevel(logging.INFO)
+            log.addHandler(handler)
+        yield

@@ -4,39 +4,24 @@ import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from wdbc_kernels.losses import get_loss, perceptron
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array, to_host
 
 from ..rows import Source, column_names, is_in_memory, map_blocks, map_with_targets, open_source
 from ..rows.arrays import is_sparse
-from ..rows.targets import Encoder
-from ..solvers import auto
-from ..solvers.context import solving
-from ..solvers.driver import follow, run
-from ..solvers.methods.descent import gradient_descent
-from ..solvers.methods.stochastic import Progress, stochastic_descent
-from ..solvers.penalty import Penalty
-from ..solvers.problem import Problem
-from ..solvers.requests import Task
+from ..solvers.methods.stochastic import Progress
 from ..solvers.seen import Seen
-from ..solvers.settings import Settings, check_flag, check_number
+from ..solvers.settings import check_flag, check_number
 from ..solvers.solution import Solution
-from ..solvers.trace import Trace
-
-_SETTINGS = [field.name for field in fields(Settings)]
-
-# The score of a class that has all the weight, and minus that of one without any. Their optima
-# are infinite, which calibration and model files could not take.
-CERTAIN = 100.0
+from .fitter import CERTAIN, Fitter, Target, is_softmax, table_of
 
 
 def on_host(values: Any) -> Any:
@@ -46,6 +31,8 @@ def on_host(values: Any) -> Any:
 def offers_partial_fit(model: Any) -> bool:
     if model.solver == "gd":
         raise AttributeError("partial_fit is stochastic descent: use solver='sgd'")
+    if is_softmax(model.loss):
+        raise AttributeError("partial_fit is stochastic descent: use loss='logistic'")
     return True
 
 
@@ -59,7 +46,7 @@ def _named(solution: Solution, names: list[str]) -> Solution:
 
 
 @contextmanager
-def _naming_columns(names: list[str] | None) -> Iterator[None]:
+def naming_columns(names: list[str] | None) -> Iterator[None]:
     """Checks know a column by its position, wherever they run. Add its name to their message."""
     try:
         yield
@@ -77,11 +64,6 @@ def _from_sparse_frame(X: Any) -> Any:
         return X
     zeros = all(np.isscalar(fill) and fill == 0 for fill in fills)
     return X.sparse.to_coo() if zeros else X.sparse.to_dense()
-
-
-def _constant(columns: int, score: float, solver: str, backend: str) -> Solution:
-    zero = np.zeros(1)
-    return Solution(np.zeros(columns), score, solver, backend, "converged", 0, 0.0, zero, zero)
 
 
 class LinearModel(BaseEstimator):
@@ -124,9 +106,9 @@ class LinearModel(BaseEstimator):
         if resume:
             self._note_columns(X, reset=False)
         if is_in_memory(X) and y is not None and getattr(y, "ndim", None) != 1:
-            y = np.asarray(on_host(y))
+            y = y if np.ma.is_masked(y) else np.asarray(on_host(y))
             y = column_or_1d(y, warn=True) if y.ndim == 2 and y.shape[1] == 1 else y
-        return open_source(self._matrix(X), y, sample_weight, self.backend)
+        return open_source(self._matrix(X), y, sample_weight, self.backend, is_regressor(self))
 
     def _resumes(self, partly: bool) -> bool:
         return (check_flag("warm_start", self.warm_start) or partly) and hasattr(self, "coef_")
@@ -134,77 +116,57 @@ class LinearModel(BaseEstimator):
     def _solve(
         self,
         source: Source,
-        encoders: Sequence[Encoder | float],
+        targets: Sequence[Target],
         resume: bool,
         partly: bool,
         names: list[str] | None,
-    ) -> list[Solution]:
-        """One solution for each encoder. A number in its place is the score of every row.
-
-        `partly` makes it a single epoch of sgd. If that has no weight to add, there is no solution.
-        """
-        loss, settings = get_loss(self.loss), Settings(*(getattr(self, s) for s in _SETTINGS))
-        if partly:
-            settings = replace(settings, solver="sgd", max_iter=1)
-        elif settings.solver == "auto" and loss.formula == perceptron.formula:
-            settings = replace(settings, solver="sgd")  # its optimum, w = 0, is of no use
-        alpha = check_number("alpha", self.alpha)
-        l1 = alpha * check_number("l1_ratio", self.l1_ratio, most=1)
-        penalty = Penalty(l1, alpha - l1)
-        intercept = check_flag("fit_intercept", self.fit_intercept)
-        starts = np.zeros((len(encoders), source.columns + 1))
+    ) -> bool:
+        """Sets the coefficients. `partly` makes it one epoch of sgd, if there is weight to add."""
+        fitter, alpha, starts = Fitter(self, partly), check_number("alpha", self.alpha), None
         if resume:
-            starts[:, :-1], starts[:, -1] = self.coef_, self.intercept_ * intercept
+            table = np.column_stack([np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)])
+            table[:, -1] *= fitter.intercept
             if not partly:
-                starts[abs(starts[:, -1]) == CERTAIN] = 0  # too flat there to start from
-        progresses: list[Progress | None] = [None] * len(encoders)
+                table[abs(table[:, -1]) == CERTAIN] = 0  # too flat there to start from
+            starts = list(table) if len(table) == len(targets) else [table]
+        jobs, way_on = [(source, target) for target in targets], self._way_on
+        with naming_columns(names):
+            solved = fitter.along(jobs, [alpha], starts, way_on if resume and partly else None)
+        if solved:
+            self._keep(solved[0] if partly else self._reported(solved, names)[0])
+            self._progress = [fitter.progresses.get(at) for at in range(len(targets))]
+            self._seen = fitter.seen
+        return bool(solved)
 
-        def task(index: int, problem: Problem) -> Task[Solution]:
-            w = starts[index]
-            if settings.solver == "auto":
-                return auto.solve(problem, w, settings.tol, settings.max_iter)
-            if settings.solver == "gd":
-                return follow(problem, gradient_descent(problem, w, settings), w)
-            onwards = resume and partly
-            progress = self._way_on(index, w) if onwards else Progress(w, self._generator())
-            keep = partial(progresses.__setitem__, index)
-            return follow(problem, stochastic_descent(problem, progress, settings, keep), w)
-
-        live = [(at, each) for at, each in enumerate(encoders) if not isinstance(each, float)]
-        solved: dict[int, Solution] = {}
-        seen = None
-        together = source.most_together if settings.solver == "auto" else 1
-        with _naming_columns(names):
-            for first in range(0, len(live), together):
-                problems = {}
-                for at, encode in live[first : first + together]:
-                    rows = source.rows(encode)
-                    if resume and partly and not rows.total_weight:
-                        rows.require_finite()
-                        return []
-                    problems[at] = Problem(
-                        rows, loss, intercept, penalty, Trace(bool(self.verbose))
-                    )
-                with solving(rows):
-                    tasks = [task(*each) for each in problems.items()]
-                    solved.update(zip(problems, run(list(problems.values()), tasks), strict=True))
-                    if seen is None and (last := progresses[at]):
-                        seen = last.seen()
-                    seen = seen or Seen.at_optimum(problems[at], solved[at].objective)
-        solutions = [
-            _constant(source.columns, each, settings.solver, self.backend)
-            if isinstance(each, float)
-            else solved[at]
-            for at, each in enumerate(encoders)
-        ]
+    def _reported(
+        self,
+        solved: list[list[Solution]],
+        names: list[str] | None,
+        alphas: np.ndarray | None = None,
+        name: str | None = None,
+    ) -> list[list[Solution]]:
+        """Each alpha's solutions with their columns named. Warns of those that stopped short."""
         if names:
-            solutions = [_named(solution, names) for solution in solutions]
-        for message in dict.fromkeys(s.message for s in solutions if not (s.converged or partly)):
-            warnings.warn(f"{type(self).__name__}: {message}", ConvergenceWarning, stacklevel=4)
-        self._progress, self._seen = progresses, seen
+            solved = [[_named(solution, names) for solution in step] for step in solved]
+        short = [(at, s) for at, step in enumerate(solved) for s in step if not s.converged]
+        messages = {solution.message: None for _, solution in short}
+        if alphas is not None and short:
+            at, first = short[0]
+            count = f"{len(short)} of {len(solved) * len(solved[0])} fits stopped short"
+            messages = {f"{count}; at alpha {alphas[at]:.3g}, {first.message}": None}
+        for message in messages:
+            text = f"{name or type(self).__name__}: {message}"
+            warnings.warn(text, ConvergenceWarning, stacklevel=5 if alphas is None else 4)
+        return solved
+
+    def _keep(self, solutions: list[Solution]) -> None:
+        self._set_table(table_of(solutions))
         self.n_iter_ = max(solution.n_iter for solution in solutions)
         self.solution_ = solutions[0] if len(solutions) == 1 else solutions
-        return solutions
+
+    def _set_table(self, table: np.ndarray) -> None:
+        self.coef_: Any = table[:, :-1].copy()
+        self.intercept_: Any = table[:, -1].copy()
 
     def _way_on(self, index: int, w: np.ndarray) -> Progress:
         """The descent that led to w, or else one that knows how much the model has seen."""
@@ -235,7 +197,7 @@ class LinearModel(BaseEstimator):
 
     def _apply(self, function: Callable[..., Any], X: Any) -> Any:
         """`function(coef, intercept, matrix)` over the rows of X."""
-        with _naming_columns(column_names(X)):
+        with naming_columns(column_names(X)):
             return map_blocks(*self._bound(function, X))
 
     def _paired(self, function: Callable[..., Any], X: Any, y: Any, weights: Any) -> list[Any]:
@@ -243,6 +205,6 @@ class LinearModel(BaseEstimator):
         if is_in_memory(X) and y is not None:  # by way of `predict`, which a subclass may change
             paired = self.predict(X), y, weights
         else:
-            with _naming_columns(column_names(X)):
+            with naming_columns(column_names(X)):
                 paired = map_with_targets(*self._bound(function, X), y, weights)
         return [on_host(each) for each in paired]

@@ -1,4 +1,4 @@
-"""LinearClassifier: any labels, and one class against the rest."""
+"""LinearClassifier: any labels, with one class against the rest or all in a softmax."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -15,28 +15,64 @@ from wdbc_kernels.losses import logistic
 from wdbc_kernels.losses.loss import Loss
 
 from ..rows import Source, column_names
-from ..rows.targets import Encoder, OneAgainstRest, class_totals
+from ..rows.targets import ClassIndex, OneAgainstRest, class_totals
 from ..solvers.settings import check_number
 from . import prediction
-from .base import CERTAIN, LinearModel, offers_partial_fit
+from .base import LinearModel, offers_partial_fit
+from .fitter import CERTAIN, SOFTMAX, Target, is_softmax
 
 MOST_CLASSES = 10_000
 
 
-def _is_logistic(model: "LinearClassifier") -> bool:
-    if model.loss not in ("logistic", logistic):
-        raise AttributeError(f"predict_proba needs loss='logistic', not {model.loss!r}")
+def _has_probabilities(model: "Classifier") -> bool:
+    if model.loss not in ("logistic", logistic, SOFTMAX):
+        raise AttributeError(
+            f"predict_proba needs loss='logistic' or 'softmax', not {model.loss!r}"
+        )
     return True
 
 
-class LinearClassifier(ClassifierMixin, LinearModel):
+class Classifier(ClassifierMixin, LinearModel):
+    """What a fitted classifier does, however it chose its alpha."""
+
+    classes_: np.ndarray
+
+    def decision_function(self, X: Any) -> Any:
+        """The score of the second class, or beyond two classes a column for each."""
+        return self._apply(prediction.scores, X)
+
+    def predict(self, X: Any) -> Any:
+        """The label with the highest score."""
+        check_is_fitted(self)
+        return self._apply(partial(prediction.labels, self.classes_), X)
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Any:
+        """A column for each of `classes_`."""
+        return self._apply(partial(prediction.probabilities, is_softmax(self.loss)), X)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of `predict_proba`, finite even where that rounds to 0."""
+        return self._apply(partial(prediction.log_probabilities, is_softmax(self.loss)), X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The weighted fraction of rows that are predicted right. A stream carries its own y."""
+        check_is_fitted(self)
+        labels = partial(prediction.labels, self.classes_)
+        predicted, y, weights = self._paired(labels, X, y, sample_weight)
+        if self.classes_.dtype.kind in "biuf" and (given := np.asarray(y)).dtype == object:
+            y = given.tolist()  # scikit-learn takes objects only for text
+        return accuracy_score(y, predicted, sample_weight=weights)
+
+
+class LinearClassifier(Classifier):
     """Minimises mean loss + alpha · (l1_ratio · ‖w‖₁ + ½ (1 − l1_ratio) · ‖w‖²).
 
     The defaults reach the optimum on columns in any units. docs/fitting.md describes each
-    parameter. Beyond two classes, each is fitted against the rest, and `solution_` is a list.
+    parameter. Beyond two classes, each is fitted against the rest, and `solution_` is a list;
+    the loss "softmax" fits them all as one multinomial model.
     """
-
-    classes_: np.ndarray
 
     def __init__(
         self,
@@ -85,7 +121,22 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any, partly: bool) -> Self:
         resume = self._resumes(partly)
         source = self._open(X, y, sample_weight, resume)
-        seen, totals = _classes(source)
+        known, targets = self._classes_and_targets(source, classes)
+        if resume and not np.array_equal(known, self.classes_):
+            raise ValueError(f"the classes are {known}, but were {self.classes_} before")
+        if self._solve(source, targets, resume, partly, column_names(X)) and not resume:
+            self._note_columns(X, reset=True)
+            self.classes_ = known
+        return self
+
+    def _targets(self, source: Source) -> list[Target]:
+        """What there is to solve. Sets `classes_`."""
+        self.classes_, targets = self._classes_and_targets(source, None)
+        return targets
+
+    def _classes_and_targets(self, source: Source, classes: Any) -> tuple[np.ndarray, list[Target]]:
+        """`classes` are those that `partial_fit` was given."""
+        (seen, totals), partly = _classes(source), classes is not None
         if partly and (strangers := [c for c in seen.tolist() if c not in classes.tolist()]):
             raise ValueError(f"y holds {strangers[0]!r}, which is not among the classes {classes}")
         known = classes if partly else seen
@@ -95,23 +146,15 @@ class LinearClassifier(ClassifierMixin, LinearModel):
             raise ValueError("every sample weight is zero, so there is nothing to fit")
         if len(known) < 2:
             raise ValueError(f"a classifier needs two classes, but y has one class: {known}")
-        if resume and not np.array_equal(known, self.classes_):
-            raise ValueError(f"the classes are {known}, but were {self.classes_} before")
+        if is_softmax(self.loss) and len(known) > 2:
+            return known, [ClassIndex(known, np.flatnonzero(weighed), factors)]
 
-        def against_the_rest(positive: int) -> Encoder | float:
+        def against_the_rest(positive: int) -> Target:
             if weighed[positive] and weighed.sum() > 1:
                 return OneAgainstRest(known, positive, factors)
             return CERTAIN if weighed[positive] else -CERTAIN
 
-        encoders = [against_the_rest(at) for at in range(len(known) == 2, len(known))]
-        if not (solutions := self._solve(source, encoders, resume, partly, column_names(X))):
-            return self
-        if not resume:
-            self._note_columns(X, reset=True)
-        self.classes_ = known
-        self.coef_ = np.array([solution.coef for solution in solutions])
-        self.intercept_ = np.array([solution.intercept for solution in solutions])
-        return self
+        return known, [against_the_rest(at) for at in range(len(known) == 2, len(known))]
 
     def _class_weights(self, classes: np.ndarray, totals: np.ndarray) -> np.ndarray | None:
         given = self.class_weight
@@ -127,34 +170,6 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         if (stray := [key for key in given if key not in labels]) and set(labels) - set(given):
             raise ValueError(f"class_weight names {stray[0]!r}, but the classes are {labels}")
         return np.array([check_number("a class weight", given.get(c, 1.0)) for c in labels])
-
-    def decision_function(self, X: Any) -> Any:
-        """The score of the second class, or beyond two classes a column for each."""
-        return self._apply(prediction.scores, X)
-
-    def predict(self, X: Any) -> Any:
-        """The label with the highest score."""
-        check_is_fitted(self)
-        return self._apply(partial(prediction.labels, self.classes_), X)
-
-    @available_if(_is_logistic)
-    def predict_proba(self, X: Any) -> Any:
-        """A column for each of `classes_`."""
-        return self._apply(prediction.probabilities, X)
-
-    @available_if(_is_logistic)
-    def predict_log_proba(self, X: Any) -> Any:
-        """The logarithm of `predict_proba`, finite even where that rounds to 0."""
-        return self._apply(prediction.log_probabilities, X)
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The weighted fraction of rows that are predicted right. A stream carries its own y."""
-        check_is_fitted(self)
-        labels = partial(prediction.labels, self.classes_)
-        predicted, y, weights = self._paired(labels, X, y, sample_weight)
-        if self.classes_.dtype.kind in "biuf" and (given := np.asarray(y)).dtype == object:
-            y = given.tolist()  # scikit-learn takes objects only for text
-        return accuracy_score(y, predicted, sample_weight=weights)
 
 
 def _or_one(factors: np.ndarray | None) -> np.ndarray | float:

@@ -1,6 +1,7 @@
 """Model files: versioned JSON that holds numbers and names, never code.
 
-Version 2 is version 1 with more entries. Each may be absent or null, so one reader serves both.
+Version 2 is version 1 with softmax, several targets, and more entries. Each entry may be absent or
+null, so one reader serves both.
 """
 
 import json
@@ -20,6 +21,8 @@ from ..io.atomic import replacing
 from ..io.schema import Column, Feature, Schema
 from ..solvers.seen import Seen
 from .classifier import LinearClassifier
+from .cross_validation import LinearClassifierCV, LinearRegressorCV
+from .fitter import SOFTMAX, is_softmax
 from .regressor import LinearRegressor
 
 Model = LinearClassifier | LinearRegressor
@@ -28,8 +31,13 @@ FORMAT, VERSION = "wdbc-gd model", 2
 _TASKS = {"classification": LinearClassifier, "regression": LinearRegressor}
 
 
-def save_model(model: Model, path: str | os.PathLike[str]) -> None:
+def save_model(
+    model: Model | LinearClassifierCV | LinearRegressorCV, path: str | os.PathLike[str]
+) -> None:
     """Write a fitted estimator as JSON. The file is replaced whole or not at all."""
+    if isinstance(model, LinearClassifierCV | LinearRegressorCV):
+        check_is_fitted(model)
+        model = model._chosen()
     if not isinstance(model, Model):
         raise TypeError(f"expected a LinearClassifier or LinearRegressor, not {type(model)}")
     check_is_fitted(model)
@@ -65,7 +73,7 @@ def write_model(model: Model, schema: Schema, path: str | os.PathLike[str]) -> N
         "loss": {
             "name": loss.name if isinstance(loss, Loss) else loss,
             "parameters": dict(loss.parameters) if isinstance(loss, Loss) else {},
-            "built_in": isinstance(loss, Loss) and is_built_in(loss),
+            "built_in": is_built_in(loss) if isinstance(loss, Loss) else is_softmax(loss),
         },
         "settings": {name: _plain_setting(value) for name, value in settings.items()},
         "classes": [_plain(label) for label in model.classes_] if is_classifier else None,
@@ -184,16 +192,22 @@ def _estimator(document: dict[str, Any], width: int) -> Model:
     _require(document["task"] in _TASKS, "task")
     stored, settings = document["loss"], dict(document["settings"])
     loss = stored["name"]
-    _require(isinstance(loss, str) and (loss in LOSSES or not stored["built_in"]), "loss")
-    if stored["built_in"] and stored["parameters"] != dict(LOSSES[loss].parameters):
+    _require(isinstance(loss, str), "loss")
+    _require(loss in (*LOSSES, SOFTMAX) or not stored["built_in"], "loss")
+    if loss == SOFTMAX:
+        # A user's own loss of that name was fitted one class against the rest.
+        loss = loss if stored["built_in"] else f"user's {loss}"
+    elif stored["built_in"] and stored["parameters"] != dict(LOSSES[loss].parameters):
         loss = LOSSES[loss](**stored["parameters"])
     if isinstance(settings.get("class_weight"), list):
         settings["class_weight"] = dict(settings["class_weight"])
     model = _TASKS[document["task"]](loss=loss, **settings)
     model.n_features_in_ = width
     if isinstance(model, LinearRegressor):
-        model.coef_ = _floats(document["coef"], (1, width), "coef")[0]
-        model.intercept_ = float(_floats(document["intercept"], (1,), "intercept")[0])
+        rows = max(len(document["coef"]), 1)
+        coef = _floats(document["coef"], (rows, width), "coef")
+        intercept = _floats(document["intercept"], (rows,), "intercept")
+        model._set_table(np.column_stack([coef, intercept]))
         return model
     classes = document["classes"]
     _require(isinstance(classes, list) and len(set(classes)) == len(classes) > 1, "classes")

@@ -50,23 +50,26 @@ def labels(classes: np.ndarray, coef: np.ndarray, intercept: np.ndarray, X: Any)
     return classes[to_host(chosen) if is_gpu_array(chosen) else chosen]
 
 
-def probabilities(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
-    """Each class's logistic function; beyond two classes, scaled to add up to 1."""
-    logs = _log_shares(coef, intercept, X)
+def probabilities(softmax: bool, coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
+    """The softmax of the scores, or each class's logistic function scaled to add up to 1."""
+    logs = _log_shares(softmax, coef, intercept, X)
     shares = array_module(logs).exp(logs)
     return shares / shares.sum(axis=1, keepdims=True)
 
 
-def log_probabilities(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
+def log_probabilities(softmax: bool, coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
     """Finite even where a probability rounds to 0."""
-    logs = _log_shares(coef, intercept, X)
+    logs = _log_shares(softmax, coef, intercept, X)
     xp = array_module(logs)
     return logs - xp.log(xp.exp(logs).sum(axis=1, keepdims=True))
 
 
-def _log_shares(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
+def _log_shares(softmax: bool, coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
     """The logarithms of the probabilities, less the largest of each row."""
     z = scores(coef, intercept, X)
     xp = array_module(z)
-    logs = -xp.logaddexp(0.0, -(xp.stack([-z, z], axis=1) if z.ndim == 1 else z))
+    if softmax and z.ndim == 2:
+        logs = z
+    else:
+        logs = -xp.logaddexp(0.0, -(xp.stack([-z, z], axis=1) if z.ndim == 1 else z))
     return logs - logs.max(axis=1, keepdims=True)

@@ -1,7 +1,8 @@
-"""LinearRegressor: one numeric target."""
+"""LinearRegressor: one numeric target, or several."""
 
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
@@ -9,13 +10,37 @@ from sklearn.utils.metaestimators import available_if
 from wdbc_kernels.losses import get_loss
 from wdbc_kernels.losses.loss import Loss
 
-from ..rows import column_names
-from ..rows.targets import Numbers
+from ..rows import Source, column_names
+from ..rows.targets import numeric_targets
 from . import prediction
 from .base import LinearModel, offers_partial_fit
+from .fitter import Target, is_softmax
 
 
-class LinearRegressor(RegressorMixin, LinearModel):
+class Regressor(RegressorMixin, LinearModel):
+    """What a fitted regressor does, however it chose its alpha."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _set_table(self, table: np.ndarray) -> None:
+        super()._set_table(table)
+        if len(table) == 1:
+            self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
+
+    def predict(self, X: Any) -> Any:
+        """The score x·w + intercept of each row; a column for each of several targets."""
+        return self._apply(prediction.scores, X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R², the share of the variance of y that the predictions explain."""
+        predicted, y, weights = self._paired(prediction.scores, X, y, sample_weight)
+        return r2_score(y, predicted, sample_weight=weights)
+
+
+class LinearRegressor(Regressor):
     """Minimises mean loss + alpha · (l1_ratio · ‖w‖₁ + ½ (1 − l1_ratio) · ‖w‖²).
 
     The defaults are ordinary least squares. docs/fitting.md describes each parameter.
@@ -49,7 +74,7 @@ class LinearRegressor(RegressorMixin, LinearModel):
         self.random_state, self.verbose = random_state, verbose
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """A stream carries its own y."""
+        """A stream carries its own y. Several columns of y are each fitted as if alone."""
         return self._fit(X, y, sample_weight, partly=False)
 
     @available_if(offers_partial_fit)
@@ -58,22 +83,17 @@ class LinearRegressor(RegressorMixin, LinearModel):
         return self._fit(X, y, sample_weight, partly=True)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, partly: bool) -> Self:
-        if (loss := get_loss(self.loss)).margin:
-            raise ValueError(f"loss {loss.name} is for classes: use LinearClassifier")
         resume = self._resumes(partly)
         source = self._open(X, y, sample_weight, resume)
-        if not (solutions := self._solve(source, [Numbers()], resume, partly, column_names(X))):
-            return self
-        if not resume:
+        targets = self._targets(source)
+        if resume and len(targets) != (before := np.size(self.intercept_)):
+            raise ValueError(f"y has {len(targets)} targets, but had {before} before")
+        if self._solve(source, targets, resume, partly, column_names(X)) and not resume:
             self._note_columns(X, reset=True)
-        self.coef_, self.intercept_ = solutions[0].coef.copy(), solutions[0].intercept
         return self
 
-    def predict(self, X: Any) -> Any:
-        """The score x·w + intercept of each row."""
-        return self._apply(prediction.scores, X)
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """R², the share of the variance of y that the predictions explain."""
-        predicted, y, weights = self._paired(prediction.scores, X, y, sample_weight)
-        return r2_score(y, predicted, sample_weight=weights)
+    def _targets(self, source: Source) -> list[Target]:
+        if is_softmax(self.loss) or get_loss(self.loss).margin:
+            name = getattr(self.loss, "name", self.loss)
+            raise ValueError(f"loss {name} is for classes: use LinearClassifier")
+        return [*numeric_targets(source.targets)]

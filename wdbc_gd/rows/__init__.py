@@ -10,6 +10,7 @@ from .blockwise import read_pieces
 from .oversized import MatrixSource
 from .pieces import counted_from
 from .stream import Stream, map_stream, stream_source
+from .targets import packed
 
 __all__ = [
     "Rows",
@@ -38,15 +39,28 @@ def column_names(X: Any) -> list[str] | None:
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
-def open_source(X: Any, y: Any, sample_weight: Any, backend: str) -> Source:
-    """The data behind the arguments of `Objective`, `least_squares` or `fit`."""
-    if isinstance(X, Stream):
-        return stream_source(X, y, sample_weight, backend)
+def open_source(X: Any, y: Any, sample_weight: Any, backend: str, many: bool = False) -> Source:
+    """The data behind the arguments of `Objective`, `least_squares` or `fit`.
+
+    With `many`, y may have a column for each of several numeric targets.
+    """
+    y = np.asarray(y) if many and isinstance(y, list | tuple) else y
+    targets = _target_count(y) if many else 1
+    source: Source
     if _is_dask(X):
         from .dask.source import DaskSource
 
-        return DaskSource(X, y, sample_weight, backend)
-    return MatrixSource(X, y, sample_weight, backend)
+        source = DaskSource(X, y, sample_weight, backend, targets)
+    else:
+        opener = stream_source if isinstance(X, Stream) else MatrixSource
+        source = opener(X, packed(y) if targets > 1 else y, sample_weight, backend)
+    source.targets = targets
+    return source
+
+
+def _target_count(y: Any) -> int:
+    """Dask may not know the width of y, which must then be 1."""
+    return int(y.shape[1]) if getattr(y, "ndim", 0) == 2 and y.shape[1] > 1 else 1
 
 
 def map_blocks(function: Callable[[Any], Any], X: Any) -> Any:

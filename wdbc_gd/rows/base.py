@@ -20,7 +20,7 @@ from .targets import Encoder
 
 T = TypeVar("T")
 
-MOST_TOGETHER = 16  # models in one read of a stream or a cluster; each holds its own Hessian
+MOST_TOGETHER = 16  # models in one read; each holds its own Hessian
 
 
 class Rows(ABC):
@@ -68,7 +68,7 @@ class Source(ABC):
     """X with its targets as the user gave them, and checked weights or None."""
 
     columns: int
-    most_together = 1  # how many of its `Rows` are worth serving from one read
+    targets = 1  # the columns of y; if there are more, it is `packed`
 
     @abstractmethod
     def map_targets(self, function: Callable[[np.ndarray, np.ndarray | None], T]) -> list[T]:
@@ -77,6 +77,10 @@ class Source(ABC):
     @abstractmethod
     def rows(self, encode: Encoder) -> Rows:
         """The rows with encoded targets. Calling it again does not copy or move X again."""
+
+    @abstractmethod
+    def tag(self, groups: np.ndarray) -> None:
+        """Make y `tagged`, with a group for each row, before any `rows` are asked for."""
 
     def fold_together(
         self,

@@ -14,10 +14,10 @@ from wdbc_kernels.backend import Block
 from wdbc_kernels.selector import get_backend
 
 from .arrays import as_targets, as_weights, require_finite
-from .base import MOST_TOGETHER, Rows, Source, T, chosen_rows
+from .base import Rows, Source, T, chosen_rows
 from .memory import MemoryRows
 from .pieces import chosen_within, counted_from, stacked
-from .targets import Encoder
+from .targets import Encoder, tagged
 
 
 class Piece(NamedTuple):
@@ -64,8 +64,6 @@ def read_pieces(
 class BlockwiseSource(Source):
     """`y` and `sample_weight` are vectors in memory, or None for what the parts carry."""
 
-    most_together = MOST_TOGETHER
-
     def __init__(
         self,
         parts: Sequence[Part],
@@ -82,6 +80,10 @@ class BlockwiseSource(Source):
         self._y = None if y is None else as_targets(y, self.count)
         self._weights = as_weights(sample_weight, self.count)
         self._sampled: dict[int, tuple[Any, ...]] = {}
+        self._groups: np.ndarray | None = None
+
+    def tag(self, groups: np.ndarray) -> None:
+        self._groups = groups
 
     def pieces(
         self, features: bool = True, rng: np.random.Generator | None = None
@@ -90,6 +92,8 @@ class BlockwiseSource(Source):
             rows = slice(piece.start, piece.start + piece.length)
             y = piece.y if self._y is None else self._y[rows]
             weights = piece.weights if self._weights is None else self._weights[rows]
+            if self._groups is not None:
+                y = tagged(y, piece.start, self._groups[rows])
             yield piece._replace(y=y, weights=weights)
 
     def map_targets(self, function: Callable[[np.ndarray, np.ndarray | None], T]) -> list[T]:

@@ -12,7 +12,7 @@ from wdbc_kernels.selector import place
 
 from .arrays import as_matrix, as_targets, as_weights, require_finite
 from .base import Rows, Source, T, chosen_rows
-from .targets import Encoder
+from .targets import Encoder, tagged
 
 
 class MemoryRows(Rows):
@@ -59,6 +59,9 @@ class MemorySource(Source):
 
     def map_targets(self, function: Callable[[np.ndarray, np.ndarray | None], T]) -> list[T]:
         return [function(self._y, self._weights)]
+
+    def tag(self, groups: np.ndarray) -> None:
+        self._y = tagged(self._y, 0, groups)
 
     def rows(self, encode: Encoder) -> Rows:
         y, weights = encode(self._y, self._weights)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import as_vector
+from .arrays import as_floats, as_vector
 
 Targets = tuple[np.ndarray, np.ndarray | None]  # y, and the weights if there are any
 Encoder = Callable[[np.ndarray, np.ndarray | None], Targets]
@@ -33,6 +33,37 @@ class Numbers:
 
 
 @dataclass(frozen=True)
+class Column:
+    """One of several targets, from what `packed` gives."""
+
+    index: int
+
+    def __call__(self, y: np.ndarray, weights: np.ndarray | None) -> Targets:
+        return as_vector(y["targets"][:, self.index], f"column {self.index} of y", len(y)), weights
+
+
+def packed(y: Any) -> np.ndarray:
+    """A matrix of targets as a vector of records, which sources cut and sample like any other y."""
+    matrix = np.ascontiguousarray(as_floats(y, "y"))
+    return matrix.view([("targets", matrix.dtype, matrix.shape[1:])])[:, 0]
+
+
+def unpacked(y: np.ndarray) -> np.ndarray:
+    return y["targets"] if y.dtype.names else y
+
+
+def numeric_targets(count: int) -> list[Encoder]:
+    return [Column(index) for index in range(count)] if count > 1 else [Numbers()]
+
+
+def tagged(y: np.ndarray, start: int, groups: np.ndarray) -> np.ndarray:
+    """Records of each row's target, number and group."""
+    records = np.empty(len(y), [("given", y.dtype), ("row", np.int64), ("group", groups.dtype)])
+    records["given"], records["row"], records["group"] = y, start + np.arange(len(y)), groups
+    return records
+
+
+@dataclass(frozen=True)
 class OneAgainstRest:
     """+1 for one of the sorted `classes` and -1 for the others, with each class's weight."""
 
@@ -44,7 +75,7 @@ class OneAgainstRest:
         signs = (y == self.classes[self.positive]) * 2.0 - 1.0
         if self.class_weights is None:
             return signs, weights
-        return signs, _times(self.class_weights[np.searchsorted(self.classes, y)], weights)
+        return signs, times(self.class_weights[np.searchsorted(self.classes, y)], weights)
 
 
 @dataclass(frozen=True)
@@ -62,11 +93,11 @@ class ClassIndex:
         places, codes = np.zeros(len(self.classes)), np.searchsorted(self.classes, y)
         places[self.kept] = np.arange(len(self.kept))
         if self.class_weights is not None:
-            weights = _times(self.class_weights[codes], weights)
+            weights = times(self.class_weights[codes], weights)
         return places[codes], weights
 
 
-def _times(factors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+def times(factors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     return factors if weights is None else factors * weights
 
 

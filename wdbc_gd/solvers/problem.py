@@ -48,12 +48,19 @@ class Problem:
         self._all_rows = rows
         self._samples: dict[int, Rows] = {}  # by number of rows; shared with variants
         self._value_at_zero: float | None = None
+        self.shared: dict[str, Any] = {}  # with problems of the same X and weights; see `once`
+
+    def again(self, loss: Loss, penalty: Penalty, trace: Trace) -> "Problem":
+        """For the next solve on these rows, with all that is known of them."""
+        other = copy.copy(self)
+        other.loss, other.penalty, other.trace, other._value_at_zero = loss, penalty, trace, None
+        return other
 
     def variant(self, *, loss: Loss | None = None, rows: Rows | None = None) -> "Problem":
         """The same problem, in the same coordinates, with another loss or on a sample."""
         center, other = self.center, copy.copy(self)
         other.center, other.loss, other.rows = center, loss or self.loss, rows or self.rows
-        other._value_at_zero = None
+        other._value_at_zero, other.shared = None, {} if rows else self.shared
         return other
 
     def sample(self, count: int) -> Rows:

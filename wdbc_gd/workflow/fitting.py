@@ -12,6 +12,7 @@ from scipy import sparse
 from wdbc_kernels.losses import get_loss, huber
 
 from ..estimators import LinearClassifier, LinearRegressor
+from ..estimators.fitter import is_softmax
 from ..estimators.model_file import Model
 from ..io.examples import Description, TrainingData
 from ..io.schema import Schema
@@ -20,12 +21,14 @@ from .cluster import Connection
 from .moments import moments
 from .results import measure
 from .streaming import StreamedData
+from .tuning import Tuning, tune
 
 
 @dataclass(frozen=True)
 class Fitted:
     measure: Callable[[], dict[str, Any]]  # the model, on the training rows
     scales: np.ndarray | None  # by which the columns were divided, if they were
+    tuning: Tuning | None
 
 
 def make_estimator(data: Description, options: dict[str, Any]) -> Model:
@@ -39,7 +42,7 @@ def make_estimator(data: Description, options: dict[str, Any]) -> Model:
         # A unit Gaussian prior on each coefficient, which is scikit-learn's C = 1.
         settings.setdefault("alpha", 1 / data.rows)
         return LinearClassifier(**settings)
-    if "class_weight" in settings or ("loss" in settings and get_loss(settings["loss"]).margin):
+    if "class_weight" in settings or ("loss" in settings and _is_for_classes(settings["loss"])):
         option = "--class-weight" if "class_weight" in settings else f"--loss {settings['loss']}"
         raise ValueError(
             f"{option} is for classification, and the task is regression; if the target's "
@@ -48,10 +51,18 @@ def make_estimator(data: Description, options: dict[str, Any]) -> Model:
     return LinearRegressor(**settings)
 
 
+def _is_for_classes(loss: Any) -> bool:
+    return is_softmax(loss) or get_loss(loss).margin
+
+
 def fit(
-    model: Model, data: TrainingData | StreamedData, standardize: bool, cluster: Connection | None
+    model: Model,
+    data: TrainingData | StreamedData,
+    standardize: bool,
+    cluster: Connection | None,
+    folds: int | None = None,
 ) -> Fitted:
-    """Fit the model in the file's units and labels.
+    """Fit the model in the file's units and labels. With `folds`, they choose its alpha.
 
     To spare a copy, a matrix in memory is standardised in place, and left so.
     """
@@ -59,12 +70,15 @@ def fit(
     if isinstance(data, StreamedData):
         if standardize:
             centres, scales = data.columns.standardization(model.fit_intercept)
-        model.fit(*data.arrays((centres, scales) if standardize else None))
+        X, y = data.arrays((centres, scales) if standardize else None)
     else:
         X = data.training.X
         if standardize:
             centres, scales = _standardize(X, data.schema, model.fit_intercept)
-        model.fit(cluster.share_out(X) if cluster else X, data.training.y)
+        X, y = cluster.share_out(X) if cluster else X, data.training.y
+    tuning = tune(model, X, y, folds, data.classes) if folds else None
+    if not tuning:
+        model.fit(X, y)
     if hasattr(model, "feature_names_in_"):  # a stream's; the schema finds the columns
         del model.feature_names_in_
     if isinstance(model, LinearClassifier):
@@ -77,7 +91,7 @@ def fit(
         measured = partial(data.measure, model)
     else:
         measured = partial(measure, standardized, data.training.X, data.training.y)
-    return Fitted(measured, scales if standardize else None)
+    return Fitted(measured, scales if standardize else None, tuning)
 
 
 def solutions(model: Model) -> list[Solution]:

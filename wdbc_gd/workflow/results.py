@@ -18,6 +18,11 @@ def labels_of(model: Model) -> list[Any] | None:
     return model.classes_.tolist() if isinstance(model, LinearClassifier) else None
 
 
+def feature_names(schema: Schema, columns: list[int]) -> list[str]:
+    names = [name for feature in schema.features or () for name in feature.encoded_names]
+    return [names[at] if names else f"index {at + schema.first_index}" for at in columns]
+
+
 def largest_coefficients(
     model: Model, schema: Schema, scales: np.ndarray | None
 ) -> list[dict[str, Any]]:
@@ -26,14 +31,13 @@ def largest_coefficients(
     seen = coef if scales is None else coef * scales
     sizes, count = abs(seen).ravel(), min(_COEFFICIENTS_SHOWN, int(np.count_nonzero(seen)))
     top = np.sort(np.argpartition(-sizes, max(count - 1, 0))[:count])
-    names = [name for feature in schema.features or () for name in feature.encoded_names]
+    rows, columns = np.divmod(top[np.argsort(-sizes[top], kind="stable")], coef.shape[1])
     classes = labels_of(model) if len(coef) > 1 else None
     found = []
-    for place in top[np.argsort(-sizes[top], kind="stable")].tolist():
-        row, at = divmod(place, coef.shape[1])
+    for row, at, name in zip(rows, columns, feature_names(schema, columns.tolist()), strict=True):
         found.append(
             {
-                "feature": names[at] if names else f"index {at + schema.first_index}",
+                "feature": name,
                 **({"class": classes[row]} if classes else {}),
                 "coefficient": float(coef[row, at]),
                 **({} if scales is None else {"standardised": float(seen[row, at])}),

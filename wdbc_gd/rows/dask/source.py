@@ -18,7 +18,7 @@ from ..arrays import as_matrix, as_targets, as_weights
 from ..base import MOST_TOGETHER, Rows, Source, T, chosen_rows
 from ..memory import MemoryRows, MemorySource
 from ..pieces import chosen_within, counted_from, stacked
-from ..targets import Encoder
+from ..targets import Encoder, packed, tagged
 from .input import checked_matrix, delayed_blocks
 from .projection import with_used_columns
 from .workers import active_workers
@@ -55,9 +55,7 @@ class _Shard:
 
 
 class DaskSource(Source):
-    most_together = MOST_TOGETHER
-
-    def __init__(self, X: Any, y: Any, sample_weight: Any, backend: str) -> None:
+    def __init__(self, X: Any, y: Any, sample_weight: Any, backend: str, targets: int = 1) -> None:
         X = checked_matrix(X)
         if y is None:
             as_targets(y, 0)  # the usual error, before anything is computed
@@ -71,7 +69,8 @@ class DaskSource(Source):
             if is_dask_collection(vector):
                 if getattr(vector, "ndim", 0) not in (1, 2):
                     raise ValueError(f"{name} must have an entry for each row of X")
-                delayed[name] = delayed_blocks(vector, 1, partial(_as_vector, name))
+                convert = packed if name == "y" and targets > 1 else partial(_as_vector, name)
+                delayed[name] = delayed_blocks(vector, 1, convert)
         blocks = self._computed(delayed)
 
         matrices, bounds = blocks["X"]
@@ -79,7 +78,7 @@ class DaskSource(Source):
         if not self.count:
             raise ValueError("X has no rows")
         if "y" not in blocks:
-            vectors["y"] = as_targets(y, self.count)
+            vectors["y"] = as_targets(packed(y) if targets > 1 else y, self.count)
         if "sample_weight" not in blocks:
             vectors["sample_weight"] = as_weights(sample_weight, self.count)
         cuts = [
@@ -87,7 +86,13 @@ class DaskSource(Source):
             for name, vector in vectors.items()
         ]
         backends = [self.backend] * len(matrices)
-        workers.keep(workers.map(_shard, bounds[:-1], matrices, *cuts, backends))
+        self._shards = workers.map(_shard, bounds[:-1], matrices, *cuts, backends)
+        self._bounds = bounds
+        workers.keep(self._shards)
+
+    def tag(self, groups: np.ndarray) -> None:
+        self._shards = self.workers.map(_tagged, self._shards, np.split(groups, self._bounds[1:-1]))
+        self.workers.keep(self._shards)
 
     def _computed(self, delayed: dict[str, list[Any]]) -> dict[str, tuple[list[Any], list[int]]]:
         """Each collection's blocks that have rows, and the rows at which they start and end."""
@@ -191,6 +196,11 @@ def _shape(block: Any) -> tuple[int, ...] | None:
 
 def _shard(start: int, X: Any, y: list[Any], weights: list[Any], backend: str) -> _Shard:
     return _Shard(start, X, _joined(y), _joined(weights) if weights else None, backend)
+
+
+def _tagged(shard: _Shard, groups: np.ndarray) -> _Shard:
+    X, y, weights, backend = shard._given
+    return _Shard(shard.start, X, tagged(y, shard.start, groups), weights, backend)
 
 
 def _joined(pieces: list[Any]) -> np.ndarray:

@@ -7,6 +7,7 @@ finds the directions that the data determines.
 
 import math
 from collections.abc import Callable
+from functools import partial
 from operator import methodcaller
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from ..local_model import hessian_on
 from ..problem import Problem
 from ..requests import Fold, Task
 from ..row_duals import EPSILON
+from ..sharing import once
 from ..surrogates import half_square_of_score
 
 _MOST_CHOLESKY_CONDITION = 1e11
@@ -34,9 +36,15 @@ class Factor(NamedTuple):
 
 
 def factorise(problem: Problem, by_gram: bool) -> Task[Factor]:
+    """One factor serves all targets, and one Gram matrix all alphas."""
+    return once(problem, "factor", problem.penalty, partial(_factorise, problem, by_gram))
+
+
+def _factorise(problem: Problem, by_gram: bool) -> Task[Factor]:
     found = None
     if by_gram:
-        gram = yield from hessian_on(problem, np.zeros(problem.size), None)
+        summed = partial(hessian_on, problem, np.zeros(problem.size), None)
+        gram = yield from once(problem, "gram", None, summed)
         problem.require_finite(gram)
         found = _cholesky(problem, gram)
         costly = problem.rows.shape[0] * problem.size**2 > _MOST_QUICK_QR
@@ -71,7 +79,10 @@ def _cholesky(problem: Problem, gram: np.ndarray) -> Factor | None:
         return None
     rank = int(np.count_nonzero(scale))
     if problem.penalty:
-        rank = lapack.dpstrf(_unit_diagonal(gram, 0)[0].T, tol=100 * len(scale) * EPSILON)[2]
+        if "rank" not in problem.shared:
+            plain, least = _unit_diagonal(gram, 0)[0].T, 100 * len(scale) * EPSILON
+            problem.shared["rank"] = lapack.dpstrf(plain, tol=least)[2]
+        rank = problem.shared["rank"]
     return Factor(
         lambda gradient: scale * lapack.dpotrs(upper, scale * gradient)[0],
         rank - problem.intercept,
@@ -119,7 +130,8 @@ def _pivoted(problem: Problem, gram: np.ndarray) -> Task[Factor | None]:
     return Factor(solve, rank - problem.intercept, condition)
 
 
-def _orthogonal(problem: Problem) -> Task[Factor]:
+def _reduced(problem: Problem) -> Task[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """R on a basis of the row space, that basis, and how far the means are from the centre."""
     R = yield Fold(problem.rows, methodcaller("r_factor", problem.center), accurate.merge_r_factors)
     R = R / math.sqrt(problem.rows.total_weight)
     problem.require_finite(R)
@@ -127,9 +139,14 @@ def _orthogonal(problem: Problem) -> Task[Factor]:
     means = R[0, 1:] / R[0, 0] if problem.intercept else np.zeros(problem.columns)
     R = R[int(problem.intercept) :, 1:]
     basis = _row_space(R, np.hypot(np.linalg.norm(R, axis=0), problem.center + means))
+    return R @ basis, basis, means
+
+
+def _orthogonal(problem: Problem) -> Task[Factor]:
+    R, basis, means = yield from once(problem, "row space", None, partial(_reduced, problem))
     rank = basis.shape[1]
     ridge = math.sqrt(problem.penalty.l2) * np.eye(rank)
-    upper = np.linalg.qr(np.vstack([R @ basis, ridge]), mode="r")
+    upper = np.linalg.qr(np.vstack([R, ridge]), mode="r")
 
     def solve(gradient: np.ndarray) -> np.ndarray:
         level = gradient[-1] if problem.intercept else 0.0

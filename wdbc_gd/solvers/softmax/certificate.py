@@ -28,6 +28,7 @@ from .problem import SoftmaxProblem
 _ROUNDED_PULL = 64 * EPSILON  # of a slope times an entry: as if X were off in its last digits
 _MOST_SCORE_ROUNDING = 1e-4
 _MOST_CORRECTIONS = 3
+_NEAR_MISS = 1e4
 _LONG_MOVE = 0.1  # of a score
 _NO_COST = 1e-8  # of the objective, however loose tol is
 
@@ -93,7 +94,8 @@ class SoftmaxCertifier(Certifier):
         """Changes the duals of these rows: a sample can cancel the pull of them all."""
         problem, rows, coefs = self.problem, corrected.rows, slice(self.problem.columns)
         weight, allowed, w = problem.rows.total_weight, self.allowed(point), problem.to_w(point.v)
-        v, best, steps = point.v, point.value, []  # the objective is never negative
+        v, best = point.v, point.value  # the objective is never negative
+        steps: list[np.ndarray] = []
         pull = left = self.pull(point)
         if not np.isfinite(model.hessian).all():
             return Proof(best)
@@ -106,15 +108,15 @@ class SoftmaxCertifier(Certifier):
             change = problem.centred(tally.pull / weight)
             left, share = pull + change, tally.share / weight
             slope, doubt = tally.slopes / rows.total_weight, 4 * EPSILON * abs(change)
-            if not share <= allowed:
-                break
-            costless = share <= _NO_COST * point.value
+            costless = share <= min(allowed, _NO_COST * point.value)
             if costless and (runaways := self._runaways(v - point.v, tally.longest_move)):
                 return Proof(best, runaways)
             if ((abs(left) + doubt)[coefs.stop :] <= _ROUNDED_PULL * slope).all():
                 best = min(best, share + self.gap(point, left, doubt[coefs], slope))
                 if best <= allowed or problem.penalty.l2:
                     break
+            if not share <= _NEAR_MISS * allowed:
+                break
         return Proof(best)
 
     def _runaways(self, step: np.ndarray, longest_move: float) -> tuple[int, ...]:

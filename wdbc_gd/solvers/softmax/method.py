@@ -9,6 +9,7 @@ import numpy as np
 from .. import local_model
 from ..certificate import Claim
 from ..driver import certify
+from ..glimpse import typical
 from ..line_search import search
 from ..methods.lbfgs import Pair, diagonal_direction, two_loops
 from ..problem import Point
@@ -25,6 +26,7 @@ _MOST_REMEMBERED_ENTRIES = 1 << 25
 _PATIENCE = 16  # iterations without progress
 _MOST_RESTARTS = 4  # in a row
 _MOST_IDLE_STEPS = 8
+_HEAVY, _MOST_HEAVY = 100, 512  # times a typical slope; coefficients
 _NEWTON_STEPS = 4  # about how many finish what L-BFGS began
 _ITERATION_OVERHEAD = 1e7  # the host's part of an iteration, in multiplications
 _SPARSE_ROW = 64  # entries; a guess, since a stream does not know how many it has
@@ -52,10 +54,18 @@ def _minimise(judge: SoftmaxCertifier, v: np.ndarray) -> Task[None]:
 
 
 def _working(problem: SoftmaxProblem, point: Point) -> np.ndarray | None:
-    """The coefficients of a Hessian: all that matter, or none if those are too many."""
+    """The coefficients of a Hessian: all that matter, or the heavy if those are too many."""
     if _newton_budget(problem, point) == math.inf:
-        return np.empty(0, int)
+        return _heavy(problem, problem.steepest(point))
     return local_model.working_columns(problem, point)
+
+
+def _heavy(problem: SoftmaxProblem, slopes: np.ndarray) -> np.ndarray:
+    """The coefficients of columns, such as dates, whose rounding outweighs the others' slopes."""
+    sizes = abs(problem.table(slopes)[:, :-1]).max(axis=0)
+    columns = np.argsort(-sizes)[: _MOST_HEAVY // problem.classes]
+    columns = np.sort(columns[sizes[columns] > _HEAVY * typical(sizes)])
+    return (problem.features * np.arange(problem.classes)[:, None] + columns).ravel()
 
 
 def _newton_budget(problem: SoftmaxProblem, point: Point) -> float:
@@ -94,11 +104,14 @@ def _lbfgs(judge: SoftmaxCertifier, point: Point) -> Task[Point]:
         allowed, expected = judge.allowed(point), -float(slopes @ direction) / 2
         # With L2, the gradient alone nearly is a proof. Without, a proof is Newton's to give.
         unaided = l2 or (problem.penalty.l1 and budget == math.inf)
-        gap = max(judge.gap(point, judge.pull(point)), expected) if unaided else expected
+        heavy = _heavy(problem, slopes) if expected <= allowed / 100 else np.empty(0, int)
+        pull = judge.pull(point)
+        pull[heavy] -= slopes[heavy]
+        gap = max(judge.gap(point, pull), expected) if unaided else expected
         if gap <= strictness * allowed:
             if not l2 and budget < math.inf:
                 break
-            yield Claim(point, np.empty(0, int))
+            yield Claim(point, heavy)
             strictness = min(strictness, gap / allowed if allowed else 0) / 10
         found = yield from search(problem, point, direction, keep_signs=bool(problem.penalty.l1))
         before, point = point, found[0] if found else point

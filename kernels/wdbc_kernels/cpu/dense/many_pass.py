@@ -8,8 +8,6 @@ scores become slopes either one model at a time, by any loss, or together, by so
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..runtime.jit import helper, inlined, kernel
 from ..runtime.pointers import (
     CACHE_LINE,

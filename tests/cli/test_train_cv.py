@@ -1,0 +1,81 @@
+"""`train --cv`, and `--loss softmax`."""
+
+import logging
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.datasets import load_diabetes, load_wine
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score
+from sklearn.preprocessing import scale
+
+from tests.io.support import error_line, run
+from wdbc_gd import LinearRegressor, load_model, penalty_path
+from wdbc_gd.cli.train_report import showing_progress
+
+WINE, DIABETES = load_wine(as_frame=True), load_diabetes(as_frame=True)
+
+
+@pytest.fixture(autouse=True)
+def _files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    WINE.frame.assign(target=WINE.target_names[WINE.target]).to_csv("wine.csv", index=False)
+    DIABETES.frame.to_parquet("diabetes.parquet")
+
+
+@pytest.mark.parametrize("where", [[], ["--stream"]])
+def test_the_errors_are_scikit_learns(where):
+    result = run("train", "diabetes.parquet", "--cv", "2", "--json", *where).json
+    tried, folds = result["cross_validation"]["alphas"], KFold(2, shuffle=True, random_state=0)
+    options = {"cv": folds, "scoring": "neg_root_mean_squared_error"}
+    for each in tried[::4]:
+        peer = Ridge(each["alpha"] * 221)
+        errors = -cross_val_score(peer, scale(DIABETES.data), DIABETES.target, **options)
+        assert_allclose([each["mean"], each["spread"]], [errors.mean(), errors.std(ddof=1)], 1e-6)
+    assert result["alpha"] == min(tried, key=lambda each: each["mean"])["alpha"]
+
+
+def test_softmax_with_a_chosen_alpha(tmp_path):
+    options = ["wine.csv", "--loss", "softmax", "--cv", "2", "--random-state", "3"]
+    result = run("train", *options, "--json", "--model", "m.json", "--plot", "cv.svg").json
+    model, X = load_model("m.json"), scale(WINE.data)
+    peer = LogisticRegression(C=1 / (model.alpha * 89), solver="newton-cholesky", tol=1e-12)
+    folds = StratifiedKFold(2, shuffle=True, random_state=3)
+    expected = -cross_val_score(peer, X, WINE.target, cv=folds, scoring="neg_log_loss").mean()
+    least = min(each["mean"] for each in result["cross_validation"]["alphas"])
+    assert least == pytest.approx(expected, rel=1e-3)
+    peer.set_params(C=peer.C / 2).fit(X, WINE.target)
+    assert_allclose(model.predict_proba(WINE.data), peer.predict_proba(X), atol=1e-4)
+    assert "proline (class_0)" in (tmp_path / "cv.svg").read_text()
+    (best,) = (line for line in run("train", *options).out.splitlines() if line.endswith("best"))
+    assert best.split()[:2] == [f"{model.alpha:.3g}", f"{least:.4g}"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--cv", "3", "--alpha", "1"], "--cv or --alpha, not both"),
+        (["--cv", "1"], "--cv"),
+        (["--cv", "1000"], "1000 folds"),
+        (["--loss", "softmax"], "--task classification"),
+    ],
+)
+def test_mistakes(options, message):
+    assert message in error_line("train", "diabetes.parquet", *options)
+
+
+def test_a_terminal_gets_a_bar(monkeypatch, capsys):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    with showing_progress():
+        logging.getLogger("wdbc_gd.fits").info("", extra={"done": 3, "total": 8})
+    drawn = capsys.readouterr().err
+    assert "3 of 8 fits done" in drawn
+    assert "━" in drawn
+
+
+def test_a_path_counts_its_fits(caplog):
+    with caplog.at_level(logging.INFO, "wdbc_gd.fits"):
+        penalty_path(LinearRegressor(), np.eye(3), np.ones((3, 2)), alphas=[1, 2])
+    assert [(each.done, each.total) for each in caplog.records] == [(2, 4), (4, 4)]

@@ -1,0 +1,270 @@
+"""Many targets, penalty paths and cross-validation, against separate fits and a grid search."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn import linear_model, model_selection
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import make_scorer, max_error
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from tests.estimators.test_softmax import classes_data
+from wdbc_gd import (
+    LinearClassifier,
+    LinearClassifierCV,
+    LinearRegressor,
+    LinearRegressorCV,
+    least_squares,
+    load_model,
+    penalty_path,
+    save_model,
+)
+from wdbc_kernels.cpu.dense.block import DenseBlock
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*the best alpha")
+
+ALPHAS = [0.01, 1.0, 0.1, 1e-3]
+
+
+def targets_data(rows=120, columns=6, targets=3):
+    rng = np.random.default_rng(1)
+    X = rng.standard_normal((rows, columns)) + 2
+    return X, X @ rng.standard_normal((columns, targets)) + 3 * rng.standard_normal((rows, targets))
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The shapes of the dense blocks that were asked for each operation."""
+    seen = {"hessian": [], "sums": []}
+    for name, shapes in seen.items():
+
+        def counted(block, *arguments, original=getattr(DenseBlock, name), shapes=shapes):
+            shapes.append(block.shape)
+            return original(block, *arguments)
+
+        monkeypatch.setattr(DenseBlock, name, counted)
+    return seen
+
+
+@pytest.mark.parametrize("shape", [(120, 6), (20, 50), (5000, 30)])
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_many_targets_are_scikit_learns_ridge(shape, store):
+    X, Y = targets_data(*shape)
+    weights = np.arange(len(X)) % 3
+    model = LinearRegressor(alpha=0.1).fit(store(X), pd.DataFrame(Y), weights)
+    expected = linear_model.Ridge(0.1 * weights.sum()).fit(X, Y, weights)
+    np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-10)
+    np.testing.assert_allclose(model.predict(X), expected.predict(X), atol=1e-9)
+    assert [each.intercept for each in model.solution_] == model.intercept_.tolist()
+
+
+@pytest.mark.parametrize("rows", [120, 5000])
+def test_many_targets_of_dependent_columns_have_the_least_norm(rows):
+    X, Y = targets_data(rows, 30)
+    X[:, 1] = 2 * X[:, 0]
+    solutions = least_squares(X, Y)
+    expected = np.linalg.lstsq(X, Y, rcond=None)[0].T
+    np.testing.assert_allclose([each.coef for each in solutions], expected, atol=1e-10)
+    assert [each.rank for each in solutions] == [29] * 3
+
+
+def test_one_gram_matrix_serves_all_targets_and_alphas(calls):
+    penalty_path(LinearRegressor(backend="numba"), *targets_data(5000, 30, 20), alphas=ALPHAS)
+    assert calls["hessian"] == [(5000, 30)]
+    assert calls["sums"]
+
+
+def test_classes_in_memory_share_their_passes(calls):
+    X, y = classes_data(5000, 30)
+    model = LinearClassifier(alpha=0.01, backend="numba", tol=1e-12).fit(X, y)
+    assert (5000, 30) in calls["sums"]
+    expected = linear_model.LogisticRegression(C=1 / 50, solver="newton-cholesky", tol=1e-12)
+    np.testing.assert_allclose(model.coef_[2], expected.fit(X, y == 2).coef_[0], atol=1e-6)
+
+
+def test_bad_targets_are_explained():
+    X, Y = targets_data()
+    with pytest.raises(ValueError, match="2 targets, but had 3"):
+        LinearRegressor(warm_start=True).fit(X, Y).fit(X, Y[:, :2])
+    with pytest.raises(ValueError, match="120 rows, but the shape of y"):
+        LinearRegressor().fit(X, Y[1:])
+    with pytest.raises(ValueError, match="shape of y"):
+        LinearClassifier().fit(X, Y > 0)
+    Y[5, 1] = np.nan
+    with pytest.raises(ValueError, match="column 1 of y contains NaN, at index 5"):
+        LinearRegressor().fit(X, Y)
+
+
+def test_a_lasso_path_is_scikit_learns():
+    X, Y = targets_data(30, 80)
+    X, y = X - X.mean(axis=0), Y[:, 0] - Y[:, 0].mean()
+    path = penalty_path(LinearRegressor(l1_ratio=1, tol=1e-12), X, y + 5, alphas=12)
+    alphas, coef, _ = linear_model.lasso_path(X, y, eps=1e-2, alphas=12, tol=1e-13, max_iter=10**5)
+    np.testing.assert_allclose(path.alphas, alphas, rtol=1e-8)
+    np.testing.assert_allclose(path.coef, coef.T, atol=1e-5)
+    np.testing.assert_allclose(path.intercept, 5)
+
+
+MODELS = {
+    "elastic net": (LinearRegressor(l1_ratio=0.5), targets_data()),
+    "huber": (LinearRegressor("huber", l1_ratio=1), (targets_data()[0], targets_data()[1][:, 0])),
+    "logistic": (LinearClassifier(l1_ratio=1, class_weight="balanced"), classes_data(150)),
+    "softmax": (LinearClassifier("softmax", l1_ratio=0.7), classes_data(150)),
+    "no intercept": (LinearClassifier(l1_ratio=1, fit_intercept=False), classes_data(150, 5, 2)),
+}
+
+
+@pytest.mark.parametrize(("model", "data"), MODELS.values(), ids=MODELS)
+def test_a_path_is_the_separate_fits(model, data):
+    model, weights = clone(model).set_params(tol=1e-12), np.arange(len(data[1])) % 4
+    path = penalty_path(model, *data, alphas=ALPHAS, sample_weight=weights)
+    assert path.alphas.tolist() == ALPHAS
+    assert not hasattr(model, "coef_")
+    for alpha, coef, intercept in zip(ALPHAS, path.coef, path.intercept, strict=True):
+        alone = clone(model).set_params(alpha=alpha).fit(*data, weights)
+        np.testing.assert_allclose(coef, alone.coef_, atol=2e-5, strict=True)
+        np.testing.assert_allclose(intercept, alone.intercept_, atol=1e-4)
+
+
+@pytest.mark.parametrize(("model", "data"), MODELS.values(), ids=MODELS)
+def test_an_l1_grid_starts_where_the_first_coefficient_enters(model, data):
+    path = penalty_path(model, *data, alphas=3)
+    assert not path.coef[0].any()
+    assert clone(model).set_params(alpha=0.99 * path.alphas[0]).fit(*data).coef_.any()
+    assert path.alphas[-1] == pytest.approx(path.alphas[0] / 1000)
+
+
+def test_an_l2_grid_runs_from_no_model_to_a_free_one():
+    X, Y = targets_data()
+    X = np.column_stack([X * [1e3, 1, 1, 1, 1, 1e-2] + 1e6, np.full(len(X), 0.1)])
+    path, free = penalty_path(LinearRegressor(), X, Y[:, 0]), least_squares(X, Y, intercept=True)[0]
+    variances = X.var(axis=0)
+    np.testing.assert_allclose(
+        path.alphas[[0, -1]], [100 * variances[0], 1e-5 * variances[5]], 1e-6
+    )
+    np.testing.assert_allclose(path.coef[-1], free.coef, rtol=1e-4)
+
+
+def test_a_path_warns_once():
+    with pytest.warns(
+        ConvergenceWarning, match=r"\d+ of 16 fits stopped short; at alpha"
+    ) as caught:
+        penalty_path(LinearClassifier(max_iter=1), *classes_data(), alphas=ALPHAS)
+    assert [each.filename for each in caught] == [__file__]
+
+
+def first_coefficient_times_rows(model, X, y):
+    return model.coef_.flat[0] * X[:, 0].sum() + y.sum()
+
+
+BOOTSTRAP = [(np.arange(100) ** 2 % 97, np.array([119, 101, 110, 101]))] * 2
+SEARCHES = {
+    "stratified": (LinearClassifierCV(), classes_data(150, 5, 2)),
+    "ranked": (LinearClassifierCV("squared_hinge", scoring="roc_auc"), classes_data(150, 5, 2)),
+    "softmax": (LinearClassifierCV("softmax", cv=3, scoring="neg_log_loss"), classes_data(150)),
+    "balanced": (
+        LinearClassifierCV(
+            class_weight="balanced",
+            cv=model_selection.ShuffleSplit(3, test_size=0.4, random_state=0),
+            scoring="neg_log_loss",
+        ),
+        classes_data(150),
+    ),
+    "time series": (LinearRegressorCV(cv=model_selection.TimeSeriesSplit(3)), targets_data()),
+    "groups": (
+        LinearRegressorCV(l1_ratio=1, cv=model_selection.GroupKFold(3)),
+        MODELS["huber"][1],
+    ),
+    "repeated rows": (LinearRegressorCV(cv=BOOTSTRAP), MODELS["huber"][1]),
+    "callable": (LinearRegressorCV(scoring=first_coefficient_times_rows), MODELS["huber"][1]),
+}
+
+
+@pytest.mark.filterwarnings("ignore:The scoring .* does not support sample_weight")
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("name", SEARCHES)
+def test_scores_and_choice_are_a_grid_searchs(name, weighted):
+    model, (X, y) = SEARCHES[name]
+    model = clone(model).set_params(alphas=ALPHAS, tol=1e-13)
+    options = {"sample_weight": 1.0 + np.arange(len(y)) % 3} if weighted else {}
+    options |= {"groups": np.arange(len(y)) % 7} if name == "groups" else {}
+    settings = model.get_params()
+    cv, scoring, _ = map(settings.pop, ("cv", "scoring", "alphas"))
+    plain = (LinearClassifier if hasattr(model, "class_weight") else LinearRegressor)(**settings)
+    search = model_selection.GridSearchCV(plain, {"alpha": ALPHAS}, cv=cv, scoring=scoring)
+    results = search.fit(X, y, **options).cv_results_
+    expected = [results[f"split{fold}_test_score"] for fold in range(search.n_splits_)]
+    np.testing.assert_allclose(model.fit(X, y, **options).cv_scores_.T, expected, rtol=1e-5)
+    assert model.alpha_ == search.best_params_["alpha"]
+    assert model.alphas_.tolist() == ALPHAS
+    np.testing.assert_allclose(model.coef_, search.best_estimator_.coef_, atol=1e-9)
+
+
+def test_every_backend_and_storage_scores_alike(backend_name):
+    X, Y = targets_data(60)
+    search = model_selection.GridSearchCV(linear_model.Ridge(), {"alpha": [4.0, 40.0]}, cv=3)
+    expected = search.fit(X, Y).cv_results_["mean_test_score"]
+    for store in (np.asarray, sparse.csr_array):
+        model = LinearRegressorCV(alphas=[0.1, 1.0], cv=3, backend=backend_name).fit(store(X), Y)
+        np.testing.assert_allclose(model.cv_scores_.mean(axis=1), expected, rtol=1e-9)
+
+
+def test_folds_copy_no_rows():
+    X, Y = targets_data(40_000, 100, 1)
+    model = LinearRegressorCV(alphas=ALPHAS, backend="numba").fit(X[:3000], Y[:3000, 0])
+    tracemalloc.start()
+    model.fit(X, Y[:, 0])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 3
+
+
+def test_a_best_alpha_at_an_end_warns():
+    with pytest.warns(UserWarning, match="best alpha, 10, is the smallest") as caught:
+        LinearRegressorCV(alphas=[1000, 10, 100]).fit(*targets_data())
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"alphas": 0.1}, "alphas must be a sequence"),
+        ({"alphas": []}, "alphas must be a sequence"),
+        ({"alphas": [1, -1]}, "each of alphas must be"),
+        ({"cv": 1}, "2 or more folds"),
+        ({"cv": 500}, "500 folds of"),
+        ({"cv": []}, "no folds"),
+        ({"cv": [([0, 1], [500])]}, "not made of rows of X"),
+        ({"scoring": ["r2"]}, "one scorer's name"),
+        ({"scoring": max_error}, r"make_scorer\(max_error\)"),
+        ({"scoring": make_scorer(lambda y, predicted: np.nan)}, "every alpha's score is NaN"),
+    ],
+)
+def test_bad_settings_are_explained(settings, message):
+    with pytest.raises(ValueError, match=message):
+        LinearRegressorCV(**settings).fit(*targets_data())
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "method"),
+    [
+        (LinearClassifier("softmax"), classes_data(), "predict_proba"),
+        (LinearClassifierCV("softmax", alphas=2, cv=2), classes_data(), "predict_proba"),
+        (LinearRegressorCV(alphas=2, cv=2), targets_data(), "predict"),
+    ],
+)
+def test_model_files_keep_the_new_models(model, data, method, tmp_path):
+    frame = pd.DataFrame(data[0]).add_prefix("x")
+    save_model(model.fit(frame, data[1]), tmp_path / "model.json")
+    loaded = load_model(tmp_path / "model.json")
+    assert np.array_equal(getattr(loaded, method)(frame), getattr(model, method)(frame))
+    assert loaded.alpha == getattr(model, "alpha_", 1e-4)
+
+
+@parametrize_with_checks([LinearClassifierCV(alphas=2, cv=2), LinearRegressorCV(alphas=2, cv=2)])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)

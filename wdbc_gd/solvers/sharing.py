@@ -1,0 +1,58 @@
+"""What the problems of one X can share: a read of the rows, and work that no target affects."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+from wdbc_kernels.backend import Block
+
+from ..rows import Rows, Source
+from ..rows.base import MOST_TOGETHER
+from ..rows.targets import Encoder
+from .problem import Problem
+from .requests import Fold, T, Task
+
+Job = tuple[Source, Encoder]
+
+_LEAST_SHARED_ENTRIES = 1 << 17  # a smaller X stays in the cache from one model's pass to the next
+_ALWAYS_AFFORDABLE = 1 << 23  # entries
+_MOST_HESSIAN_SIDE = 4096
+_PENDING = object()
+
+
+def in_groups(jobs: Sequence[Job], hessians: bool = True) -> Iterator[list[Rows]]:
+    """The rows of each job in turn, in groups that the driver serves from one read.
+
+    All are of one source, or of its subsets. `hessians` is whether each may hold its own.
+    """
+    group: list[Rows] = []
+    for count, (source, encode) in enumerate(jobs, 1):
+        group.append(rows := source.rows(encode))
+        most = MOST_TOGETHER if rows.source else _most_in_memory(rows, hessians)
+        if len(group) == most or count == len(jobs):
+            for rows in group if len(group) > 1 else ():
+                rows.source = rows.source or source
+            yield group
+            group = []
+
+
+def _most_in_memory(rows: Rows, hessians: bool) -> int:
+    """As many as keep their targets and Hessians to a small share of X."""
+    n, d = rows.shape
+    if rows.sparse or n * d < _LEAST_SHARED_ENTRIES or n < d:
+        return 1
+    own = 2 * n + (3 * min(d, _MOST_HESSIAN_SIDE) ** 2 if hessians else 0)
+    return max(min(max(n * d // 5, _ALWAYS_AFFORDABLE) // own, MOST_TOGETHER), 1)
+
+
+def once(problem: Problem, name: str, key: Hashable, task: Callable[[], Task[T]]) -> Task[T]:
+    """The task's result, from any problem that shares it. Only that of the latest key is kept."""
+    shared = problem.shared
+    while name in shared and shared[name][1] is _PENDING:
+        yield Fold(problem.rows, _nothing)  # sit through the read that serves the other
+    if name not in shared or shared[name][0] != key:
+        shared[name] = key, _PENDING
+        shared[name] = key, (yield from task())
+    return shared[name][1]
+
+
+def _nothing(block: Block) -> int:
+    return 0
