@@ -30,6 +30,7 @@ def invent(_):
     targets |= {
         "gene": noisy,
         "delay": noisy,
+        "class": np.digitize(noisy, [0, 2]),
         "indicators": np.eye(3)[codes[:, 1]] + 0.1 * numbers[:, :3] ** 2,
     }
     return Sample(numbers, targets, codes, (2, 3))

@@ -26,7 +26,7 @@ def _files(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("where", [[], ["--stream"]])
 def test_the_errors_are_scikit_learns(where):
-    result = run("train", "diabetes.parquet", "--cv", "2", "--json", *where).json
+    result = run("train", "diabetes.parquet", "--target=target", "--cv", "2", "--json", *where).json
     tried, folds = result["cross_validation"]["alphas"], KFold(2, shuffle=True, random_state=0)
     options = {"cv": folds, "scoring": "neg_root_mean_squared_error"}
     for each in tried[::4]:
@@ -37,7 +37,16 @@ def test_the_errors_are_scikit_learns(where):
 
 
 def test_softmax_with_a_chosen_alpha(tmp_path):
-    options = ["wine.csv", "--loss", "softmax", "--cv", "2", "--random-state", "3"]
+    options = [
+        "wine.csv",
+        "--target=target",
+        "--loss",
+        "softmax",
+        "--cv",
+        "2",
+        "--random-state",
+        "3",
+    ]
     result = run("train", *options, "--json", "--model", "m.json", "--plot", "cv.svg").json
     model, X = load_model("m.json"), scale(WINE.data)
     peer = LogisticRegression(C=1 / (model.alpha * 89), solver="newton-cholesky", tol=1e-12)
@@ -62,7 +71,9 @@ def test_softmax_with_a_chosen_alpha(tmp_path):
     ],
 )
 def test_mistakes(options, message):
-    assert message in error_line("train", "diabetes.parquet", *options)
+    assert message in error_line(
+        run("train", "diabetes.parquet", "--target=target", *options, status=2)
+    )
 
 
 def test_a_terminal_gets_a_bar(monkeypatch, capsys):
@@ -78,4 +89,4 @@ def test_a_terminal_gets_a_bar(monkeypatch, capsys):
 def test_a_path_counts_its_fits(caplog):
     with caplog.at_level(logging.INFO, "wdbc_gd.fits"):
         penalty_path(LinearRegressor(), np.eye(3), np.ones((3, 2)), alphas=[1, 2])
-    assert [(each.done, each.total) for each in caplog.records] == [(2, 4), (4, 4)]
+    assert [(each.done, each.total) for each in caplog.records] == [(1, 4), (2, 4), (3, 4), (4, 4)]

@@ -49,7 +49,7 @@ def test_softmax(labelled):
 def test_folds_are_those_of_a_grid_search_in_memory(labelled):
     rows, y, weights = labelled
     settings, alphas = {"class_weight": "balanced", "tol": 1e-12}, [0.1, 0.001]
-    scored = {"cv": 3, "scoring": "neg_log_loss"}
+    scored = {"cv": 2, "scoring": "neg_log_loss"}
     model = LinearClassifierCV(alphas=alphas, **scored, **settings)
     search = GridSearchCV(LinearClassifier(**settings), {"alpha": alphas}, **scored)
     expected = search.fit(X, LABELS, sample_weight=WEIGHTS).cv_results_["mean_test_score"]

@@ -32,7 +32,7 @@ class Job:
     """One fit; one for each column of y; a path over `alphas`; or, with `folds`, a search."""
 
     problem: FitProblem
-    y: np.ndarray  # labels are ±1
+    y: np.ndarray  # labels are ±1, or for softmax the indices of classes
     alphas: np.ndarray  # descending
     folds: Sequence[tuple[np.ndarray, np.ndarray]] = ()  # training rows and test rows
     threads: int = 1
@@ -44,6 +44,8 @@ class Job:
 
     def objectives(self, X: Any, answer: Answer, alphas: np.ndarray) -> np.ndarray:
         """Of each model, in NumPy and SciPy alone. A missing model is an error."""
+        if self.problem.loss == "softmax":  # all its rows are one model
+            return np.array([self.problem.objective(X, self.y, answer.coef, answer.intercept)])
         targets = np.atleast_2d(self.y.T)
         asked = [(alpha, y) for alpha in alphas for y in targets]
         return np.array(

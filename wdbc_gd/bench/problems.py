@@ -17,6 +17,7 @@ _VALUES = {
     "hinge": lambda z, y: np.maximum(0, 1 - y * z),
     "squared_hinge": lambda z, y: np.maximum(0, 1 - y * z) ** 2,
     "logistic": lambda z, y: np.logaddexp(0, -y * z),
+    "softmax": lambda z, y: -special.log_softmax(z, axis=1)[np.arange(len(y)), y],
 }
 
 
@@ -33,11 +34,11 @@ class FitProblem:
 
     @property
     def classifies(self) -> bool:
-        return self.loss in ("hinge", "squared_hinge", "logistic")
+        return self.loss in ("hinge", "squared_hinge", "logistic", "softmax")
 
-    def objective(self, X: np.ndarray, y: np.ndarray, coef: np.ndarray, intercept: float) -> float:
-        penalty = self.l1_ratio * np.abs(coef).sum() + (1 - self.l1_ratio) * (coef @ coef) / 2
-        return float(_VALUES[self.loss](X @ coef + intercept, y).mean() + self.alpha * penalty)
+    def objective(self, X: np.ndarray, y: np.ndarray, coef: np.ndarray, intercept: Any) -> float:
+        penalty = self.l1_ratio * np.abs(coef).sum() + (1 - self.l1_ratio) * np.vdot(coef, coef) / 2
+        return float(_VALUES[self.loss](X @ coef.T + intercept, y).mean() + self.alpha * penalty)
 
     def optimum(self, X: np.ndarray, y: np.ndarray) -> float:
         if self.loss == "absolute":

@@ -22,21 +22,16 @@ def _one_fit(model: Any, job: Job, X: Any) -> Answer:
     return Answer.of(model.fit(X, job.y))
 
 
-def _fit_each_target(model: Any, job: Job, X: Any) -> Answer:
-    return Answer.joined([Answer.of(model.fit(X, y)) for y in job.y.T])
+def _path(model: Any, job: Job, X: Any) -> Answer:
+    path = wdbc_gd.penalty_path(model, X, job.y, alphas=job.alphas)
+    return Answer(path.coef, path.intercept)
 
 
-def _warm_starts(model: Any, job: Job, X: Any) -> Answer:
-    steps = (model.set_params(alpha=alpha, warm_start=True) for alpha in job.alphas)
-    return Answer.joined([_one_fit(step, job, X) for step in steps])
-
-
-def _grid_search(model: Any, job: Job, X: Any) -> Answer:
-    from sklearn.model_selection import GridSearchCV
-
-    search = GridSearchCV(model, {"alpha": job.alphas}, scoring="neg_log_loss", cv=job.folds)
-    held_out = -search.fit(X, job.y).cv_results_["mean_test_score"]
-    return Answer.of(search.best_estimator_)._replace(held_out=held_out)
+def _search(model: Any, job: Job, X: Any) -> Answer:
+    search = wdbc_gd.LinearClassifierCV(alphas=job.alphas, cv=job.folds, scoring="neg_log_loss")
+    shared = search.get_params().keys() & model.get_params().keys()
+    search.set_params(**{name: getattr(model, name) for name in shared}).fit(X, job.y)
+    return Answer.of(search)._replace(held_out=-search.cv_scores_.mean(axis=1))
 
 
 def _ours(*forms: str, way: Way = _one_fit, direct: bool = False) -> list[Callable[[str], Method]]:
@@ -89,7 +84,7 @@ CASES = (
         NCI60,
         "gene",
         alphas=_lasso_alphas,
-        ours=_ours("C", way=_warm_starts),
+        ours=_ours("C", way=_path),
         reference=peers.lars(),
         peers=[
             *(peers.celer_path(1e-6), peers.lasso("skglm", 1e-4)),
@@ -138,9 +133,20 @@ CASES = (
         FitProblem("fashion-ridge10", "half_squared", GAP, alpha=1e-4),
         FASHION,
         "indicators",
-        ours=_ours("C", way=_fit_each_target, direct=True),
+        ours=_ours("C", direct=True),
         reference=peers.ridge("C"),
         peers=[peers.ridge("C", "sklearnex"), peers.ridge("C")],
+    ),
+    RealCase(
+        FitProblem("fashion-softmax", "softmax", GAP, alpha=1e-3),
+        FASHION,
+        "class",
+        ours=_ours("C"),
+        reference=peers.logistic("newton-cg", "C", 1e-7),
+        peers=[
+            peers.logistic("newton-cg", "C", 1e-4, "sklearnex"),
+            *(peers.logistic("newton-cg", "C", 1e-4), peers.logistic("lbfgs", "C", 1e-5)),
+        ],
     ),
     RealCase(
         FitProblem("fashion-logistic", "logistic", GAP, alpha=1e-4),
@@ -191,7 +197,7 @@ CASES = (
         "late",
         alphas=lambda X, y: np.geomspace(1e-1, 1e-6, 10),
         folds=5,
-        ours=_ours("C", way=_grid_search),
+        ours=_ours("C", way=_search),
         reference=peers.logistic_search("newton-cholesky", 1e-9),
         peers=[peers.logistic_search("newton-cholesky", GAP)],
     ),
