@@ -41,8 +41,9 @@ def calls(monkeypatch):
     """The shapes of the dense blocks that were asked for each operation."""
     seen = {"hessian": [], "sums": []}
     for name, shapes in seen.items():
+        original = getattr(DenseBlock, name)
 
-        def counted(block, *arguments, original=getattr(DenseBlock, name), shapes=shapes):
+        def counted(block, *arguments, original=original, shapes=shapes):
             shapes.append(block.shape)
             return original(block, *arguments)
 

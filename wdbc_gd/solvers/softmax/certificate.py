@@ -109,7 +109,7 @@ class SoftmaxCertifier(Certifier):
             left, share = pull + change, tally.share / weight
             slope, doubt = tally.slopes / rows.total_weight, 4 * EPSILON * abs(change)
             costless = share <= min(allowed, _NO_COST * point.value)
-            if costless and (runaways := self._runaways(v - point.v, tally.longest_move)):
+            if costless and (runaways := self._separating(v - point.v, tally.longest_move)):
                 return Proof(best, runaways)
             if ((abs(left) + doubt)[coefs.stop :] <= _ROUNDED_PULL * slope).all():
                 best = min(best, share + self.gap(point, left, doubt[coefs], slope))
@@ -119,7 +119,7 @@ class SoftmaxCertifier(Certifier):
                 break
         return Proof(best)
 
-    def _runaways(self, step: np.ndarray, longest_move: float) -> tuple[int, ...]:
+    def _separating(self, step: np.ndarray, longest_move: float) -> tuple[int, ...]:
         """At no cost, scores move far. Unless a huge entry did that, they never stop."""
         problem = self.problem
         if problem.penalty or not longest_move > _LONG_MOVE:
