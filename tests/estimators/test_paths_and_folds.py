@@ -87,6 +87,15 @@ def test_classes_in_memory_share_their_passes(calls):
     np.testing.assert_allclose(model.coef_[2], expected.fit(X, y == 2).coef_[0], atol=1e-6)
 
 
+def test_a_path_carries_its_hessian_from_alpha_to_alpha(calls):
+    X, y = classes_data(20_000, 40, 2)
+    alphas = np.geomspace(0.1, 1e-5, 9)
+    path = penalty_path(LinearClassifier(backend="numba", tol=1e-10), X, y, alphas=alphas)
+    expected = linear_model.LogisticRegression(C=5, solver="newton-cholesky", tol=1e-12)
+    np.testing.assert_allclose(path.coef[-1], expected.fit(X, y).coef_, atol=1e-5)
+    assert calls["hessian"].count(X.shape) < len(alphas) / 2
+
+
 def test_bad_targets_are_explained():
     X, Y = targets_data()
     with pytest.raises(ValueError, match="2 targets, but had 3"):
@@ -222,6 +231,11 @@ def test_folds_copy_no_rows():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 3
+
+
+def test_a_fold_without_weight_is_named():
+    with pytest.raises(ValueError, match=r"in fold 2 .* sample weight of zero"):
+        LinearRegressorCV().fit(*targets_data(), sample_weight=np.arange(120) < 40)
 
 
 def test_a_best_alpha_at_an_end_warns():

@@ -57,6 +57,12 @@ class Folds:
             raise ValueError(f"on a stream or on Dask, cv must be a number of folds, not {cv!r}")
         if not splits:
             raise ValueError("cv gave no folds; a generator of them can be used only once")
+        for fold, (counts, held_out, _) in enumerate(splits if weights[0] is not None else ()):
+            if not all(each[tags] @ self._weights for each in (counts, held_out)):
+                raise ValueError(
+                    f"in fold {fold} (counting from 0), every training row or every test row has a "
+                    "sample weight of zero: shuffle the folds, or leave such rows out"
+                )
         source.tag(tags)
         self.whole = Subset(source, None)
         self.splits = [Split(Subset(source, a), Subset(source, b), test) for a, b, test in splits]

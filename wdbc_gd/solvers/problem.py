@@ -48,6 +48,7 @@ class Problem:
         self._all_rows = rows
         self._samples: dict[int, Rows] = {}  # by number of rows; shared with variants
         self._value_at_zero: float | None = None
+        self.last_hessian: list[tuple[float, np.ndarray]] = []  # with its L2 penalty, for `again`
         self.shared: dict[str, Any] = {}  # with problems of the same X and weights; see `once`
 
     def again(self, loss: Loss, penalty: Penalty, trace: Trace) -> "Problem":
@@ -60,7 +61,8 @@ class Problem:
         """The same problem, in the same coordinates, with another loss or on a sample."""
         center, other = self.center, copy.copy(self)
         other.center, other.loss, other.rows = center, loss or self.loss, rows or self.rows
-        other._value_at_zero, other.shared = None, {} if rows else self.shared
+        other._value_at_zero, other.last_hessian = None, []
+        other.shared = {} if rows else self.shared
         return other
 
     def sample(self, count: int) -> Rows:

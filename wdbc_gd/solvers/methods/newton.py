@@ -42,7 +42,17 @@ def newton(problem: Problem, v: np.ndarray, goal: Goal) -> Task[Point]:
         point, model = yield from _start_from_sample(problem, v, goal, rows)
     else:
         point = yield from problem.start_at(v)
+        model = _inherited(problem)
     return (yield from _iterate(problem, point, model, goal, exact=cheap or goal.sharpened))
+
+
+def _inherited(problem: Problem) -> LocalModel | None:
+    """Along a path, the last alpha's Hessian is as good a first guess as a sample's."""
+    if not problem.last_hessian:
+        return None
+    l2, hessian = problem.last_hessian.pop()
+    hessian[np.diag_indices(problem.columns)] += problem.penalty.l2 - l2
+    return LocalModel(problem, slice(None), hessian) if (hessian.diagonal() > 0).all() else None
 
 
 def _start_from_sample(
@@ -97,6 +107,8 @@ def _iterate(
         if stuck or (close and point.value - after.value <= allowed + 1e-14 * abs(point.value)):
             if not goal.claims:
                 return after
+            if not (exact or held or problem.penalty.l1):
+                problem.last_hessian[:] = [(problem.penalty.l2, model.hessian)]
             proof = yield Claim(after, columns, None if age or held else model)
             if stuck:
                 return after
