@@ -19,7 +19,7 @@ class Objective:
     """`value, gradient = f(w)`: a loss summed over the rows of X, and its gradient, in one pass.
 
     It fits `scipy.optimize.minimize(f, w0, jac=True)`. With `intercept`, w has one more entry, the
-    last. A contiguous float32 or float64 X is used in place, so leave it unchanged meanwhile.
+    last. A contiguous X of floats or small integers is used in place: leave it unchanged.
     """
 
     def __init__(

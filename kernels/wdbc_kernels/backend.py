@@ -111,7 +111,7 @@ class Block(Protocol):
         """A block of copies of the rows with these indices (at least one)."""
 
     def to_host(self) -> Data:
-        """The rows in host memory; no copy if they are there already."""
+        """The rows in host memory, copied only to download, widen or expand them."""
 
     def host_targets(self) -> tuple[np.ndarray, np.ndarray | None]:
         """y and the weights in host memory, without moving X."""
@@ -201,6 +201,7 @@ class Backend(Protocol):
 
         X has at least one row and one column, of float32 or float64. It is a C- or Fortran-ordered
         NumPy array, a well-formed SciPy CSR matrix without duplicate entries, or (for GPU backends)
-        a GPU array of any layout and real type. y and weights are contiguous host vectors, each
+        a GPU array of any layout and real type. It may also be a `GroupedMatrix`, or an array of
+        narrow numbers (`storage/`). y and weights are contiguous host vectors, each
         float32 or float64 whatever X is. Any of them may start at any address.
         """

@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array, to_host
+from wdbc_kernels.storage.narrow import NARROW_TYPES
 
 from ..rows import Source, column_names, is_in_memory, map_blocks, map_with_targets, open_source
 from ..rows.arrays import is_sparse
@@ -86,7 +87,7 @@ class LinearModel(BaseEstimator):
             X = _from_sparse_frame(X)
         if is_sparse(X) and X.ndim == 2:  # its indices are checked before anything trusts them
             return X
-        kept = [np.float64, np.float32]
+        kept = [np.float64, np.float32, *NARROW_TYPES]
         return check_array(X, dtype=kept, ensure_all_finite=False, estimator=self)
 
     def _note_columns(self, X: Any, reset: bool) -> None:

@@ -58,7 +58,24 @@ def warm_up() -> tuple[Path, int]:
             _each_method(X, y)
         for (X, y), loss in product(_problems(_SHAPES[:1]), LOSSES):
             _each_loss(X, y, loss)
+        _the_rest()
     return folder, len(list(folder.iterdir()))
+
+
+def _the_rest() -> None:
+    """What only some data reaches: wide sparse rows, a table's codes, bytes, and many models."""
+    rng = np.random.default_rng(0)
+    classes, dense = np.arange(600) % 3, rng.standard_normal((600, 300))
+    words = sparse.random_array((600, 2000), density=0.01, format="csr", random_state=rng)
+    for loss, l1_ratio in product(LOSSES, (0.0, 0.5)):
+        kind = LinearClassifier if get_loss(loss).margin else LinearRegressor
+        model = kind(loss, alpha=1e-3, l1_ratio=l1_ratio, backend=_BACKEND, max_iter=5)
+        for X in words, words.astype(np.float32):
+            model.fit(sparse.hstack([X, X], format="csr"), classes % 2)
+    table = sparse.csr_array(np.hstack([dense[:, :3], np.eye(40)[np.arange(600) % 40]]))
+    for X in dense, dense.astype(np.float32), abs(dense).astype(np.uint8), table:
+        for loss in "logistic", "softmax":
+            LinearClassifier(loss, backend=_BACKEND, max_iter=3).fit(X, classes)
 
 
 def _problems(shapes: list[tuple[int, int]]) -> Iterator[tuple[Any, np.ndarray]]:
