@@ -3,6 +3,8 @@
 `--backend NAME` runs it on one backend, which may be from outside the project.
 """
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -262,3 +264,29 @@ def test_a_users_loss(backend, dtype):
     value, gradient = backend.place(X, y).loss_grad(every_operation(shift=2), w)
     assert relative_error(value, values.sum()) < TOLERANCE[dtype]
     assert relative_error(gradient, oracle.with_ones(X).T @ slopes) < TOLERANCE[dtype]
+
+
+@every_layout
+def test_other_targets_and_fewer_columns(backend, layout):
+    X, y, weights, w = make_rows(67, 9, np.float64, layout, weighted=True)
+    block = backend.place(X).attach(y, weights)
+    assert_pass(block, "logistic", (X, y, weights, w), 1e-12)
+    assert np.array_equal(block.host_targets()[0], y)
+    kept = np.array([1, 4, 8])
+    rows = oracle.dense(X)[:, kept], y, weights, w[[1, 4, 8, 9]]
+    assert_pass(block.take_columns(kept), "logistic", rows, 1e-12)
+
+
+@every_layout
+def test_accurate_sums(backend, layout):
+    X, y, weights, w = make_rows(37, 4, np.float64, layout, weighted=True)
+    block, center = backend.place(X, y, weights), np.arange(4.0)
+    centred = np.column_stack([np.ones(37), oracle.dense(X) - center])
+    R = block.r_factor(center)
+    assert relative_error(R.T @ R, centred.T * weights @ centred) < 1e-13
+
+    exact = np.vectorize(lambda value: Fraction(float(value)), otypes=[object])
+    columns = exact(oracle.with_ones(oracle.dense(X)))
+    residuals = exact(y) - columns @ exact(w)
+    expected = (exact(weights) * residuals) @ np.column_stack([columns, residuals])
+    assert abs(exact(block.residual_sums(w)).sum(axis=1) - expected).max() < 1e-27

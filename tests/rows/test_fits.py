@@ -86,7 +86,7 @@ def test_a_fit_that_starts_from_a_sample(tmp_path, form):
     rows = stream(tmp_path / "X.npy") if form == "stream" else da.from_array(X, chunks=(3000, -1))
     found, dense = (fit(problems.LOGISTIC, each, y) for each in (rows, X))
     assert found.objective == pytest.approx(problems.LOGISTIC.optimum(X, y), rel=1e-8)
-    assert found.passes == pytest.approx(dense.passes)
+    assert found.passes == pytest.approx(dense.passes + (form == "stream"))  # to draw a sample
     assert found.passes % 1 > 0  # a sample counts as part of a pass
 
 

@@ -28,7 +28,7 @@ class Answer(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class RealJob:
     """One fit; one for each column of y; a path over `alphas`; or, with `folds`, a search."""
 
     problem: FitProblem
@@ -65,5 +65,5 @@ class Method(NamedTuple):
     name: str
     package: str
     form: str  # of X: see `Sample.form`
-    set_up: Callable[[Job, Any], Fit]  # not timed: it imports, and converts X
+    set_up: Callable[[RealJob, Any], Fit]  # not timed: it imports, and converts X
     tol: float | None  # where the search starts; None for a direct method

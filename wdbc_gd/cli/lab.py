@@ -14,7 +14,7 @@ import typer
 from .console import BackendOption, JsonOption, print_json, print_table
 
 if TYPE_CHECKING:
-    from ..lab._experiment import Experiment, Run
+    from ..lab._experiment import Experiment, Trajectory
 
 Record = dict[str, Any]
 _FILES = ("train", "validate")
@@ -90,11 +90,13 @@ def _collecting_rarely() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-def _describe(experiment: "Experiment", paths: tuple[Path, Path], runs: "list[Run]") -> Record:
+def _describe(
+    experiment: "Experiment", paths: tuple[Path, Path], runs: "list[Trajectory]"
+) -> Record:
     sizes = experiment.train.count, experiment.validate.count
     limit = experiment.train.stable_limit
 
-    def describe_run(run: "Run") -> Record:
+    def describe_run(run: "Trajectory") -> Record:
         loss, *counts = run.measures
         return {
             "method": "descent" if run.start else "closed form",

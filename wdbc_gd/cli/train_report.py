@@ -35,6 +35,7 @@ def describe_fit(model: "Model", seconds: float) -> dict[str, Any]:
 
     fits = solutions(model)
     worst = next((each for each in fits if not each.converged), fits[0])
+    gaps = [each.gap for each in fits if each.gap is not None and math.isfinite(each.gap)]
     return {
         "loss": str(model.loss),
         "alpha": model.alpha,
@@ -44,6 +45,7 @@ def describe_fit(model: "Model", seconds: float) -> dict[str, Any]:
         "converged": worst.converged,
         "stop": worst.stop,
         "objective": sum(each.objective for each in fits),
+        "gap": max(gaps) if len(gaps) == len(fits) else None,
         "seconds": seconds,
     }
 
@@ -78,6 +80,8 @@ def print_fit(facts: dict[str, Any], measures: dict[str, dict[str, Any]]) -> Non
         f"{facts['solver']} on {facts['backend']} {outcome} at iteration {facts['iterations']:,}, "
         f"objective {facts['objective']:.6g}, {facts['seconds']:.2f} s",
     )
+    if facts["gap"] is not None:
+        _print_fact("gap", f"at most {facts['gap']:.1e} of the objective, by proof")
     if tuning := facts.get("cross_validation"):
         print()
         _print_tuning(tuning, facts["alpha"])

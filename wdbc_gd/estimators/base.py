@@ -4,7 +4,6 @@ import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -40,10 +39,6 @@ def offers_partial_fit(model: Any) -> bool:
 def _is_plain(X: Any) -> bool:
     """Such an array skips scikit-learn's checks, which take longer than a small fit."""
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind == "f"
-
-
-def _named(solution: Solution, names: list[str]) -> Solution:
-    return replace(solution, _runaways=tuple(names[int(column)] for column in solution._runaways))
 
 
 @contextmanager
@@ -148,7 +143,7 @@ class LinearModel(BaseEstimator):
     ) -> list[list[Solution]]:
         """Each alpha's solutions with their columns named. Warns of those that stopped short."""
         if names:
-            solved = [[_named(solution, names) for solution in step] for step in solved]
+            solved = [[solution._named(names) for solution in step] for step in solved]
         short = [(at, s) for at, step in enumerate(solved) for s in step if not s.converged]
         messages = {solution.message: None for _, solution in short}
         if alphas is not None and short:

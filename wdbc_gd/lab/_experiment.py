@@ -25,7 +25,7 @@ class Measures(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Run:
+class Trajectory:
     """A descent, or the closed form, which has no start, sigma or steps."""
 
     w: np.ndarray
@@ -51,21 +51,21 @@ class Experiment:
         self._solving_backend = "numpy" if quick else self._chosen.backend
         self._seed = seed
 
-    def descend(self, start: str, sigma: float, steps: int) -> Run:
+    def descend(self, start: str, sigma: float, steps: int) -> Trajectory:
         w = self._start(start)
         next(self._chosen.descend(w, sigma, 1, every=1))  # so that the time leaves out compiling
         began = time.perf_counter()
         for stage in self._chosen.descend(w, sigma, steps, every=steps):
             w = stage.w
         seconds = time.perf_counter() - began
-        return Run(w, self._measure(w), seconds, self._chosen.backend, start, sigma, steps)
+        return Trajectory(w, self._measure(w), seconds, self._chosen.backend, start, sigma, steps)
 
-    def solve(self) -> Run:
+    def solve(self) -> Trajectory:
         least_squares(self._A, self._b, backend=self._solving_backend)  # likewise
         began = time.perf_counter()
         solution = least_squares(self._A, self._b, backend=self._solving_backend)
         seconds = time.perf_counter() - began
-        return Run(solution.coef, self._measure(solution.coef), seconds, solution.backend)
+        return Trajectory(solution.coef, self._measure(solution.coef), seconds, solution.backend)
 
     def trace(self, start: str, sigma: float, steps: int) -> dict[int, Measures]:
         """The measures along a descent, by the number of steps taken."""

@@ -20,7 +20,7 @@ class Matrix(NamedTuple):
     columns: Axis
 
 
-class Vector(NamedTuple):
+class LabelledVector(NamedTuple):
     values: Any
     axis: Axis
     like: Callable[[np.ndarray], Any]  # puts other values into the type and labels of this one
@@ -62,22 +62,22 @@ def read_matrix(A: Any) -> Matrix:
     return Matrix(_filled(A.f, "A", rows.labels, columns.labels), rows, columns)
 
 
-def read_vector(v: Any, name: str) -> Vector:
+def read_vector(v: Any, name: str) -> LabelledVector:
     if isinstance(v, pd.Series):
-        return Vector(v, Axis(v.index), lambda new: pd.Series(new, v.index, name=v.name))
+        return LabelledVector(v, Axis(v.index), lambda new: pd.Series(new, v.index, name=v.name))
     if isinstance(v, pd.DataFrame):
-        return Vector(v, Axis(v.index), lambda new: pd.DataFrame(new, v.index, v.columns))
+        return LabelledVector(v, Axis(v.index), lambda new: pd.DataFrame(new, v.index, v.columns))
     if _is_from_course(v):
         axis = _set_axis(v.D)
         labels: Any = axis.labels
-        return Vector(
+        return LabelledVector(
             _filled(v.f, name, labels),
             axis,
             lambda new: type(v)(set(v.D), dict(zip(labels, new.tolist(), strict=True))),
         )
     if type(v) in (list, tuple):
-        return Vector(v, Axis(), lambda new: type(v)(new.tolist()))
-    return Vector(v, Axis(), lambda new: new if new.ndim else float(new))
+        return LabelledVector(v, Axis(), lambda new: type(v)(new.tolist()))
+    return LabelledVector(v, Axis(), lambda new: new if new.ndim else float(new))
 
 
 def positions(wanted: Axis, given: Axis, name: str, what: str) -> np.ndarray | slice:

@@ -33,7 +33,7 @@ class Numbers:
 
 
 @dataclass(frozen=True)
-class Column:
+class OneColumn:
     """One of several targets, from what `packed` gives."""
 
     index: int
@@ -53,7 +53,7 @@ def unpacked(y: np.ndarray) -> np.ndarray:
 
 
 def numeric_targets(count: int) -> list[Encoder]:
-    return [Column(index) for index in range(count)] if count > 1 else [Numbers()]
+    return [OneColumn(index) for index in range(count)] if count > 1 else [Numbers()]
 
 
 def tagged(y: np.ndarray, start: int, groups: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from wdbc_kernels.backend import Block
 
 from .certificate import Certifier, Claim, Proof
 from .problem import Problem
-from .requests import Fold, Pass, Reached, Request, T, Task
+from .requests import Fold, LossGrad, Reached, Request, T, Task
 from .solution import Solution, Stop
 
 
@@ -37,7 +37,7 @@ def run(problems: Sequence[Problem], tasks: Sequence[Task[T]]) -> list[T]:
 
 
 def _answer(request: Request) -> Any:
-    if isinstance(request, Pass):
+    if isinstance(request, LossGrad):
         return request.rows.loss_grad(request.loss, request.w, precise=True)
     return request.rows.fold(request.function, request.merge)
 
@@ -49,7 +49,7 @@ def _answer_together(requests: Sequence[Request]) -> list[Any]:
     rows = [request.rows for request in requests]
     found = source.fold_together(rows, partial(_do, jobs), partial(_merge, jobs))
     return [
-        (float(sums[-1]), sums[:-1]) if isinstance(request, Pass) else sums
+        (float(sums[-1]), sums[:-1]) if isinstance(request, LossGrad) else sums
         for request, sums in zip(requests, found, strict=True)
     ]
 
@@ -58,7 +58,7 @@ def _do(jobs: Sequence[Request], blocks: Sequence[Block]) -> list[Any]:
     results: list[Any] = [None] * len(jobs)
     passes: dict[Any, dict[int, np.ndarray]] = {}
     for index, job in enumerate(jobs):
-        if isinstance(job, Pass):
+        if isinstance(job, LossGrad):
             passes.setdefault(job.loss, {})[index] = job.w
         else:
             results[index] = job.function(blocks[index])

@@ -15,7 +15,7 @@ from wdbc_kernels.losses.terms import loss_terms
 from ..rows import Rows
 from .glimpse import Glimpse
 from .penalty import Penalty
-from .requests import Fold, Pass, Task
+from .requests import Fold, LossGrad, Task
 from .trace import Trace
 
 _GLIMPSE_ENTRIES = 1 << 15
@@ -125,7 +125,7 @@ class Problem:
 
     def mean_loss(self, w: np.ndarray) -> Task[tuple[float, np.ndarray]]:
         """With its gradient in w."""
-        value, gradient = yield Pass(self.rows, self.loss, w)
+        value, gradient = yield LossGrad(self.rows, self.loss, w)
         return value / self.rows.total_weight, gradient / self.rows.total_weight
 
     def mean(self, operation: str, *arguments: Any) -> Task[np.ndarray]:

@@ -14,7 +14,7 @@ from ..rows import Rows
 T = TypeVar("T")
 
 
-class Pass(NamedTuple):
+class LossGrad(NamedTuple):
     """Asks for the summed loss and its gradient."""
 
     rows: Rows
@@ -37,5 +37,5 @@ class Reached(NamedTuple):
     objectives: Sequence[float]
 
 
-Request = Pass | Fold
+Request = LossGrad | Fold
 Task = Generator[Any, Any, T]  # a method, or a part of one, whose result is a T

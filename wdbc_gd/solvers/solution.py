@@ -1,6 +1,6 @@
 """What every solver returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -55,6 +55,10 @@ class Solution:
                 "optimum: this model separates them; set alpha above 0 for a well-defined one"
             )
         return "converged"
+
+    def _named(self, names: list[str]) -> "Solution":
+        named = (names[each] if isinstance(each, int) else each for each in self._runaways)
+        return replace(self, _runaways=tuple(named))
 
     def _where(self) -> str:
         if not (count := len(self._runaways)):

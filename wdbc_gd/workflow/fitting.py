@@ -1,5 +1,6 @@
 """Fit a model to a file's examples, with defaults that suit columns in any units."""
 
+import warnings
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 
 from wdbc_kernels.losses import get_loss, huber
 
@@ -78,7 +80,7 @@ def fit(
         X, y = cluster.share_out(X) if cluster else X, data.training.y
     tuning = tune(model, X, y, folds, data.classes) if folds else None
     if not tuning:
-        model.fit(X, y)
+        _fit_naming_columns(model, X, y, data.schema)
     if hasattr(model, "feature_names_in_"):  # a stream's; the schema finds the columns
         del model.feature_names_in_
     if isinstance(model, LinearClassifier):
@@ -92,6 +94,17 @@ def fit(
     else:
         measured = partial(measure, standardized, data.training.X, data.training.y)
     return Fitted(measured, scales if standardize else None, tuning)
+
+
+def _fit_naming_columns(model: Model, X: Any, y: Any, schema: Schema) -> None:
+    """The matrix has no names, so a warning that is about columns waits for the schema's."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*separable in some rows", ConvergenceWarning)
+        model.fit(X, y)
+    if separated := [each for each in solutions(model) if each._runaways]:
+        names = [name for feature in schema.listed_features() for name in feature.encoded_names]
+        for message in dict.fromkeys(each._named(names).message for each in separated):
+            warnings.warn(f"{type(model).__name__}: {message}", ConvergenceWarning, stacklevel=2)
 
 
 def solutions(model: Model) -> list[Solution]:

@@ -13,9 +13,9 @@ from ..storage.gpu_arrays import check_real, check_shapes
 from ..storage.grouped import expanded
 from ..storage.narrow import widened
 from .block import TEMPORARY_ENTRIES, Targets
-from .dense import DenseBlock, adopt_dense, upload_dense
+from .dense import GpuDenseBlock, adopt_dense, upload_dense
 from .device import Device, current_device, open_cupy
-from .sparse import SparseBlock, SparseMatrix
+from .sparse import GpuSparseBlock, SparseMatrix
 
 
 class CupyBackend:
@@ -56,9 +56,9 @@ class CupyBackend:
                 matrix = adopt_dense(device, matrix)
             targets = _upload_targets(device, matrix.dtype, y, weights)
             if isinstance(matrix, SparseMatrix):
-                block = SparseBlock(self, device, matrix, targets)
+                block = GpuSparseBlock(self, device, matrix, targets)
             else:
-                block = DenseBlock(self, device, matrix, targets)
+                block = GpuDenseBlock(self, device, matrix, targets)
             device.synchronize()  # the block may be used next from another stream
         return block
 

@@ -38,7 +38,7 @@ def adopt_dense(device: Device, X: Array) -> Array:
     return X if adjacent and device.is_aligned(X) else device.row_major_copy(X, X.dtype)
 
 
-class DenseBlock(GpuBlock):
+class GpuDenseBlock(GpuBlock):
     sparse = False
 
     def __init__(self, backend: Backend, device: Device, X: Array, targets: Targets) -> None:

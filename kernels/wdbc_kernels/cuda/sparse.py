@@ -65,7 +65,7 @@ class SparseMatrix:
         self.device.spread(self.kernels, "add_segments", columns, *arguments)
 
 
-class SparseBlock(GpuBlock):
+class GpuSparseBlock(GpuBlock):
     """Computes in float64, whatever the type of the entries."""
 
     X: SparseMatrix

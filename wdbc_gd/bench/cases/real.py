@@ -8,26 +8,26 @@ import numpy as np
 
 import wdbc_gd
 
-from ..jobs import Answer, Job, Method
+from ..jobs import Answer, Method, RealJob
 from ..peers import real as peers
 from ..problems import FitProblem
 from .real_data import FASHION, FLIGHTS, IMDB, NCI60, PLANES, SOME_FLIGHTS
 from .real_race import GAP, RealCase
 
 # Our ways to do a job. Each takes an estimator with the job's settings, the job, and X.
-Way = Callable[[Any, Job, Any], Answer]
+Way = Callable[[Any, RealJob, Any], Answer]
 
 
-def _one_fit(model: Any, job: Job, X: Any) -> Answer:
+def _one_fit(model: Any, job: RealJob, X: Any) -> Answer:
     return Answer.of(model.fit(X, job.y))
 
 
-def _path(model: Any, job: Job, X: Any) -> Answer:
+def _path(model: Any, job: RealJob, X: Any) -> Answer:
     path = wdbc_gd.penalty_path(model, X, job.y, alphas=job.alphas)
     return Answer(path.coef, path.intercept)
 
 
-def _search(model: Any, job: Job, X: Any) -> Answer:
+def _search(model: Any, job: RealJob, X: Any) -> Answer:
     search = wdbc_gd.LinearClassifierCV(alphas=job.alphas, cv=job.folds, scoring="neg_log_loss")
     shared = search.get_params().keys() & model.get_params().keys()
     search.set_params(**{name: getattr(model, name) for name in shared}).fit(X, job.y)
@@ -38,7 +38,7 @@ def _ours(*forms: str, way: Way = _one_fit, direct: bool = False) -> list[Callab
     """An entry for each form of X. A direct fit has no tolerance to search for."""
 
     def method(form: str, backend: str) -> Method:
-        def fit(job: Job, X: Any, tol: float) -> Answer:
+        def fit(job: RealJob, X: Any, tol: float) -> Answer:
             problem = job.problem
             kind = wdbc_gd.LinearClassifier if problem.classifies else wdbc_gd.LinearRegressor
             model = kind(

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..jobs import Answer, Fit, Job, Method
+from ..jobs import Answer, Fit, Method, RealJob
 from ..measure import yardsticks
 from ..measure.contest import (
     Contestant,
@@ -52,7 +52,7 @@ def _numbers(X: Any) -> np.ndarray:
 class _Judge:
     """Holds answers against the optimum, which scikit-learn finds once at a tight tolerance."""
 
-    def __init__(self, job: Job, sample: Sample, reference: Method) -> None:
+    def __init__(self, job: RealJob, sample: Sample, reference: Method) -> None:
         self._job, self._X = job, sample.matrix
 
         def solve() -> real_data.Arrays:
@@ -130,13 +130,13 @@ class RealCase:
     def shrunk(self) -> "RealCase":
         return replace(self, step=math.ceil(self.data.rows / _SHRUNK_ROWS))
 
-    def _job(self, sample: Sample, threads: int) -> Job:
+    def _job(self, sample: Sample, threads: int) -> RealJob:
         from sklearn.model_selection import KFold
 
         y = sample.targets[self.target]
         alphas = self.alphas(sample.matrix, y) if self.alphas else np.array([self.problem.alpha])
         folds = list(KFold(self.folds, shuffle=True, random_state=0).split(y)) if self.folds else []
-        return Job(self.problem, y, alphas, folds, threads)
+        return RealJob(self.problem, y, alphas, folds, threads)
 
     def contestants(self, field: Field) -> list[Contestant]:
         sample = real_data.load(self.data)

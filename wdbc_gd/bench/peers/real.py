@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..jobs import Answer, Fit, Job, Method
+from ..jobs import Answer, Fit, Method, RealJob
 
 _ENDLESS = 100_000  # iterations: only the tolerance stops a peer
 _LIBLINEAR_SOLVERS = {  # by loss and l1_ratio
@@ -21,14 +21,14 @@ def _estimator(
     path: str,
     form: str,
     tol: float | None,
-    settings: Callable[[Job], dict[str, Any]],
+    settings: Callable[[RealJob], dict[str, Any]],
     tol_name: str = "tol",
 ) -> Method:
     """A class in the style of scikit-learn. Along a path, each fit starts from the last."""
     module, _, class_name = path.rpartition(".")
     package = path.partition(".")[0]
 
-    def set_up(job: Job, X: Any) -> Fit:
+    def set_up(job: RealJob, X: Any) -> Fit:
         kind = getattr(import_module(module), class_name)
         chosen = {"fit_intercept": job.problem.intercept, **settings(job)}
         y = (job.y + 1) / 2 if chosen.get("family") == "binomial" else job.y
@@ -52,7 +52,7 @@ def _library(package: str) -> str:
 
 
 def logistic(solver: str, form: str, tol: float, package: str = "sklearn") -> Method:
-    def settings(job: Job) -> dict[str, Any]:
+    def settings(job: RealJob) -> dict[str, Any]:
         chosen = {"C": job.C, "solver": solver, "max_iter": _ENDLESS, "random_state": 0}
         if solver == "liblinear" and not job.problem.l1_ratio:
             return chosen | {"dual": True}
@@ -68,7 +68,7 @@ def logistic(solver: str, form: str, tol: float, package: str = "sklearn") -> Me
 def linear_svc(tol: float) -> Method:
     """scikit-learn's copy of LIBLINEAR's dual solver, which has no limit of 300 epochs."""
 
-    def settings(job: Job) -> dict[str, Any]:
+    def settings(job: RealJob) -> dict[str, Any]:
         chosen = {"C": job.C, "loss": job.problem.loss, "dual": True}
         return chosen | {"max_iter": _ENDLESS, "random_state": 0}
 
@@ -76,7 +76,7 @@ def linear_svc(tol: float) -> Method:
 
 
 def ridge(form: str, package: str = "sklearn") -> Method:
-    def settings(job: Job) -> dict[str, Any]:
+    def settings(job: RealJob) -> dict[str, Any]:
         return {"alpha": 1 / job.C}
 
     path = f"{package}.linear_model.Ridge"
@@ -84,7 +84,7 @@ def ridge(form: str, package: str = "sklearn") -> Method:
 
 
 def lasso(module: str, tol: float) -> Method:
-    def settings(job: Job) -> dict[str, Any]:
+    def settings(job: RealJob) -> dict[str, Any]:
         return {"alpha": job.problem.alpha, "max_iter": _ENDLESS if "sklearn" in module else 1000}
 
     name = f"{_library(module.partition('.')[0])} Lasso"
@@ -92,7 +92,7 @@ def lasso(module: str, tol: float) -> Method:
 
 
 def glum(form: str, tol: float | None) -> Method:
-    def settings(job: Job) -> dict[str, Any]:
+    def settings(job: RealJob) -> dict[str, Any]:
         family = {"logistic": "binomial", "half_squared": "normal"}.get(job.problem.loss)
         penalty = {"alpha": job.problem.alpha, "l1_ratio": job.problem.l1_ratio}
         return penalty | {"family": family or job.problem.loss}
@@ -106,7 +106,7 @@ def celer_logistic(tol: float) -> Method:
 
 
 def skglm_logistic(tol: float) -> Method:
-    def settings(job: Job) -> dict[str, Any]:
+    def settings(job: RealJob) -> dict[str, Any]:
         return {"alpha": job.problem.alpha, "max_iter": 1000}
 
     return _estimator("skglm", "skglm.SparseLogisticRegression", "CSC", tol, settings)
@@ -115,7 +115,7 @@ def skglm_logistic(tol: float) -> Method:
 def liblinear(side: str, tol: float) -> Method:
     """The authors' own package, with X already in its own structure."""
 
-    def set_up(job: Job, X: Any) -> Fit:
+    def set_up(job: RealJob, X: Any) -> Fit:
         from liblinear.liblinearutil import problem, train
 
         rows, columns = problem(job.y, X), X.shape[1]
@@ -137,7 +137,7 @@ def _lasso_path(
 ) -> Method:
     """`solve(module, X, y, alphas, tol)` gives columns × alphas. It is spared the centring."""
 
-    def set_up(job: Job, X: np.ndarray) -> Fit:
+    def set_up(job: RealJob, X: np.ndarray) -> Fit:
         module = import_module("sklearn.linear_model" if package == "sklearn" else package)
         x_mean, y_mean = X.mean(axis=0), job.y.mean()
         centred, y = np.asfortranarray(X - x_mean), job.y - y_mean
@@ -181,7 +181,7 @@ def lars() -> Method:
 def logistic_search(solver: str, tol: float) -> Method:
     """Its own refit would keep C, and so change alpha. This one starts where that one would."""
 
-    def set_up(job: Job, X: np.ndarray) -> Fit:
+    def set_up(job: RealJob, X: np.ndarray) -> Fit:
         from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 
         Cs = 1 / (job.alphas * np.mean([len(training) for training, _ in job.folds]))

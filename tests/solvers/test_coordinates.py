@@ -1,0 +1,92 @@
+"""Dual coordinate descent and working sets, on bags of words."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from tests.oracle import dense
+from wdbc_kernels import define_loss, where
+
+from . import hostile
+from .optima import MARGIN_LOSSES, estimator
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@cache
+def texts(rows=150, words=1500):
+    """Rows of unit length, among them an empty one and copies with either label."""
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(6 / np.arange(3, words + 3) ** 0.9, (rows, words)) * 1.0
+    counts[10:20], counts[5] = counts[20:30], 0
+    X = counts / np.maximum(np.linalg.norm(counts, axis=1, keepdims=True), 1)
+    return sparse.csr_array(X), X @ rng.standard_normal(words) * 3 + 0.7 + rng.logistic(size=rows)
+
+
+def problem(loss):
+    X, y = texts()
+    return X, np.sign(y) if loss in MARGIN_LOSSES else y
+
+
+def assert_optimal(model, X, y, weights=None):
+    names = ["loss", "alpha", "l1_ratio", "fit_intercept"]
+    settings, d = {name: getattr(model, name) for name in names}, X.shape[1]
+    same = sparse.eye_array(d, format="csr"), np.zeros(d), y
+    case = hostile.Hostile(dense(X), y, weights, settings, [], "csr", dense(X), *same)
+    found = hostile.objective(case, model.solution_.coef, model.solution_.intercept)
+    assert found == pytest.approx(hostile.best_known(case), rel=2e-8)
+    assert model.solution_.objective == pytest.approx(found, rel=1e-10)
+
+
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+@pytest.mark.parametrize("loss", hostile.LOSSES)
+@pytest.mark.parametrize("plain", [True, False])
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_each_loss_reaches_the_optimum(loss, plain, l1_ratio):
+    X, y = problem(loss)
+    X, weights = (X, None) if plain else (X.astype(np.float32), np.arange(len(y)) % 3 * 1.5)
+    settings = {"alpha": 3e-3, "l1_ratio": l1_ratio, "fit_intercept": not plain}
+    model = estimator(loss, backend="numba", **settings).fit(X, y, weights)
+    assert_optimal(model, X, y, weights)
+    if not l1_ratio:
+        assert model.solution_.solver == "dual coordinate descent"
+    elif loss in ("logistic", "exponential"):
+        assert model.solution_.solver == "working set"
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5])
+def test_a_warm_start_saves_work_and_runs_repeat_exactly(l1_ratio):
+    X, y = problem("logistic")
+    model = estimator("logistic", alpha=3e-3, l1_ratio=l1_ratio, backend="numba", warm_start=True)
+    cold = model.fit(X, y).solution_
+    assert model.fit(X, y).solution_.n_iter < cold.n_iter
+    assert np.array_equal(model.set_params(warm_start=False).fit(X, y).coef_[0], cold.coef)
+
+
+def test_a_users_loss_with_two_corners():
+    @define_loss(smooth=False)
+    def insensitive(z, y):
+        outside = abs(z - y) > 0.5
+        return where(outside, abs(z - y) - 0.5, 0), where(outside, where(z > y, 1, -1), 0), 0
+
+    import cvxpy as cp
+
+    X, y = texts()
+    w, b = cp.Variable(X.shape[1]), cp.Variable()
+    total = cp.mean(cp.pos(cp.abs(X @ w + b - y) - 0.5)) + 5e-3 * cp.sum_squares(w)
+    found = estimator(insensitive, alpha=1e-2, backend="numba").fit(X, y).solution_
+    assert found.solver == "dual coordinate descent"
+    assert found.objective == pytest.approx(cp.Problem(cp.Minimize(total)).solve("CLARABEL"), 1e-7)
+
+
+def test_another_method_takes_over_when_progress_is_slow():
+    X, y = problem("half_squared")
+    X, y = sparse.vstack([X] * 15, format="csr"), np.tile(y, 15) + np.arange(2250) % 7
+    X = sparse.hstack([X, sparse.csr_array((2250, 1000))], format="csr")
+    found = estimator("half_squared", alpha=1e-7, backend="numba").fit(X, y).solution_
+    centred = dense(X)[:, :1500] - dense(X)[:, :1500].mean(axis=0)
+    expected = np.linalg.solve(centred.T @ centred + 2250e-7 * np.eye(1500), centred.T @ y)
+    assert found.solver != "dual coordinate descent"
+    assert found.coef[:1500] == pytest.approx(expected, abs=1e-2)
