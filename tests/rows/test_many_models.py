@@ -79,19 +79,34 @@ def test_many_targets(kind, tmp_path):
     assert found == pytest.approx(search.best_score_)
 
 
-def test_ten_targets_read_a_stream_as_often_as_one(tmp_path, monkeypatch):
+@pytest.fixture
+def reads(tmp_path, monkeypatch):
+    """How often a fit reads X from a stream."""
     np.save(tmp_path / "X.npy", X)
-    pieces, reads = BlockwiseSource.pieces, []
+    pieces, calls = BlockwiseSource.pieces, []
 
     def counted(source, features=True, rng=None):
-        reads[-1] += features
+        calls.append(features)
         return pieces(source, features, rng)
 
+    def count(model, y):
+        calls.clear()
+        model.fit(stream(tmp_path / "X.npy"), y)
+        return sum(calls)
+
     monkeypatch.setattr(BlockwiseSource, "pieces", counted)
-    for y in (SIGNS, np.outer(SIGNS, np.arange(1, 11))):
-        reads.append(0)
-        LinearRegressor().fit(stream(tmp_path / "X.npy"), y)
-    assert reads[0] <= reads[1] <= reads[0] + 1
+    return count
+
+
+def test_ten_targets_read_a_stream_about_as_often_as_one(reads):
+    alone = reads(LinearRegressor(), SIGNS)
+    assert 0 < reads(LinearRegressor(), np.outer(SIGNS, np.arange(1, 11))) <= alone + 1
+
+
+def test_ten_classes_read_a_stream_no_more_often_than_the_slowest(reads):
+    y = np.argsort(np.argsort(X[:, 0] + SIGNS + np.sin(np.arange(len(X))))) // 60
+    slowest = max(reads(LinearClassifier(), y == each) for each in range(10))
+    assert 0 < reads(LinearClassifier(), y) <= slowest
 
 
 def test_what_needs_the_rows_in_memory_is_refused():

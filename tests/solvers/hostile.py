@@ -23,7 +23,7 @@ TOL = 1e-8
 
 @dataclass
 class Hostile:
-    """`X` is what the estimator gets. The solver gets `tame`, whose coefficients a give `back @ a`."""
+    """The estimator gets `X`. The solver gets `tame`, whose coefficients a give `back @ a`."""
 
     X: np.ndarray
     y: np.ndarray

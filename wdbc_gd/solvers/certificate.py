@@ -176,11 +176,11 @@ class Certifier:
             )
             if best <= allowed or not share <= 1e4 * allowed:
                 break
-        if may_run_away and tally.longest_move > _LONG_MOVE and best <= allowed:
-            # At no cost, scores move far. Unless a huge entry did that, they never stop.
-            if runaways := self._runaways(ray := (v - point.v)[: problem.columns]):
-                problem.trace.ray = ray
-                return Proof(best, runaways) if whole else None
+        # At no cost, scores move far. Unless a huge entry did that, they never stop.
+        moves_freely = may_run_away and tally.longest_move > _LONG_MOVE and best <= allowed
+        if moves_freely and (runaways := self._runaways(ray := (v - point.v)[: problem.columns])):
+            problem.trace.ray = ray
+            return Proof(best, runaways) if whole else None
         return Proof(best)
 
     def _runaways(self, ray: np.ndarray) -> tuple[int, ...]:
