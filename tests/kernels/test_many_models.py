@@ -83,3 +83,11 @@ def test_a_wrong_size_is_refused():
         block.softmax_sums(np.zeros((2, 3)))
     with pytest.raises(ValueError, match="one matrix"):
         block.sums(logistic, [block, block.take(np.arange(2))], np.zeros((2, 4)))
+
+
+@pytest.mark.parametrize("layout", ["C", "F"])
+def test_narrow_numbers_give_the_sums_of_their_float64_copy(layout):
+    X, y, weights, _ = make_rows(70, 13, np.float16, layout, weighted=True)
+    labels, W = y.astype(float) + 1, np.linspace(-1, 1, 42).reshape(3, 14)
+    sums = get_backend("numba").place(X, labels, weights).softmax_sums(W)
+    assert relative_error(sums[:, :-1], softmax_sums(X, labels, weights, W)[1]) < 1e-12

@@ -1,9 +1,9 @@
 """The softmax objective, flattened so that line searches and the driver see an ordinary problem."""
 
-from functools import cached_property
 
 import numpy as np
 
+from wdbc_kernels.caching import cached_property
 from wdbc_kernels.losses import logistic
 
 from ...rows import Rows

@@ -9,6 +9,7 @@ import math
 from typing import Any, NamedTuple
 
 from ..runtime.jit import helper, inlined, kernel
+from ..runtime.numbers import number
 from ..runtime.pointers import (
     CACHE_LINE,
     Pointer,
@@ -89,7 +90,7 @@ def _pack(job: _Job, first: int, count: int, tile: Tile) -> None:
             for ahead in range(0, count * entry_bytes(source), CACHE_LINE):
                 prefetch(address(source + count) + ahead)
             for row in range(count):
-                tile.rows[row * tile.pitch + column] = source[row]
+                tile.rows[row * tile.pitch + column] = number(source, row)
         return
     whole = d & -lanes(like)
     for row in range(count):
