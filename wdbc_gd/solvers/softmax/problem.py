@@ -1,6 +1,5 @@
 """The softmax objective, flattened so that line searches and the driver see an ordinary problem."""
 
-
 import numpy as np
 
 from wdbc_kernels.caching import cached_property
