@@ -92,7 +92,9 @@ def test_auto_leaves_device_data_there_and_checks_the_gpu_once(cupy):
 
 
 @pytest.mark.parametrize("name", ["numpy", "numba"])
-@pytest.mark.parametrize(("dtype", "held"), [("int16", "float64"), ("float32", "float32")])
+@pytest.mark.parametrize(
+    ("dtype", "held"), [("int32", "float64"), ("int16", "int16"), ("float32", "float32")]
+)
 def test_a_cpu_backend_downloads_device_data(cupy, name, dtype, held):
     host = np.repeat(3 * X, 2, axis=1).astype(dtype)
     block = place(cupy.asarray(host)[:, ::2], y, None, name)

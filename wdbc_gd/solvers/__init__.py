@@ -51,7 +51,10 @@ def least_squares(
         problems = [Problem(rows, half_squared, intercept, penalty, Trace()) for rows in group]
         for problem in problems:
             problem.shared, problem.trace.unit = shared, 2 * weight
-        tasks = [certify(Certifier(each, _TOL), closed_form(each, small), 1) for each in problems]
+        tasks = [
+            certify(Certifier(each, _TOL, direct=True), closed_form(each, small), 1)
+            for each in problems
+        ]
         with solving(group[0]):
             solutions += run(problems, tasks)
     return solutions if len(solutions) > 1 else solutions[0]

@@ -39,16 +39,17 @@ _SQUARES = {half_squared.formula.digest: 1.0, squared.formula.digest: 2.0}
 def solve(
     problem: Problem, w: np.ndarray, tol: float, max_iter: int | None, rotated: bool = False
 ) -> Task[Solution]:
-    judge, max_iter = Certifier(problem, tol), max_iter or _DEFAULT_ITERATIONS
+    max_iter = max_iter or _DEFAULT_ITERATIONS
     factor = _SQUARES.get(problem.loss.formula.digest)
     if factor and not rotated and suits_closed_form(problem):
         problem.loss, problem.penalty = half_squared, problem.penalty.scaled(1 / factor)
         problem.trace.unit = factor
-        return certify(judge, closed_form(problem), max_iter)
+        return certify(Certifier(problem, tol, direct=True), closed_form(problem), max_iter)
     if count := sample_size(problem) or sample_size(problem, 0):
         problem.sample(count)  # before the smaller one that gives the centre
     problem.loss = with_true_curvature(problem.loss, problem.glimpse.y)
     v = problem.to_v(w) if w.any() else _cold_start(problem)
+    judge = Certifier(problem, tol)
     return certify(judge, _iterative(judge, v, max_iter, rotated), max_iter)
 
 

@@ -66,8 +66,11 @@ class Proof(NamedTuple):
 
 
 class Certifier:
-    def __init__(self, problem: Problem, tol: float) -> None:
+    def __init__(self, problem: Problem, tol: float, direct: bool = False) -> None:
+        """A `direct` method does not stop at `tol`, so a few rows cannot make it stop early."""
         self.problem, self.tol = problem, tol
+        if direct or problem.loss.margin:
+            self._most_scale = math.inf
 
     def scale(self, point: Point) -> float:
         """The size of the objective, but for what a few rows may add."""
@@ -117,7 +120,7 @@ class Certifier:
         best = self._over_floor(point)
         if claim.guide is None:
             if not may_run_away:
-                free = self._bound(point, 0.0, pull, 0.0, self._typical_slope(guide))
+                free = self._bound(point, 0.0, pull, 0 * pull, self._typical_slope(guide))
                 if (best := min(best, free)) <= allowed:
                     return Proof(best)
             if count := sample_size(problem, None if columns is None else len(columns)):
@@ -194,14 +197,14 @@ class Certifier:
         function = partial(tally_thetas, problem.loss, problem.to_w(point.v), thetas)
         tally = yield Fold(problem.rows, function)
         pull = problem.centred(tally.pull / weight)
-        return self._bound(point, tally.share / weight, pull, 0.0, tally.slopes / weight)
+        return self._bound(point, tally.share / weight, pull, 0 * pull, tally.slopes / weight)
 
     def _bound(
-        self, point: Point, share: float, pull: np.ndarray, doubt: np.ndarray | float, slope: float
+        self, point: Point, share: float, pull: np.ndarray, doubt: np.ndarray, slope: float
     ) -> float:
         """The gap of a θ with this share and pull, whose entries have about the size `slope`."""
         problem, penalty, d = self.problem, self.problem.penalty, self.problem.columns
-        slack, doubt = _ROUNDED_PULL * slope, np.broadcast_to(doubt, pull.shape)
+        slack = _ROUNDED_PULL * slope
         if problem.intercept and not abs(pull[-1]) + doubt[-1] <= RESOLVED * slack:
             return math.inf
         l1_share, forces = penalty.gaps(point.v[:d], pull[:d])
@@ -245,8 +248,6 @@ class Certifier:
     @cached_property
     def _most_scale(self) -> float:
         loss, glimpse = self.problem.loss, self.problem.glimpse
-        if loss.margin:
-            return math.inf
         y = np.append(glimpse.y, glimpse.middle_target)
         values = loss_terms(loss, np.zeros(len(y)), y)[0]
         return _MOST_OVER_TYPICAL * typical(values[:-1] - values[-1]) or math.inf

@@ -38,10 +38,20 @@ class Glimpse:
         return columns, ordered[:, [count // 4, count // 2, count - 1 - count // 4]].T
 
     @cached_property
+    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+        first = self.X[0].astype(np.float64)
+        apart = self.X - first
+        shift = self.weights @ apart
+        return first + shift, np.maximum(self.weights @ np.square(apart, out=apart) - shift**2, 0)
+
+    @property
     def means(self) -> np.ndarray:
         """Of dense columns; exactly the value of a constant one."""
-        first = self.X[0].astype(np.float64)
-        return first + self.weights @ (self.X - first)
+        return self._moments[0]
+
+    @property
+    def variances(self) -> np.ndarray:
+        return self._moments[1]
 
     @cached_property
     def center(self) -> np.ndarray:

@@ -31,7 +31,10 @@ class LocalModel:
 
     def step(self, v: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """To the model's minimum, L1 penalty included."""
-        problem, entries, step = self.problem, self.entries, np.zeros(len(v))
+        problem, entries = self.problem, self.entries
+        if isinstance(entries, slice):
+            return model_step(self.hessian, gradient, v, problem.penalty.l1, problem.columns)
+        step = np.zeros(len(v))
         if size := len(self.hessian):
             l1, penalised = problem.penalty.l1, size - problem.intercept
             step[entries] = model_step(self.hessian, gradient[entries], v[entries], l1, penalised)
@@ -66,7 +69,8 @@ def local_model(
         hessian *= share
     size = len(hessian)
     if problem.penalty.l2:
-        hessian.flat[: (size - problem.intercept) * (size + 1) : size + 1] += problem.penalty.l2
+        hessian = np.ascontiguousarray(hessian)
+        hessian.ravel()[: (size - problem.intercept) * (size + 1) : size + 1] += problem.penalty.l2
     if columns is None:
         return LocalModel(problem, slice(None), hessian)
     return LocalModel(problem, np.append(columns, problem.columns)[:size], hessian)

@@ -1,6 +1,5 @@
 """The estimators' objective on some rows, as the methods see it."""
 
-import copy
 import math
 from operator import methodcaller
 from typing import Any, NamedTuple
@@ -27,6 +26,7 @@ class Point(NamedTuple):
     v: np.ndarray
     value: float
     gradient: np.ndarray  # of all but the L1 penalty
+    w: np.ndarray = np.empty(0)  # v as the kernels took it, if it came from a pass
 
 
 class Problem:
@@ -53,16 +53,21 @@ class Problem:
 
     def again(self, loss: Loss, penalty: Penalty, trace: Trace) -> "Problem":
         """For the next solve on these rows, with all that is known of them."""
-        other = copy.copy(self)
+        other = self._copy()
         other.loss, other.penalty, other.trace, other._value_at_zero = loss, penalty, trace, None
         return other
 
     def variant(self, *, loss: Loss | None = None, rows: Rows | None = None) -> "Problem":
         """The same problem, in the same coordinates, with another loss or on a sample."""
-        center, other = self.center, copy.copy(self)
+        center, other = self.center, self._copy()
         other.center, other.loss, other.rows = center, loss or self.loss, rows or self.rows
         other._value_at_zero, other.last_hessian = None, []
         other.shared = {} if rows else self.shared
+        return other
+
+    def _copy(self) -> "Problem":
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
         return other
 
     def sample(self, count: int) -> Rows:
@@ -135,12 +140,12 @@ class Problem:
 
     def at(self, v: np.ndarray) -> Task[Point]:
         """The value is inf wherever anything overflows."""
-        value, gradient = yield from self.mean_loss(self.to_w(v))
+        value, gradient = yield from self.mean_loss(w := self.to_w(v))
         gradient = self.centred(gradient)
         if self.penalty.l2:
             gradient[: self.columns] += self.penalty.l2 * v[: self.columns]
         value += self.penalty_at(v)
-        return Point(v, value if math.isfinite(value + gradient.sum()) else math.inf, gradient)
+        return Point(v, value if math.isfinite(value + gradient.sum()) else math.inf, gradient, w)
 
     def start_at(self, v: np.ndarray) -> Task[Point]:
         """`at`, or at zero if the loss overflows there."""

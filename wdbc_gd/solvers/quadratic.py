@@ -15,6 +15,12 @@ def model_step(
 
     An entry with no curvature belongs to a column that does not vary, and goes to 0.
     """
+    if not l1:  # Cholesky needs no scaling, and on small problems each operation counts
+        matrix = hessian.copy()
+        matrix.ravel()[:: len(v) + 1] *= 1 + _JITTER
+        _, step, failed = lapack.dposv(matrix.T, -gradient, overwrite_a=True, overwrite_b=True)
+        if not failed:
+            return step
     diagonal = hessian.diagonal()
     varies = diagonal > 0
     scale = np.where(varies, diagonal, np.inf) ** -0.5

@@ -33,8 +33,7 @@ class Seen:
                 squares = np.bincount(X.indices, terms, problem.columns).astype(np.float64)
             else:
                 center = glimpse.means
-                apart = glimpse.X - center
-                squares = glimpse.weights @ np.square(apart, out=apart)
+                squares = glimpse.variances
         count, weight = rows.shape[0], float(rows.total_weight)
         return cls(count, weight, center, squares, count, weight, abs(objective))
 

@@ -51,7 +51,7 @@ def smoothed(loss: Loss, width: float, lift: bool = False) -> Loss:
     """
     formula = _averaged(loss.formula, len(loss.parameters))
     parameters = (("smoothing", width), ("lift", float(lift)), *loss.parameters)
-    return replace(loss, formula=formula, smooth=True, parameters=parameters)
+    return Loss(loss.name, formula, loss.margin, True, parameters)
 
 
 @cache

@@ -45,6 +45,8 @@ def closed_form(problem: Problem, compensate: bool = False) -> Task[None]:
             f"{min(rows, columns) * columns * 8 / 1e9:,.1f} GB, past the limit of "
             f"{MOST_FACTOR_ENTRIES * 8 / 1e9:.1f} GB: use LinearRegressor, which needs none"
         )
+    if problem.intercept and not problem.rows.sparse:
+        problem.center = problem.glimpse.means  # every row counts fully here, outliers too
     origin = yield from problem.start_at(np.zeros(problem.size))
     nearly_square = rows > _MOST_QUICK_ROWS and columns <= min(4 * rows, local_model.MOST_COLUMNS)
     found = yield from factorise(problem, by_gram=rows >= columns or nearly_square)

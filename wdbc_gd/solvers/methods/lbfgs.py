@@ -45,7 +45,7 @@ def lbfgs(
         if found:
             pairs.append((found[0].v - point.v, found[0].gradient - point.gradient))
             point, slopes = found[0], problem.steepest(found[0])
-        yield Reached(problem.to_w(point.v), [point.value])
+        yield Reached(point.w, [point.value])
         values.append(point.value)
         # Slow convergence takes many iterations, so the window grows with their number.
         window = max(_LEAST_WINDOW, len(values) // 8)

@@ -7,7 +7,6 @@ so a sample that misses a rare class or column costs time, never accuracy.
 
 import math
 from dataclasses import replace
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +24,9 @@ _SAMPLE_ITERATIONS = 12
 _SAMPLE_TOL = 1e-2
 _MOST_IDLE_STEPS = 5
 _UNSEEN = 1e-14  # of the objective
+_DAMPER_LIFE = 3  # iterations
+_MOST_ITERATIONS = 300  # and one for each column; by then, rounding is in the way
+_EASY_STEPS = 10
 _BLOCKED = 1e-5  # of a step
 _BLURRED = 1e-11  # of the diagonal's curvature; along a flatter step, a Hessian has few digits
 
@@ -77,7 +79,8 @@ def _iterate(
     damper, columns, age = _Damper(problem, goal), None, 1  # iterations since the true Hessian
     last_gap, least_gap, least_value, idle, strictest = math.inf, math.inf, math.inf, 0, math.inf
     least_force, held = math.inf, False
-    for iteration in range(_SAMPLE_ITERATIONS) if goal.rough else count():
+    most = _SAMPLE_ITERATIONS if goal.rough else _MOST_ITERATIONS + problem.size
+    for iteration in range(most):
         if model is None:
             columns, age = working_columns(problem, point), 0
             curved = never_flat(problem.loss, problem.score_unit) if held else None
@@ -94,9 +97,9 @@ def _iterate(
             found = yield from _advance(problem, point, step, blind, damper.too_steep)
             after, length = found or (point, 0.0)
             if not goal.rough:
-                yield Reached(problem.to_w(after.v), [after.value])
+                yield Reached(after.w, [after.value])
         idle = 0 if after.value < least_value or gap < 0.7 * least_gap else idle + 1
-        if idle and length:
+        if idle > 1 and length:
             # Behind a huge entry lies a stretch where only the gradient shows progress.
             sizes = np.append(problem.glimpse.magnitudes, 1.0)[: problem.size]
             force = float((abs(problem.steepest(after)) / sizes).max())
@@ -146,26 +149,33 @@ class _Damper:
     def __init__(self, problem: Problem, goal: Goal) -> None:
         self._problem, self._goal, self._strength = problem, goal, 0.0
         self._matrix: np.ndarray | None = None
+        self._near: Problem | None = None
+        self._proposals = 0
         self._entries: np.ndarray | slice = slice(None)
-        self._wanted = False
+        self._wanted, self._narrowed, self._age = False, False, 0
 
     @property
     def too_steep(self) -> float:
         """Among corners, a step that goes as far as it can saves Hessians."""
-        return 0.3 if self._strength else 0.9
+        return 0.6 if self._strength else 0.9
 
     def propose(
         self, point: Point, model: LocalModel, columns: np.ndarray | None, allowed: float
     ) -> Task[_Proposal]:
-        problem, self._entries, self._matrix = self._problem, model.entries, None
-        slopes, flat = problem.steepest(point)[model.entries], model.hessian.diagonal() <= 0
-        straight = flat.any() and bool(slopes[flat].any() or point.v[model.entries][flat].any())
-        least = 0.0
+        problem, self._entries, self._age = self._problem, model.entries, self._age + 1
+        if columns is not None or self._narrowed or self._age >= _DAMPER_LIFE:
+            self._matrix = None
+        self._narrowed = columns is not None
+        diagonal, straight, least = model.hessian.diagonal(), False, 0.0
+        if np.count_nonzero(diagonal > 0) < len(diagonal):
+            moving = (problem.steepest(point) != 0) | (point.v != 0)
+            straight = bool(moving[model.entries][diagonal <= 0].any())
         if self._strength or self._wanted or straight:
+            slopes = problem.steepest(point)[model.entries]
             width = self._goal.width or problem.score_unit
-            self._matrix = yield from hessian_on(
-                problem.variant(loss=nearness(width=width)), point.v, columns
-            )
+            if self._matrix is None:
+                near = self._near = self._near or problem.variant(loss=nearness(width=width))
+                self._matrix, self._age = (yield from hessian_on(near, point.v, columns)), 0
             squares = self._matrix.diagonal()
             pull = float((slopes[squares > 0] ** 2 / squares[squares > 0]).sum())
             if self._wanted and not self._strength:
@@ -176,7 +186,8 @@ class _Damper:
         proposal = self._damped(point, model, max(self._strength, least))
         if self._strength > least and proposal.gap <= allowed:  # damping hides part of the gap
             proposal = self._damped(point, model, least)
-        if self._goal.may_rotate and proposal.gap > allowed / 100:
+        self._proposals += 1  # easy problems end before the digits need a look
+        if self._goal.may_rotate and self._proposals > _EASY_STEPS and proposal.gap > allowed / 100:
             self._require_digits(proposal.step[model.entries], model.hessian)
         return proposal
 
@@ -196,13 +207,16 @@ class _Damper:
         if strength and self._matrix is not None:
             model = model.plus(strength * self._matrix)
         step = model.step(point.v, point.gradient)
+        if not self._problem.penalty.l1:
+            stiffness = max(-float(point.gradient @ step), 0.0)
+            return _Proposal(step, stiffness / 2, stiffness)
         stiffness, l1_rise = model.stiffness(step), self._problem.l1_rise(point.v, point.v + step)
         return _Proposal(step, -(float(point.gradient @ step) + l1_rise + stiffness / 2), stiffness)
 
     def _require_digits(self, step: np.ndarray, hessian: np.ndarray) -> None:
-        if self._matrix is None and self._goal.width:
+        if not self._strength and self._goal.width:
             return  # few rows are in the corners, so this Hessian is singular for another reason
-        matrix = hessian if self._matrix is None else self._matrix
+        matrix = self._matrix if self._strength and self._matrix is not None else hessian
         if step @ matrix @ step < _BLURRED * (matrix.diagonal() @ step**2):
             raise BlurredError
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ... import accurate
 from ...backend import Backend, Block, UpdateRule
+from ...caching import cached_property
 from ...host import HostBlock
 from ...losses.loss import Loss
 from ..runtime.pointers import read_only
@@ -94,14 +95,18 @@ class DenseBlock(HostBlock):
         _runner(many_pass.sums, plan, self._entries)(workspace, loss, parameters, targets, W, out)
         return out
 
+    @cached_property
+    def _gram(self) -> tuple[Any, int, int, np.ndarray]:
+        """The kernel, a chunk's room, the workspace's size and a blank centre, made once."""
+        d, plan = self.shape[1], self._plan._replace(chunks=gram.chunk_count(self.X))
+        run, room = _runner(gram.hessian, plan, self._entries), gram.room(d)
+        return run, room, self._coef_room + plan.chunks * room, np.full(gram.side(d), -1.0)
+
     def hessian(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
-        d = self.shape[1]
-        plan = self._plan._replace(chunks=gram.chunk_count(self.X))
-        padded_center, out = np.full(gram.side(d), -1.0), np.empty((d + 1, d + 1))
+        d, (run, room, size, blank) = self.shape[1], self._gram
+        padded_center, out = blank.copy(), np.empty((d + 1, d + 1))
         padded_center[:d] = center
-        workspace = np.empty(self._coef_room + plan.chunks * gram.room(d))
-        run = _runner(gram.hessian, plan, self._entries)
-        run(workspace, *self._in_float64(loss, w), padded_center, gram.room(d), out)
+        run(np.empty(size), *self._in_float64(loss, w), padded_center, room, out)
         return out
 
     def hessian_diagonal(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:

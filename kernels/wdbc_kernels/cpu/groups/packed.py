@@ -30,7 +30,7 @@ def blank_codes(shape: tuple[int, int], categories: int) -> np.ndarray:
     """Codes of no level for a matrix of this shape, with spare rows up to a whole step."""
     rows, columns = shape
     dtype = np.uint16 if columns < 1 << 16 or not categories else np.uint32
-    return np.full((rows + -rows % ROW_STEP, categories), columns, dtype)
+    return np.full((rows + -rows % ROW_STEP, categories), columns if categories else 0, dtype)
 
 
 class Packed:
