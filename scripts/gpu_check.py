@@ -28,7 +28,6 @@ from wdbc_gd.bench.results import Results, load_results
 from wdbc_kernels import get_backend
 from wdbc_kernels.backend import BackendUnavailableError
 from wdbc_kernels.losses import logistic
-from wdbc_kernels.selector import GPU_THRESHOLD_BYTES
 
 ROOT = Path(__file__).resolve().parents[1]
 Record = dict[str, Any]
@@ -138,7 +137,6 @@ def measure_threshold(sizes: Sequence[int], start_up: float) -> Record:
         X = np.resize(rows, (size // rows[0].nbytes, THRESHOLD_COLUMNS))
         points.append({"bytes": size} | {name: fit_seconds(name, X) for name in ("numba", "cupy")})
     return {
-        "in_use_bytes": GPU_THRESHOLD_BYTES,
         "measured_bytes": break_even(points, start_up),
         "measured_bytes_once_started": break_even(points, 0),
         "start_up_seconds": start_up,

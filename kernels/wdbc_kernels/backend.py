@@ -116,6 +116,15 @@ class Block(Protocol):
     def host_targets(self) -> tuple[np.ndarray, np.ndarray | None]:
         """y and the weights in host memory, without moving X."""
 
+    def local_targets(self) -> tuple[Any, Any]:
+        """y and the weights where the rows live. `attach` takes such vectors too."""
+
+    def local_scores(self, W: np.ndarray) -> Any:
+        """The precise scores where the rows live: a row of them for each row of W."""
+
+    def curvatures(self, loss: Loss, w: np.ndarray) -> Any:
+        """weight · curvature for each row, where the rows live."""
+
     def scores(self, w: np.ndarray, precise: bool = False) -> Any:
         """x · w for each row, in the type of the arithmetic, where the rows live."""
 

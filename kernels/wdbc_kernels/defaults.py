@@ -1,18 +1,30 @@
 """The operations of a block that follow from the others. A backend may do them better."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from . import accurate
 from .backend import Block, UpdateRule
 from .losses.loss import Loss
+from .losses.terms import loss_terms
 from .many import ManyDefaults
+from .storage.gpu_arrays import on_host
 
 
 class BlockDefaults(ManyDefaults):
     def attach(self: Block, y: np.ndarray, weights: np.ndarray | None = None) -> Block:
         return self.backend.place(self.X, y, weights)
+
+    def local_targets(self: Block) -> tuple[Any, Any]:
+        return self.host_targets()
+
+    def local_scores(self: Block, W: np.ndarray) -> Any:
+        return self.many_scores(W)
+
+    def curvatures(self: Block, loss: Loss, w: np.ndarray) -> Any:
+        return loss_terms(loss, on_host(self.scores(w, precise=True)), *self.host_targets())[2]
 
     def take_columns(self: Block, columns: np.ndarray) -> Block:
         X, y, weights = self.to_host()

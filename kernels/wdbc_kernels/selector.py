@@ -1,6 +1,7 @@
 """Choose a backend. Each is imported only when it is first wanted."""
 
 import os
+import sys
 import warnings
 from collections.abc import Callable
 from functools import cache
@@ -11,13 +12,10 @@ import numpy as np
 
 from .backend import Backend, BackendUnavailableError, Block
 from .compiling import compiles
+from .costs import Work, judge_upload
 from .patient import PatientBackend, host_bytes, repays_compiling
-from .storage.gpu_arrays import download_matrix, is_gpu_array
+from .storage.gpu_arrays import download_matrix, is_gpu_array, on_host
 from .storage.gpu_arrays import to_host as to_host
-
-# The size of host data from which `auto` expects a GPU to repay starting CUDA and the upload.
-# An estimate, never measured: scripts/gpu_check.py measures it on a machine with a GPU.
-GPU_THRESHOLD_BYTES = 1 << 28
 
 # Each module has `load()`, which returns its backend or raises BackendUnavailableError.
 _MODULES = {"numpy": ".reference", "numba": ".cpu", "cupy": ".cuda"}
@@ -129,20 +127,32 @@ def available_backends() -> list[str]:
     return [name for name, problem in backend_problems().items() if problem is None]
 
 
-def place(X: Any, y: np.ndarray, weights: np.ndarray | None, backend: str | None = None) -> Block:
-    """Hand checked rows (see `Backend.place`) to the named backend, or to the best one for them.
+def place(
+    X: Any, y: Any, weights: Any, backend: str | None = None, work: Work | None = None
+) -> Block:
+    """Hand checked rows (see `Backend.place`) to the named backend, or to the best for the work.
 
-    A matrix on a GPU is taken whatever the name: a CPU backend gets a copy in host memory.
+    Data on a GPU is taken whatever the name: a CPU backend gets a copy in host memory.
     """
-    name, on_gpu = requested_name(backend), is_gpu_array(X)
-    if name == "auto" and (on_gpu or host_bytes(X) >= GPU_THRESHOLD_BYTES):
-        block = _try_gpu(X, y, weights, on_gpu)
-        if block is not None:
-            return block
-    if on_gpu and name != "cupy":
-        X = download_matrix(X, y, weights)
-    chosen = backend_for(name, X.shape[0], host_bytes(X)) if name == "auto" else _named(name)
-    return chosen.place(X, y, weights)
+    name, on_gpu, work = requested_name(backend), is_gpu_array(X), work or Work()
+    block, reason = None, "it was asked for"
+    if name == "auto":
+        wanted, reason = (True, "X is on the GPU") if on_gpu else _judged(X, work)
+        if wanted:
+            block, obstacle = _try_gpu(X, y, weights, on_gpu)
+            reason = obstacle or reason
+    if block is None:
+        if on_gpu and name != "cupy":
+            X, y, weights = download_matrix(X, y, weights), on_host(y), on_host(weights)
+        chosen = backend_for(name, X.shape[0], host_bytes(X)) if name == "auto" else _named(name)
+        block = chosen.place(X, y, weights)
+    if work.verbose:
+        print(f"backend {block.backend.name}: {reason}", file=sys.stderr)
+    return block
+
+
+def _judged(X: Any, work: Work) -> tuple[bool, str]:
+    return judge_upload(work, host_bytes(X), X.shape[1], hasattr(X, "tocsr"))
 
 
 def host_name(name: str) -> str:
@@ -176,14 +186,15 @@ def _gpu_doubt() -> tuple[str, bool] | None:
     return None
 
 
-def _try_gpu(X: Any, y: np.ndarray, weights: np.ndarray | None, on_gpu: bool) -> Block | None:
+def _try_gpu(X: Any, y: Any, weights: Any, on_gpu: bool) -> tuple[Block | None, str]:
+    """A block, or else why there is none."""
     try:
         doubt = _gpu_doubt()
         if doubt is None:
-            return gpu_backend().place(X, y, weights)
+            return gpu_backend().place(X, y, weights), ""
         reason, has_gpu = doubt
     except (MemoryError, RuntimeError) as error:  # CUDA's errors, as in a forked child
         reason, has_gpu = str(error), True
     if has_gpu or on_gpu:
         warnings.warn(f"using the CPU: {reason}", RuntimeWarning, stacklevel=3)
-    return None
+    return None, reason

@@ -27,8 +27,8 @@ CASES = {
 _SMALL_LIMITS = {
     "dense.ONE_BLOCK_ENTRIES": 0,
     "dense.TEMPORARY_ENTRIES": 5000,
-    "sparse.SEGMENT_ENTRIES": 50,
-    "sparse.INT32_SIDE": 0,
+    "sparse_matrix.SEGMENT_ENTRIES": 50,
+    "sparse_matrix.INT32_SIDE": 0,
 }
 
 
@@ -70,6 +70,9 @@ def _results(case, dtype):
         yield "hessian", block.hessian(logistic, w, center), hessian
     picks = np.array([count - 1, 0, 2])
     yield "take", oracle.dense(block.take(picks).to_host().X), oracle.dense(X)[picks]
+    numbered = block.attach(np.arange(float(count))).draw(count // 3).host_targets()[0]
+    bounds = np.arange(count // 3 + 1) * count // (count // 3)
+    yield "draw", np.searchsorted(bounds, numbered, "right"), 1 + np.arange(count // 3)
 
     rule = UpdateRule.plain(columns, True, l1=0.01, l2=1.0)
     if layout != "csr":

@@ -10,7 +10,8 @@ import pytest
 from wdbc_kernels.backend import BackendUnavailableError
 from wdbc_kernels.cuda.device import open_cupy
 
-from .emulator import emulated_gpu
+from .emulator import Array, EmulatedCupy, emulated_gpu
+from .emulator.sparse import CsrMatrix
 
 
 def missing_tool(reason):
@@ -31,6 +32,38 @@ def real_cupy():
         return open_cupy()
     except BackendUnavailableError:
         return None
+
+
+def sparse_on(cupy, host):
+    """A SciPy CSR matrix as one of `cupyx.scipy.sparse`."""
+    if isinstance(cupy, EmulatedCupy):
+        return CsrMatrix(cupy, host)
+    from cupyx.scipy import sparse
+
+    parts = host.data, host.indices, host.indptr
+    return sparse.csr_matrix(tuple(map(cupy.asarray, parts)), shape=host.shape)
+
+
+class Foreign:
+    """Another library's array: all that is known of it is DLPack."""
+
+    def __init__(self, array):
+        self._array = array
+
+    def __dlpack_device__(self):
+        return self._array.__dlpack_device__()
+
+    def __dlpack__(self, **options):
+        if not isinstance(self._array, Array):
+            return self._array.__dlpack__(**options)
+        return self._array.get().__dlpack__() if options.get("dl_device") else self._array
+
+
+class Addressed:
+    """All that is known of it is CUDA's array interface."""
+
+    def __init__(self, array):
+        self._array, self.__cuda_array_interface__ = array, array.__cuda_array_interface__
 
 
 @contextmanager

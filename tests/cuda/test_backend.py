@@ -18,7 +18,7 @@ from wdbc_kernels.selector import array_module, is_gpu_array, to_host
 
 from .emulator import Array, EmulatedCupy, emulated_gpu
 from .exercise import CASES, as_if_large, exercise, stepped
-from .support import need_compiler
+from .support import Foreign, need_compiler
 
 every_dtype = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
@@ -93,19 +93,6 @@ def test_device_data_at_an_odd_byte(cupy, gpu, dtype, transposed):
     assert_pass(gpu.place(on_gpu.T if transposed else on_gpu, y), X.T if transposed else X, y, w)
 
 
-class Foreign:
-    """Another library's array: all that is known of it is DLPack."""
-
-    def __init__(self, array):
-        self._array, self.shape = array, array.shape
-
-    def __dlpack_device__(self):
-        return self._array.__dlpack_device__()
-
-    def __dlpack__(self, **options):
-        return self._array if isinstance(self._array, Array) else self._array.__dlpack__(**options)
-
-
 def test_dlpack_data_is_used_in_place_and_its_scores_stay_there(cupy, gpu):
     X, y, _, w = make_rows(20, 5)
     on_gpu = cupy.asarray(X)
@@ -157,7 +144,7 @@ def test_offsets_beyond_32_bits(cupy, gpu):
     try:
         if isinstance(cupy, EmulatedCupy):  # pages that are never touched cost nothing
             memory = np.frombuffer(mmap.mmap(-1, 4 * shape[0] * shape[1]), np.float32)
-            wide = Array(memory.reshape(shape), 0, [])
+            wide = Array(memory.reshape(shape), 0, cupy)
         else:
             wide = cupy.empty(shape, np.float32)
     except (MemoryError, OSError):

@@ -126,7 +126,9 @@ def test_a_fit_neither_changes_nor_copies_the_data(dtype, solver):
 
 def test_verbose_prints_each_iteration(capsys):
     model = LinearClassifier(verbose=True).fit(*wdbc())
-    assert len(capsys.readouterr().err.splitlines()) == model.n_iter_
+    choice, *iterations = capsys.readouterr().err.splitlines()
+    assert choice.startswith("backend numba: about ")
+    assert len(iterations) == model.n_iter_
 
 
 @pytest.mark.parametrize(

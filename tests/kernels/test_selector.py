@@ -12,7 +12,7 @@ import pytest
 from tests import oracle
 from tests.cuda.emulator import Array, CudaError, EmulatedCupy, emulated_gpu, standing_in
 from tests.cuda.support import need_compiler, real_cupy
-from wdbc_kernels import available_backends, get_backend, selector
+from wdbc_kernels import available_backends, costs, get_backend
 from wdbc_kernels.backend import BackendUnavailableError
 from wdbc_kernels.losses import logistic
 from wdbc_kernels.selector import array_module, is_gpu_array, place, to_host
@@ -30,7 +30,7 @@ def cupy():
 
 @pytest.fixture
 def _all_data_is_large(monkeypatch):
-    monkeypatch.setattr(selector, "GPU_THRESHOLD_BYTES", 0)
+    monkeypatch.setattr(costs, "host_seconds", lambda *job: 1e9)
 
 
 def assert_runs_on(name, block, X=X):
@@ -72,13 +72,29 @@ print([name for name in ("cupy", "wdbc_kernels.cuda") if name in sys.modules])
     assert done.stdout == "[]\n", done.stderr
 
 
-@pytest.mark.parametrize("layout", ["C", "csr"])
-def test_auto_uploads_from_the_threshold_on(cupy, monkeypatch, layout):
-    rows = oracle.make_rows(40, 5, layout=layout)[0]
-    size = 12 * rows.nnz if layout == "csr" else 1600
-    for threshold, name in [(size + 1, "numba"), (size, "cupy")]:
-        monkeypatch.setattr(selector, "GPU_THRESHOLD_BYTES", threshold)
-        assert place(rows, y, None).backend.name == name
+@pytest.mark.parametrize(
+    ("work", "gigabytes", "sparse", "uploads"),
+    [
+        (costs.Work(passes=5), 4, False, False),  # the upload outlasts the fit
+        (costs.Work(passes=125, models=5), 4, False, True),
+        (costs.Work(passes=125, models=5), 0.01, False, False),  # so does starting CUDA
+        (costs.Work(passes=500, batch_size=1), 4, False, False),
+        (costs.Work(passes=500, batch_size=10_000), 4, False, True),
+        (costs.Work(passes=500, coordinates=True), 4, True, False),
+        (costs.Work(passes=500, coordinates=True), 4, False, True),
+    ],
+)
+def test_an_upload_must_repay_itself(monkeypatch, work, gigabytes, sparse, uploads):
+    monkeypatch.setattr(costs, "_cores", lambda: 8)
+    assert costs.judge_upload(work, int(gigabytes * 1e9), 5000, sparse).upload == uploads
+
+
+@pytest.mark.usefixtures("_all_data_is_large")
+def test_auto_follows_the_verdict_and_can_say_why(cupy, capsys):
+    assert_runs_on("cupy", place(X, y, None))
+    assert not capsys.readouterr().err
+    assert_runs_on("numba", place(X, y, None, work=costs.Work(batch_size=1, verbose=True)))
+    assert capsys.readouterr().err == "backend numba: steps of batch size 1 cannot fill a GPU\n"
 
 
 def test_auto_leaves_device_data_there_and_checks_the_gpu_once(cupy):

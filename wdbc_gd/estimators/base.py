@@ -12,7 +12,8 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from wdbc_kernels.storage.gpu_arrays import is_gpu_array, to_host
+from wdbc_kernels.residence import adopted, device_of, shape_of
+from wdbc_kernels.storage.gpu_arrays import is_gpu_array, on_host
 from wdbc_kernels.storage.narrow import NARROW_TYPES
 
 from ..rows import Source, column_names, is_in_memory, map_blocks, map_with_targets, open_source
@@ -22,10 +23,6 @@ from ..solvers.seen import Seen
 from ..solvers.settings import check_flag, check_number
 from ..solvers.solution import Solution
 from .fitter import CERTAIN, Fitter, Target, is_softmax, table_of
-
-
-def on_host(values: Any) -> Any:
-    return to_host(values) if is_gpu_array(values) else values
 
 
 def offers_partial_fit(model: Any) -> bool:
@@ -92,7 +89,9 @@ class LinearModel(BaseEstimator):
                 self.n_features_in_ = X.shape[1]
             if self.n_features_in_ == X.shape[1]:
                 return
-        if not is_in_memory(X):
+        if is_gpu_array(X):
+            X = np.empty((0, *shape_of(X)[1:]))
+        elif not is_in_memory(X):
             import pandas as pd
 
             X = pd.DataFrame(np.empty((0, X.shape[1])), columns=column_names(X))
@@ -101,7 +100,10 @@ class LinearModel(BaseEstimator):
     def _open(self, X: Any, y: Any, sample_weight: Any, resume: bool) -> Source:
         if resume:
             self._note_columns(X, reset=False)
-        if is_in_memory(X) and y is not None and getattr(y, "ndim", None) != 1:
+        if is_gpu_array(y) and hasattr(y := adopted(y), "get"):
+            if y.ndim == 2 and y.shape[1] == 1:
+                column_or_1d(np.zeros((1, 1)), warn=True)  # for its warning
+        elif is_in_memory(X) and y is not None and getattr(y, "ndim", None) != 1:
             y = y if np.ma.is_masked(y) else np.asarray(on_host(y))
             y = column_or_1d(y, warn=True) if y.ndim == 2 and y.shape[1] == 1 else y
         return open_source(self._matrix(X), y, sample_weight, self.backend, is_regressor(self))
@@ -193,13 +195,18 @@ class LinearModel(BaseEstimator):
 
     def _apply(self, function: Callable[..., Any], X: Any) -> Any:
         """`function(coef, intercept, matrix)` over the rows of X."""
-        with naming_columns(column_names(X)):
+        with naming_columns(column_names(X)), device_of(X):
             return map_blocks(*self._bound(function, X))
 
     def _paired(self, function: Callable[..., Any], X: Any, y: Any, weights: Any) -> list[Any]:
-        """What `_apply` gives, then the y and the weights of the same rows, all on the host."""
+        """What `_apply` gives, then the y and the weights of the same rows.
+
+        All are on the host, unless both the predictions and y are on a GPU.
+        """
         if is_in_memory(X) and y is not None:  # by way of `predict`, which a subclass may change
             paired = self.predict(X), y, weights
+            if is_gpu_array(paired[0]) and is_gpu_array(y):
+                return list(paired)
         else:
             with naming_columns(column_names(X)):
                 paired = map_with_targets(*self._bound(function, X), y, weights)

@@ -13,11 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from wdbc_kernels.losses import logistic
 from wdbc_kernels.losses.loss import Loss
+from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
 from ..rows import Source, column_names
 from ..rows.targets import ClassIndex, OneAgainstRest, class_totals
 from ..solvers.settings import check_number
-from . import prediction
+from . import device_scores, prediction
 from .base import LinearModel, offers_partial_fit
 from .fitter import CERTAIN, SOFTMAX, Target, is_softmax
 
@@ -61,6 +62,8 @@ class Classifier(ClassifierMixin, LinearModel):
         check_is_fitted(self)
         labels = partial(prediction.labels, self.classes_)
         predicted, y, weights = self._paired(labels, X, y, sample_weight)
+        if is_gpu_array(y):
+            return device_scores.checked_score(device_scores.accuracy, y, predicted, weights)
         if self.classes_.dtype.kind in "biuf" and (given := np.asarray(y)).dtype == object:
             y = given.tolist()  # scikit-learn takes objects only for text
         return accuracy_score(y, predicted, sample_weight=weights)

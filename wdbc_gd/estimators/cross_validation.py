@@ -13,8 +13,8 @@ from wdbc_kernels.losses.loss import Loss
 from ..rows import column_names
 from .base import LinearModel, naming_columns
 from .classifier import Classifier, LinearClassifier
+from .device_folds import make_folds
 from .fitter import Fitter, table_of
-from .folds import Folds
 from .path import checked_alphas
 from .regressor import LinearRegressor, Regressor
 
@@ -45,8 +45,9 @@ def choose_alpha(
     with naming_columns(names):
         source = model._open(X, y, sample_weight, resume=False)
         model._targets(source)  # so that bad labels are named before a splitter meets them
-        folds = Folds(model, source, X, cv, scoring, groups, seed)
+        folds = make_folds(model, source, X, cv, scoring, groups, seed)
         targets = model._targets(folds.whole)
+        fitter.expect(source, len(targets) * len(folds.splits), alphas)
         if not isinstance(alphas, np.ndarray):
             alphas = fitter.grid(folds.whole, targets, alphas)
         each_fold = [copy(model)._targets(split.training) for split in folds.splits]

@@ -14,6 +14,7 @@ from ..rows import Rows, Source
 from ..rows.targets import ClassIndex, Encoder, OneAgainstRest
 from ..solvers import auto, grid, softmax
 from ..solvers.context import solving
+from ..solvers.costs import expected_work
 from ..solvers.driver import follow, run
 from ..solvers.methods.descent import gradient_descent
 from ..solvers.methods.stochastic import Progress, stochastic_descent
@@ -70,6 +71,12 @@ class Fitter:
         self.progresses: dict[int, Progress] = {}
         self.seen: Seen | None = None
 
+    def expect(self, source: Source, models: int, alphas: Any) -> None:
+        """`alphas` are the values, their number, or None for a usual grid."""
+        penalty = self.l1_ratio, alphas
+        verbose = bool(self._model.verbose)
+        source.expect(expected_work(self.loss, self.settings, *penalty, source, models, verbose))
+
     def grid(self, source: Source, targets: Sequence[Target], count: int | None) -> np.ndarray:
         """Falling alphas, from a model that says next to nothing to one that is all but free."""
         top, shape = 0.0, (1, 1)
@@ -94,6 +101,7 @@ class Fitter:
         `way_on` gives the descent that a job goes on with. If the rows then have no weight to add,
         there are no solutions.
         """
+        self.expect(jobs[0][0], len(jobs), alphas)
         solved: list[dict[int, Solution]] = [{} for _ in alphas]
         warm = self.settings.solver == "auto"  # where the start does not change the result
         for problems in self._problems(jobs, may_be_empty=way_on is not None):

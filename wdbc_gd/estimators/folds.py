@@ -11,14 +11,13 @@ from sklearn.base import is_classifier
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 
-from wdbc_kernels.storage.gpu_arrays import is_gpu_array
+from wdbc_kernels.storage.gpu_arrays import is_gpu_array, on_host
 
 from ..rows import Source, is_in_memory
 from ..rows.arrays import is_sparse
 from ..rows.subset import Subset
 from ..rows.targets import unpacked
 from ..solvers.solution import Solution
-from .base import on_host
 from .fitter import table_of
 
 _MOST_HELD_SCORES = 1 << 23
@@ -59,10 +58,7 @@ class Folds:
             raise ValueError("cv gave no folds; a generator of them can be used only once")
         for fold, (counts, held_out, _) in enumerate(splits if weights[0] is not None else ()):
             if not all(each[tags] @ self._weights for each in (counts, held_out)):
-                raise ValueError(
-                    f"in fold {fold} (counting from 0), every training row or every test row has a "
-                    "sample weight of zero: shuffle the folds, or leave such rows out"
-                )
+                refuse_weightless_fold(fold)
         source.tag(tags)
         self.whole = Subset(source, None)
         self.splits = [Split(Subset(source, a), Subset(source, b), test) for a, b, test in splits]
@@ -92,13 +88,28 @@ class Folds:
             yield from ((identity, each.T[places]) for each in np.split(scores, len(tables)))
 
     def _on_rows(self, split: Split, path: Sequence[list[Solution]]) -> Iterator[tuple[Any, Any]]:
-        X = self._X.tocsr() if is_sparse(self._X) else on_host(self._X)
+        X = on_host(self._X)
+        X = X.tocsr() if is_sparse(X) else X
         X = X.iloc[split.test] if hasattr(X, "iloc") else _as_indexable(X)[split.test]
         for solutions in path:
             model = copy(self._model)
             model._keep(solutions)
             model._note_columns(X, reset=True)
             yield model, X
+
+
+def check_fold_count(count: int, rows: int) -> None:
+    if count < 2:
+        raise ValueError(f"cv must be 2 or more folds, not {count}")
+    if count > rows:
+        raise ValueError(f"cannot make {count} folds of n_samples={rows} rows")
+
+
+def refuse_weightless_fold(fold: int) -> None:
+    raise ValueError(
+        f"in fold {fold} (counting from 0), every training row or every test row has a "
+        "sample weight of zero: shuffle the folds, or leave such rows out"
+    )
 
 
 def _as_indexable(X: Any) -> Any:
@@ -131,10 +142,7 @@ def _scorer(model: Any, scoring: Any, X: Any) -> tuple[Callable[..., float], boo
 
 def _fold_of_each_row(y: np.ndarray, count: int, stratified: bool, seed: Any) -> np.ndarray:
     """As scikit-learn makes so many folds: runs of rows, or of each class's rows."""
-    if count < 2:
-        raise ValueError(f"cv must be 2 or more folds, not {count}")
-    if count > len(y):
-        raise ValueError(f"cannot make {count} folds of n_samples={len(y)} rows")
+    check_fold_count(count, len(y))
     splitter = (StratifiedKFold if stratified else KFold)(
         count, shuffle=seed is not None, random_state=seed
     )

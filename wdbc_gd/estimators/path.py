@@ -55,6 +55,7 @@ def path_on(
 ) -> PenaltyPath:
     """Leaves the model with the last alpha's coefficients."""
     fitter = Fitter(model)
+    fitter.expect(source, len(targets), alphas)
     if not isinstance(alphas, np.ndarray):
         alphas = fitter.grid(source, targets, alphas)
     solved = fitter.along([(source, target) for target in targets], alphas.tolist())

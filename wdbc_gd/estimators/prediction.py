@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from wdbc_kernels.residence import adopted
 from wdbc_kernels.selector import array_module, gpu_backend
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array, to_host
 
@@ -14,6 +15,7 @@ _WIDENED_ENTRIES = 1 << 17  # of float32 rows at a time, as NumPy copies them to
 
 def scores(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
     """A vector for one row of `coef`, and else a column for each."""
+    X = adopted(X)
     result = _products(coef, intercept, X) if X.shape[0] else np.empty((0, len(coef)))
     return result[:, 0] if len(coef) == 1 else result
 
@@ -21,12 +23,9 @@ def scores(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
 def _products(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
     X = as_matrix(X)
     if is_gpu_array(X):
-        block = gpu_backend().place(X)
-        columns = [block.scores(w, precise=True) for w in np.column_stack([coef, intercept])]
-        xp = array_module(columns[0])
-        result = xp.stack(columns, axis=1)
-        if not xp.isfinite(result).all():
-            require_finite(block.to_host().X)
+        result = gpu_backend().place(X).local_scores(np.column_stack([coef, intercept])).T
+        if not np.isfinite(result).all():
+            require_finite(X)
         return result
     with np.errstate(all="ignore"):
         if is_sparse(X) or X.dtype == np.float64:
@@ -60,8 +59,7 @@ def probabilities(softmax: bool, coef: np.ndarray, intercept: np.ndarray, X: Any
 def log_probabilities(softmax: bool, coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
     """Finite even where a probability rounds to 0."""
     logs = _log_shares(softmax, coef, intercept, X)
-    xp = array_module(logs)
-    return logs - xp.log(xp.exp(logs).sum(axis=1, keepdims=True))
+    return logs - np.log(np.exp(logs).sum(axis=1, keepdims=True))
 
 
 def _log_shares(softmax: bool, coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:

@@ -9,10 +9,11 @@ from sklearn.utils.metaestimators import available_if
 
 from wdbc_kernels.losses import get_loss
 from wdbc_kernels.losses.loss import Loss
+from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
 from ..rows import Source, column_names
 from ..rows.targets import numeric_targets
-from . import prediction
+from . import device_scores, prediction
 from .base import LinearModel, offers_partial_fit
 from .fitter import Target, is_softmax
 
@@ -37,6 +38,8 @@ class Regressor(RegressorMixin, LinearModel):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R², the share of the variance of y that the predictions explain."""
         predicted, y, weights = self._paired(prediction.scores, X, y, sample_weight)
+        if is_gpu_array(y):
+            return device_scores.checked_score(device_scores.r2, y, predicted, weights)
         return r2_score(y, predicted, sample_weight=weights)
 
 

@@ -5,8 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from wdbc_kernels.residence import adopted, stays_on_gpu
+from wdbc_kernels.storage.gpu_arrays import is_gpu_array
+
 from .base import Rows, Source
 from .blockwise import read_pieces
+from .device import DeviceSource
 from .oversized import MatrixSource
 from .pieces import counted_from
 from .stream import Stream, map_stream, stream_source
@@ -44,13 +48,15 @@ def open_source(X: Any, y: Any, sample_weight: Any, backend: str, many: bool = F
 
     With `many`, y may have a column for each of several numeric targets.
     """
-    y = np.asarray(y) if many and isinstance(y, list | tuple) else y
+    y = np.asarray(y) if many and isinstance(y, list | tuple) else adopted(y)
     targets = _target_count(y) if many else 1
     source: Source
     if _is_dask(X):
         from .dask.source import DaskSource
 
         source = DaskSource(X, y, sample_weight, backend, targets)
+    elif is_gpu_array(y) and stays_on_gpu(X, backend):
+        source = DeviceSource(X, y, sample_weight, backend, targets)
     else:
         opener = stream_source if isinstance(X, Stream) else MatrixSource
         source = opener(X, packed(y) if targets > 1 else y, sample_weight, backend)

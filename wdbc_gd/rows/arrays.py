@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from wdbc_kernels.storage.gpu_arrays import is_gpu_array, to_host
+from wdbc_kernels.residence import adopted, beside, first_non_finite
+from wdbc_kernels.selector import array_module
+from wdbc_kernels.storage.gpu_arrays import is_gpu_array, on_host
 from wdbc_kernels.storage.grouped import GroupedMatrix
 from wdbc_kernels.storage.narrow import stored_type
 
@@ -20,10 +22,10 @@ def is_sparse(X: Any) -> bool:
 def _on_host(values: Any, name: str) -> Any:
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries: drop or fill them")
-    return to_host(values) if is_gpu_array(values) else values
+    return on_host(values)
 
 
-def _one_per_row(array: np.ndarray, name: str, length: int, matrix: str = "X") -> np.ndarray:
+def one_per_row(array: np.ndarray, name: str, length: int, matrix: str = "X") -> np.ndarray:
     if array.shape not in ((length,), (length, 1)):
         raise ValueError(f"{matrix} has {length} rows, but the shape of {name} is {array.shape}")
     return array.reshape(length)
@@ -33,7 +35,7 @@ def as_targets(y: Any, length: int) -> np.ndarray:
     """A host vector of numbers or labels, with an entry for each row of X."""
     if y is None:
         raise ValueError("fitting requires y to be passed, but the target y is None")
-    return _one_per_row(np.asarray(_on_host(y, "y")), "y", length)
+    return one_per_row(np.asarray(_on_host(y, "y")), "y", length)
 
 
 def as_floats(values: Any, name: str) -> np.ndarray:
@@ -57,30 +59,49 @@ def _as_numbers(values: Any, name: str, kept: Callable[[np.dtype], np.dtype]) ->
         raise ValueError(f"{name} must hold real numbers: {error}") from None
 
 
-def as_vector(values: Any, name: str, length: int, matrix: str = "X") -> np.ndarray:
-    """A finite vector with an entry for each row of X. A single column counts as one."""
-    vector = _one_per_row(as_floats(values, name), name, length, matrix)
+def floats_on_gpu(values: Any, name: str) -> Any:
+    """One of CuPy's arrays, as float32 or float64."""
+    if values.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers: its type is {values.dtype}")
+    return values if values.dtype in (np.float32, np.float64) else values.astype(np.float64)
+
+
+def as_vector(
+    values: Any, name: str, length: int, matrix: str = "X", where: Any = None
+) -> np.ndarray:
+    """A finite vector with an entry for each row of X. A single column counts as one.
+
+    It is on the host, unless the array `where` is on a GPU.
+    """
+    if is_gpu_array(where):
+        given = values if is_gpu_array(values) else as_floats(values, name)
+        values = floats_on_gpu(beside(where, given), name)
+    else:
+        values = as_floats(values, name)
+    vector = one_per_row(values, name, length, matrix)
     finite = np.isfinite(vector)
     if not finite.all():
         row = int(finite.argmin())
-        raise ValueError(f"{name} contains {_spelled(vector[row])}, at index {row}")
+        raise ValueError(f"{name} contains {_spelled(float(vector[row]))}, at index {row}")
     return vector
 
 
-def as_weights(values: Any, length: int) -> np.ndarray | None:
+def as_weights(values: Any, length: int, where: Any = None) -> np.ndarray | None:
     if values is None:
         return None
     if np.isscalar(values):
-        values = np.full(length, values)
-    weights = as_vector(values, "sample_weight", length)
+        values = array_module(where).full(length, values)
+    weights = as_vector(values, "sample_weight", length, where=where)
     if (weights < 0).any():
-        raise ValueError(f"sample_weight is negative, at index {(weights < 0).argmax()}")
+        raise ValueError(f"sample_weight is negative, at index {int((weights < 0).argmax())}")
     return weights
 
 
 def as_matrix(X: Any, name: str = "X") -> Any:
     """X as `Backend.place` takes it. Whether it is finite shows in the first pass, for free."""
-    if not (is_sparse(X) or is_gpu_array(X) or isinstance(X, GroupedMatrix)):
+    if is_gpu_array(X):
+        X = adopted(X)
+    elif not (is_sparse(X) or isinstance(X, GroupedMatrix)):
         X = _as_numbers(X, name, stored_type)
     shape = tuple(X.shape)
     if len(shape) != 2:
@@ -133,12 +154,16 @@ def _check_structure(X: Any) -> None:
 
 
 def require_finite(X: Any, whole: bool = True, name: str = "X") -> None:
-    """Name the first NaN or inf of a host matrix; with its row, if X is the `whole` of the data."""
+    """Name the first NaN or inf of a matrix; with its row, if X is the `whole` of the data."""
 
     def refuse(value: float, row: int, column: int) -> None:
         place = f"row {row}, column {column}" if whole else f"column {column}"
         raise ValueError(f"{name} contains {_spelled(value)}, in {place} (counting from 0)")
 
+    if is_gpu_array(X):
+        if found := first_non_finite(X):
+            refuse(*found)
+        return
     if is_sparse(X):
         for at in np.flatnonzero(~np.isfinite(X.data))[:1]:
             refuse(X.data[at], int(np.searchsorted(X.indptr, at, "right")) - 1, X.indices[at])

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from wdbc_kernels.backend import Block, UpdateRule
+from wdbc_kernels.costs import Work
 from wdbc_kernels.losses.loss import Loss
 
 from .arrays import require_finite
@@ -69,6 +70,11 @@ class Source(ABC):
 
     columns: int
     targets = 1  # the columns of y; if there are more, it is `packed`
+    work = Work()
+
+    def expect(self, work: Work) -> None:
+        """What `auto` chooses a backend for, when `rows` are first asked for."""
+        self.work = work
 
     @abstractmethod
     def map_targets(self, function: Callable[[np.ndarray, np.ndarray | None], T]) -> list[T]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from wdbc_kernels.backend import Block, UpdateRule
 from wdbc_kernels.losses.loss import Loss
+from wdbc_kernels.residence import device_of
 from wdbc_kernels.selector import place, will_compile
 
 from .arrays import as_matrix, as_targets, as_weights, require_finite
@@ -17,8 +18,8 @@ from .targets import Encoder, tagged
 
 class MemoryRows(Rows):
     def __init__(self, block: Block, weights: np.ndarray | None) -> None:
-        """`weights` are the block's, in host memory."""
-        self.block, self._weights = block, weights
+        """`weights` are the block's, on the host or where it is."""
+        self.block = block
         self.shape, self.sparse = block.shape, block.sparse
         self.has_threads = block.backend.has_threads
         self.total_weight = float(block.shape[0] if weights is None else weights.sum(dtype=float))
@@ -33,9 +34,12 @@ class MemoryRows(Rows):
     def sample(self, count: int) -> "MemoryRows":
         if count >= self.shape[0]:
             return self
-        chosen = chosen_rows(self.shape[0], count)
-        weights = None if self._weights is None else self._weights[chosen]
-        return MemoryRows(self.block.take(chosen), weights)
+        block: Any = self.block
+        if block.backend.on_device:
+            with device_of(block.X):
+                return MemoryRows(drawn := block.draw(count), drawn.local_targets()[1])
+        taken = block.take(chosen_rows(self.shape[0], count))
+        return MemoryRows(taken, taken.host_targets()[1])
 
     def blocks(self, rng: np.random.Generator | None = None) -> Iterator[Block]:
         yield self.block
@@ -51,13 +55,16 @@ class MemoryRows(Rows):
         return self.block.descend(loss, w, steps, rule, precise=True)
 
     def require_finite(self) -> None:
-        require_finite(self.block.to_host().X)
+        block = self.block
+        require_finite(block.X if block.backend.on_device else block.to_host().X)
 
 
 class MemorySource(Source):
+    _placed: Block | None = None
+    _y: Any
+
     def __init__(self, X: Any, y: Any, sample_weight: Any, backend: str) -> None:
         self._X, self._backend = as_matrix(X), backend
-        self._placed: Block | None = None
         count, self.columns = self._X.shape
         self._y, self._weights = as_targets(y, count), as_weights(sample_weight, count)
 
@@ -70,9 +77,13 @@ class MemorySource(Source):
     def rows(self, encode: Encoder) -> Rows:
         y, weights = encode(self._y, self._weights)
         if self._placed is None:
-            self._placed = place(self._X, y, weights, self._backend)
+            self._placed = place(self._X, y, weights, self._backend, self.work)
             rows = MemoryRows(self._placed, weights)
             if will_compile(self._placed):  # or a NaN would show only after the wait
                 rows.require_finite()
             return rows
+        return self._attached(y, weights)
+
+    def _attached(self, y: Any, weights: Any) -> MemoryRows:
+        assert self._placed is not None
         return MemoryRows(self._placed.attach(y, weights), weights)

@@ -8,6 +8,8 @@ from operator import add
 import numpy as np
 
 from wdbc_kernels.backend import Block
+from wdbc_kernels.costs import Work
+from wdbc_kernels.residence import beside
 
 from .base import Rows, Source, T
 from .targets import Encoder, Targets, times
@@ -21,6 +23,9 @@ class Subset(Source):
     def __init__(self, source: Source, counts: np.ndarray | None) -> None:
         self.source, self.counts = source, counts
         self.columns, self.targets = source.columns, source.targets
+
+    def expect(self, work: Work) -> None:
+        self.source.expect(work)
 
     def map_targets(self, function: Callable[[np.ndarray, np.ndarray | None], T]) -> list[T]:
         return self.source.map_targets(partial(_untagged, function, self.counts))
@@ -46,7 +51,7 @@ def _untagged(
     weights: np.ndarray | None,
 ) -> T:
     if counts is not None:
-        weights = times(counts[y["group"]].astype(np.float64), weights)
+        weights = times(beside(y["group"], counts)[y["group"]].astype(np.float64), weights)
     return function(y["given"], weights)
 
 

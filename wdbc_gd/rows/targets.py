@@ -9,10 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from wdbc_kernels.labels import label_totals
+from wdbc_kernels.residence import beside
+from wdbc_kernels.storage.gpu_arrays import is_gpu_array
+
 from .arrays import as_floats, as_vector
 
 Targets = tuple[np.ndarray, np.ndarray | None]  # y, and the weights if there are any
 Encoder = Callable[[np.ndarray, np.ndarray | None], Targets]
+
+_ONE = np.float32(1)  # a GPU reads float32 targets beside float32 rows
 
 
 @dataclass(frozen=True)
@@ -22,9 +28,9 @@ class Numbers:
     margin_loss: str | None = None
 
     def __call__(self, y: np.ndarray, weights: np.ndarray | None) -> Targets:
-        y = as_vector(y, "y", len(y))
+        y = as_vector(y, "y", len(y), where=y)
         if self.margin_loss:
-            for value in y[(y != 1) & (y != -1)][:1]:
+            for value in map(float, y[(y != 1) & (y != -1)][:1]):
                 raise ValueError(
                     f"loss {self.margin_loss} needs labels of -1 and +1, but y holds {value:g}: "
                     "recode them, or use LinearClassifier, which takes any labels"
@@ -39,7 +45,8 @@ class OneColumn:
     index: int
 
     def __call__(self, y: np.ndarray, weights: np.ndarray | None) -> Targets:
-        return as_vector(y["targets"][:, self.index], f"column {self.index} of y", len(y)), weights
+        column = y["targets"][:, self.index]
+        return as_vector(column, f"column {self.index} of y", len(y), where=column), weights
 
 
 def packed(y: Any) -> np.ndarray:
@@ -72,10 +79,11 @@ class OneAgainstRest:
     class_weights: np.ndarray | None = None
 
     def __call__(self, y: np.ndarray, weights: np.ndarray | None) -> Targets:
-        signs = (y == self.classes[self.positive]) * 2.0 - 1.0
+        own = y == self.classes[self.positive]
+        signs = np.where(own, _ONE, -_ONE) if is_gpu_array(y) else own * 2.0 - 1.0
         if self.class_weights is None:
             return signs, weights
-        return signs, times(self.class_weights[np.searchsorted(self.classes, y)], weights)
+        return signs, times(beside(y, self.class_weights)[_codes(self.classes, y)], weights)
 
 
 @dataclass(frozen=True)
@@ -90,11 +98,15 @@ class ClassIndex:
     class_weights: np.ndarray | None = None
 
     def __call__(self, y: np.ndarray, weights: np.ndarray | None) -> Targets:
-        places, codes = np.zeros(len(self.classes)), np.searchsorted(self.classes, y)
+        places, codes = np.zeros(len(self.classes)), _codes(self.classes, y)
         places[self.kept] = np.arange(len(self.kept))
         if self.class_weights is not None:
-            weights = times(self.class_weights[codes], weights)
-        return places[codes], weights
+            weights = times(beside(y, self.class_weights)[codes], weights)
+        return beside(y, places)[codes], weights
+
+
+def _codes(classes: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.searchsorted(beside(y, classes), y)
 
 
 def times(factors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
@@ -103,6 +115,8 @@ def times(factors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
 
 def class_totals(y: np.ndarray, weights: np.ndarray | None) -> dict[Any, float]:
     """Each label's summed weight. Labels keep their NumPy type."""
+    if is_gpu_array(y):
+        return label_totals(y, weights)
     import pandas as pd
 
     codes, labels = pd.factorize(y)  # by hashing: many times faster than sorting

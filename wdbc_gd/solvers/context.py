@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from wdbc_kernels.residence import device_of
+
 from ..rows import Rows
 
 _LEAST_THREADED_ENTRIES = 1 << 17
@@ -51,5 +53,7 @@ _one_blas_thread = _OneBlasThread()
 def solving(rows: Rows) -> Iterator[None]:
     """Solvers look for overflow themselves, and BLAS threads would spin against the kernels'."""
     threaded = rows.has_threads and math.prod(rows.shape) >= _LEAST_THREADED_ENTRIES
-    with np.errstate(all="ignore"), _one_blas_thread if threaded else nullcontext():
+    block = getattr(rows, "block", None)
+    there = device_of(block.X) if block and block.backend.on_device else nullcontext()
+    with np.errstate(all="ignore"), _one_blas_thread if threaded else nullcontext(), there:
         yield

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ..backend import Block, targets_or_zeros
+from ..backend import Block
 from ..losses import logistic
 from ..reference import NumpyBackend
-from ..storage.gpu_arrays import check_real, check_shapes
+from ..storage.gpu_arrays import check_real, check_shapes, is_gpu_array
 from ..storage.grouped import expanded
 from ..storage.narrow import widened
-from .block import TEMPORARY_ENTRIES, Targets
+from .block import Targets
 from .dense import GpuDenseBlock, adopt_dense, upload_dense
 from .device import Device, current_device, open_cupy
-from .sparse import GpuSparseBlock, SparseMatrix
+from .sparse import GpuSparseBlock
+from .sparse_matrix import SparseMatrix
 
 
 class CupyBackend:
@@ -33,34 +34,42 @@ class CupyBackend:
     def describe(self) -> str:
         return self._device(current_device(self.array_module)).description
 
-    def place(
-        self, X: Any, y: np.ndarray | None = None, weights: np.ndarray | None = None
-    ) -> Block:
+    def place(self, X: Any, y: Any = None, weights: Any = None) -> Block:
         """Data on a GPU stays on that one; host data goes to the current one."""
-        X, y = widened(expanded(X)), targets_or_zeros(X, y)
+        X = self.adopt(X) if is_gpu_array(X) else widened(expanded(X))
         check_shapes(X, y, weights)
-        device = self._device_for(X)
+        device = self.device_for(X)
         with device.active():
-            block: Block
+            kind: Any = GpuSparseBlock
             if isinstance(X, np.ndarray):
-                matrix = upload_dense(device, X)
-                _reserve_work_space(device, X.shape[0], X.size)
-            elif isinstance(X, SparseMatrix):
-                matrix = X
+                kind, X = GpuDenseBlock, upload_dense(device, X)
             elif hasattr(X, "indptr"):
-                matrix = SparseMatrix(device, X)
-                _reserve_work_space(device, X.shape[0], X.nnz)
-            else:
-                matrix = device.adopt(X)
-                check_real(matrix.dtype)
-                matrix = adopt_dense(device, matrix)
-            targets = _upload_targets(device, matrix.dtype, y, weights)
-            if isinstance(matrix, SparseMatrix):
-                block = GpuSparseBlock(self, device, matrix, targets)
-            else:
-                block = GpuDenseBlock(self, device, matrix, targets)
+                X = SparseMatrix.upload(device, X)
+            elif not isinstance(X, SparseMatrix):
+                check_real(X.dtype)
+                kind, X = GpuDenseBlock, adopt_dense(device, X)
+            block = kind(self, device, X, Targets.of(device, X, y, weights))
+            if y is not None:
+                block.reserve_work_space()
             device.synchronize()  # the block may be used next from another stream
         return block
+
+    def adopt(self, x: Any) -> Any:
+        """Any library's array on a GPU as one of CuPy's, and CuPy's sparse matrices as ours."""
+        if isinstance(x, self.array_module.ndarray | SparseMatrix):
+            return x
+        device = self.device_for(x)
+        with device.active():
+            return SparseMatrix.adopt(device, x) if hasattr(x, "tocsr") else device.adopt(x)
+
+    def beside(self, x: Any, values: Any) -> Any:
+        """An array from the host or any GPU, on the GPU of x and with aligned entries."""
+        device = self.device_for(x)
+        with device.active():
+            values = device.xp.asarray(self.adopt(values) if is_gpu_array(values) else values)
+            return (
+                values if device.is_aligned(values) else device.row_major_copy(values, values.dtype)
+            )
 
     def self_check(self) -> None:
         """Raise unless a tiny problem gives the reference's loss, gradient and Hessian.
@@ -80,34 +89,21 @@ class CupyBackend:
             if not error < 1e-12:
                 raise RuntimeError(f"a test problem differs from the reference by {error:.1e}")
 
-    def _device_for(self, X: Any) -> Device:
-        if isinstance(X, SparseMatrix):
-            return X.device
-        if isinstance(X, np.ndarray) or hasattr(X, "indptr"):
-            return self._device(current_device(self.array_module))
-        return self._device(int(X.__dlpack_device__()[1]))
+    def device_for(self, X: Any) -> Device:
+        """The GPU that holds X, or for host data the current one."""
+        if is_gpu_array(X):
+            array = X.data if hasattr(X, "tocsr") else X
+            if hasattr(array, "__dlpack_device__"):
+                return self._device(int(array.__dlpack_device__()[1]))
+            if address := array.__cuda_array_interface__["data"][0]:  # 0 if it is empty
+                runtime = self.array_module.cuda.runtime
+                return self._device(runtime.pointerGetAttributes(address).device)
+        return self._device(current_device(self.array_module))
 
     def _device(self, index: int) -> Device:
         if index not in self._devices:
             self._devices[index] = Device(self.array_module, index)
         return self._devices[index]
-
-
-def _upload_targets(
-    device: Device, stored: np.dtype, y: np.ndarray, weights: np.ndarray | None
-) -> Targets:
-    """In float32 only if everything is, so that no digit is lost and few kernels are compiled."""
-    dtype = np.result_type(stored, y.dtype, y.dtype if weights is None else weights.dtype)
-    weights_on_gpu = None if weights is None else device.upload(weights.astype(dtype, copy=False))
-    return Targets(device.upload(y.astype(dtype, copy=False)), weights_on_gpu)
-
-
-def _reserve_work_space(device: Device, rows: int, entries: int) -> None:
-    """Run out of memory now, while `auto` can still turn to the CPU. CuPy's pool keeps the space.
-
-    It is room for y, the weights, a number for each row, and the sides of the Hessian's product.
-    """
-    device.empty(3 * rows + 2 * min(entries + rows, TEMPORARY_ENTRIES))
 
 
 def load() -> CupyBackend:

@@ -11,6 +11,7 @@ import numpy as np
 from ..backend import Backend, Block, Data, UpdateRule
 from ..defaults import BlockDefaults
 from ..losses.loss import Loss
+from ..storage.gpu_arrays import check_shapes, is_gpu_array
 from .device import Array, Device
 from .plan import MAX_THREADS, WARP, ceil_div
 from .source import program
@@ -19,7 +20,7 @@ FLOAT64 = np.dtype(np.float64)
 TEMPORARY_ENTRIES = 1 << 23  # most entries in a temporary copy of part of X
 WATCHDOG_ROWS = 1 << 14  # most rows in a launch of several steps, where long kernels are ended
 
-_ADD_PARTIALS, _UPDATE = program("add_partials"), program("update")
+_ADD_PARTIALS, _DRAWS, _UPDATE = map(program, ["add_partials", "draws", "update"])
 _ADDING_WARPS = 16
 
 
@@ -28,6 +29,14 @@ class Targets(NamedTuple):
 
     y: Array
     weights: Array | None
+
+    @classmethod
+    def of(cls, device: Device, X: Any, y: Any, weights: Any) -> Targets:
+        """In float32 only if everything is: no digit is lost, and few kernels are compiled."""
+        given = [each.dtype for each in (y, weights) if each is not None]
+        dtype = np.result_type(np.float32, X.dtype, *given)
+        y = device.zeros(X.shape[0], dtype) if y is None else device.vector(y, dtype)
+        return cls(y, None if weights is None else device.vector(weights, dtype))
 
 
 class Descent(NamedTuple):
@@ -60,7 +69,7 @@ class GpuBlock(BlockDefaults, ABC):
     def _host_matrix(self) -> Any: ...
 
     @abstractmethod
-    def _take_matrix(self, rows: np.ndarray, rows_on_gpu: Array) -> Any: ...
+    def _take_matrix(self, rows: Array) -> Any: ...
 
     @abstractmethod
     def _scores(self, w: Array, precise: bool) -> Array: ...
@@ -77,18 +86,51 @@ class GpuBlock(BlockDefaults, ABC):
     ) -> None:
         """Queue a stochastic descent."""
 
-    def take(self, rows: np.ndarray) -> Block:
-        device, rows = self.device, self._checked_rows(rows)
+    def reserve_work_space(self) -> None:
+        """Run out of memory now, while `auto` can still turn to the CPU. CuPy's pool keeps it.
+
+        It is room for a few numbers for each row, and for pieces of X in float64.
+        """
+        rows, columns = self.shape
+        entries = self.X.nnz if self.sparse else rows * columns
+        self.device.empty(3 * rows + 2 * min(entries + rows, TEMPORARY_ENTRIES))
+
+    def attach(self, y: Any, weights: Any = None) -> Block:
+        check_shapes(self.X, y, weights)
+        with self.device.active():
+            block = self._like(self.X, Targets.of(self.device, self.X, y, weights))
+            self.device.synchronize()
+        return block
+
+    def _like(self, X: Any, targets: Targets) -> Any:
+        return type(self)(self.backend, self.device, X, targets)
+
+    def take(self, rows: Any) -> Block:
+        """The indices may be on the GPU, if they were found there."""
+        device = self.device
         with device.active():
-            picked = device.upload(rows)
+            picked = rows if is_gpu_array(rows) else device.upload(self._checked_rows(rows))
             y, weights = (
                 None if vector is None else take_rows(device, vector, 1, picked)
                 for vector in self.targets
             )
-            X = self._take_matrix(rows, picked)
+            taken = self._like(self._take_matrix(picked), Targets(y, weights))
             device.synchronize()
-        taken: Any = type(self)(self.backend, device, X, Targets(y, weights))
         return taken
+
+    def draw(self, count: int) -> Block:
+        """A row from each of `count` equal runs, the same every time."""
+        with self.device.active():
+            rows = self.device.empty(count, np.int64)
+            self.device.spread(_DRAWS, "draw_rows", count, self.shape[0], count, rows)
+            return self.take(rows)
+
+    def local_targets(self) -> tuple[Array, Array | None]:
+        return self.targets
+
+    def local_scores(self, W: np.ndarray) -> Array:
+        with self.device.active():
+            return self.device.xp.stack([self.scores(w, True) for w in W], axis=1).T
 
     def to_host(self) -> Data:
         with self.device.active():

@@ -76,8 +76,17 @@ class GpuDenseBlock(GpuBlock):
     def _host_matrix(self) -> np.ndarray:
         return self.device.download(self.X)
 
-    def _take_matrix(self, rows: np.ndarray, rows_on_gpu: Array) -> Array:
-        return take_rows(self.device, self.X, self._pitch, rows_on_gpu)
+    def first_non_finite(self) -> tuple[float, int, int] | None:
+        most = ceil_div(TEMPORARY_ENTRIES, self.shape[1])
+        with self.device.active():
+            for start in range(0, self.shape[0], most):
+                if not (finite := self.device.xp.isfinite(self.X[start : start + most])).all():
+                    row, column = divmod(int(finite.argmin()), self.shape[1])
+                    return float(self.X[start + row, column]), start + row, column
+        return None
+
+    def _take_matrix(self, rows: Array) -> Array:
+        return take_rows(self.device, self.X, self._pitch, rows)
 
     def _real(self, precise: bool) -> np.dtype:
         return FLOAT64 if precise else self.X.dtype

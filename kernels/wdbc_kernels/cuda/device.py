@@ -1,4 +1,4 @@
-"""The only file that calls CuPy: find a GPU, allocate, upload, download and launch."""
+"""CuPy's runtime: find a GPU, allocate, upload, download and launch."""
 
 from __future__ import annotations
 
@@ -88,7 +88,7 @@ class Device:
     """One GPU. Call the other methods inside `active()`; they use the caller's current stream."""
 
     def __init__(self, cupy: Any, index: int) -> None:
-        self._cupy, self.index = cupy, index
+        self.xp, self.index = cupy, index
         runtime = cupy.cuda.runtime
         properties = runtime.getDeviceProperties(index)
         self.multiprocessors: int = properties["multiProcessorCount"]
@@ -103,7 +103,7 @@ class Device:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        cuda = self._cupy.cuda
+        cuda = self.xp.cuda
         try:
             with cuda.Device(self.index):
                 yield
@@ -115,10 +115,10 @@ class Device:
             raise _memory_error(error) from None
 
     def empty(self, shape: int | tuple[int, ...], dtype: Any = np.float64) -> Array:
-        return self._cupy.empty(shape, dtype)
+        return self.xp.empty(shape, dtype)
 
     def zeros(self, shape: int | tuple[int, ...], dtype: Any = np.float64) -> Array:
-        return self._cupy.zeros(shape, dtype)
+        return self.xp.zeros(shape, dtype)
 
     def upload(self, host: np.ndarray) -> Array:
         array = self.empty(host.shape, host.dtype)
@@ -136,14 +136,25 @@ class Device:
         return array.get()
 
     def synchronize(self) -> None:
-        self._cupy.cuda.get_current_stream().synchronize()
+        self.xp.cuda.get_current_stream().synchronize()
 
     def adopt(self, array: Any) -> Array:
         """Another library's array on this GPU, without a copy, ready for the current stream."""
-        if isinstance(array, self._cupy.ndarray):
+        if isinstance(array, self.xp.ndarray):
             return array
+        if not hasattr(array, "__dlpack__"):  # CUDA's array interface names a stream to wait for
+            return self.xp.asarray(array)
         # PyTorch refuses to export a tensor that records gradients.
-        return self._cupy.from_dlpack(array.detach() if hasattr(array, "detach") else array)
+        return self.xp.from_dlpack(array.detach() if hasattr(array, "detach") else array)
+
+    def vector(self, values: Any, dtype: Any) -> Array:
+        """A vector from the host or any GPU as kernels take it, copied only if it must be."""
+        if isinstance(values, np.ndarray):
+            return self.upload(values.astype(dtype, copy=False))
+        values = self.xp.asarray(values)
+        if values.dtype == dtype and values.flags.c_contiguous and self.is_aligned(values):
+            return values
+        return self.row_major_copy(values, dtype)
 
     def address(self, array: Array) -> int:
         return array.data.ptr
@@ -169,9 +180,7 @@ class Device:
         kernel = self._kernels.get((program, name))
         if kernel is None:
             if program not in self._modules:
-                self._modules[program] = self._cupy.RawModule(
-                    code=program.source(), options=OPTIONS
-                )
+                self._modules[program] = self.xp.RawModule(code=program.source(), options=OPTIONS)
             kernel = self._kernels[program, name] = self._modules[program].get_function(name)
         kernel((blocks,), (threads,), tuple(map(_exactly_typed, arguments)))
 

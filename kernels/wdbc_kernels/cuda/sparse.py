@@ -2,67 +2,39 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..backend import UpdateRule
 from ..losses.loss import Loss
 from .block import TEMPORARY_ENTRIES, Descent, GpuBlock
-from .device import Array, Device
+from .device import Array
 from .plan import WARP, ceil_div, lanes_for
 from .source import program
+from .sparse_matrix import SparseMatrix
 
-SEGMENT_ENTRIES = 2048  # most entries of a column that one team sums
-INT32_SIDE = 2**31  # fewer rows and columns than this get 32-bit indices
 _SWEEP_THREADS = 256
 
 
-class Runs(NamedTuple):
-    """Run i is the entries from `starts[i]` to `starts[i + 1]`, as in a CSR matrix."""
-
-    entries: Array
-    indices: Array
-    starts: Array
+def _kernels(X: SparseMatrix) -> Any:
+    return program("sparse_products", Stored=X.dtype, Index=X.index_type)
 
 
-class SparseMatrix:
-    """A CSR matrix on a GPU. The host's matrix is kept too, for picking rows from."""
+def _dots(
+    X: SparseMatrix, runs: Any, vector: Array, offset: Any = None, squared: bool = False
+) -> Array:
+    count = len(runs.starts) - 1
+    dots, lanes = X.device.empty(count), lanes_for(X.nnz // max(count, 1))
+    arguments = *runs[:3], count, lanes, vector, offset, squared, dots
+    X.device.spread(_kernels(X), "sparse_dots", count * lanes, *arguments)
+    return dots
 
-    def __init__(self, device: Device, host: Any) -> None:
-        self.device, self.host = device, host
-        self.shape, self.dtype, self.nnz = host.shape, host.dtype, int(host.nnz)
-        self.index_type = np.dtype(np.int32 if max(host.shape) < INT32_SIDE else np.int64)
-        self.kernels = program("sparse_products", Stored=self.dtype, Index=self.index_type)
-        self.rows = self._upload(host, host.indptr)
 
-        by_column = host.tocsc()
-        counts = -(-np.diff(by_column.indptr).astype(np.int64) // SEGMENT_ENTRIES)
-        first_segments = np.append(0, np.cumsum(counts))
-        within_column = np.arange(first_segments[-1]) - np.repeat(first_segments[:-1], counts)
-        starts = np.repeat(by_column.indptr[:-1], counts) + SEGMENT_ENTRIES * within_column
-        self.segments = self._upload(by_column, np.append(starts, self.nnz))
-        self.first_segments = device.upload(first_segments)
-
-    def _upload(self, matrix: Any, starts: np.ndarray) -> Runs:
-        indices = matrix.indices[: self.nnz].astype(self.index_type, copy=False)
-        parts = matrix.data[: self.nnz], indices, starts.astype(np.int64, copy=False)
-        return Runs(*map(self.device.upload, parts))
-
-    def dots(
-        self, runs: Runs, vector: Array, offset: Array | None = None, squared: bool = False
-    ) -> Array:
-        count = len(runs.starts) - 1
-        dots, lanes = self.device.empty(count), lanes_for(self.nnz // max(count, 1))
-        arguments = *runs, count, lanes, vector, offset, squared, dots
-        self.device.spread(self.kernels, "sparse_dots", count * lanes, *arguments)
-        return dots
-
-    def column_sums(self, factors: Array, sums: Array, squared: bool = False) -> None:
-        """Write Σ factor · x, or Σ factor · x², at the start of `sums`."""
-        dots, columns = self.dots(self.segments, factors, squared=squared), self.shape[1]
-        arguments = dots, self.first_segments, columns, sums
-        self.device.spread(self.kernels, "add_segments", columns, *arguments)
+def _column_sums(X: SparseMatrix, factors: Array, sums: Array, squared: bool = False) -> None:
+    dots, columns = _dots(X, X.columns.segments, factors, squared=squared), X.shape[1]
+    arguments = dots, X.columns.first_segments, columns, sums
+    X.device.spread(_kernels(X), "add_segments", columns, *arguments)
 
 
 class GpuSparseBlock(GpuBlock):
@@ -81,15 +53,15 @@ class GpuSparseBlock(GpuBlock):
             curvatures, totals = self._curvatures(loss, w)
             partials = device.zeros((slices, columns**2))
             arguments = (
-                *X.rows,
-                *X.segments,
-                X.first_segments,
+                *X.rows[:3],
+                *X.columns.segments[:3],
+                X.columns.first_segments,
                 columns,
                 curvatures,
                 slices,
                 partials,
             )
-            device.spread(X.kernels, "sparse_hessian", WARP * slices * columns, *arguments)
+            device.spread(_kernels(X), "sparse_hessian", WARP * slices * columns, *arguments)
             products = partials if slices == 1 else device.empty(columns**2)
             if slices > 1:
                 self._add_partials(partials, products)
@@ -125,24 +97,32 @@ class GpuSparseBlock(GpuBlock):
 
     def _host_column_sums(self, factors: Array, squared: bool = False) -> np.ndarray:
         sums = self.device.empty(self.shape[1])
-        self.X.column_sums(factors, sums, squared)
+        _column_sums(self.X, factors, sums, squared)
         return self.device.download(sums)
 
     def _host_matrix(self) -> Any:
-        return self.X.host
+        return self.X.get()
 
-    def _take_matrix(self, rows: np.ndarray, rows_on_gpu: Array) -> SparseMatrix:
-        return SparseMatrix(self.device, self.X.host[rows])
+    def first_non_finite(self) -> tuple[float, int, int] | None:
+        with self.device.active():
+            return self.X.first_non_finite()
+
+    def reserve_work_space(self) -> None:
+        _ = self.X.columns
+        super().reserve_work_space()
+
+    def _take_matrix(self, rows: Array) -> SparseMatrix:
+        return self.X.take(rows)
 
     def _scores(self, w: Array, precise: bool) -> Array:
-        return self.X.dots(self.X.rows, w, offset=w[-1:])
+        return _dots(self.X, self.X.rows, w, offset=w[-1:])
 
     def _sum_rows(
         self, loss: Loss, parameters: Array, w: Array, precise: bool, sums: Array
     ) -> None:
         factors = self._scores(w, precise)
         self._to_factors(loss, parameters, factors, sums[-2:])
-        self.X.column_sums(factors, sums)
+        _column_sums(self.X, factors, sums)
 
     def _sweep(
         self, loss: Loss, parameters: Array, descent: Descent, order: Array, batch_size: int
@@ -162,7 +142,7 @@ class GpuSparseBlock(GpuBlock):
             "sparse_sweep",
             1,
             min(WARP * batch_size, _SWEEP_THREADS),
-            *(*X.rows, columns, *self.targets, order, len(order), batch_size, parameters),
+            *(*X.rows[:3], columns, *self.targets, order, len(order), batch_size, parameters),
             *(last_used, clock, device.empty(batch_size), step_count, descent.w, descent.steps),
             *(descent.l1, descent.l2, descent.intercept, descent.values, descent.iterates),
         )

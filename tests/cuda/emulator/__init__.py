@@ -14,7 +14,7 @@ import numpy as np
 from wdbc_kernels import selector
 from wdbc_kernels.cuda import device
 
-from .arrays import Array, on_device
+from .arrays import FUNCTIONS, Array, on_device
 from .kernels import Kernel
 
 _MARGIN_BYTES = 4096
@@ -30,19 +30,30 @@ class CudaError(RuntimeError):
         self.status = status
 
 
+def _syrk(trans, a, out, alpha, beta):
+    """Only the upper triangle is written. CuPy would copy matrices in any other layout."""
+    assert (trans, a.flags.f_contiguous, out.flags.f_contiguous) == ("N", True, True)
+    out[...] = beta * out + alpha * on_device(np.triu)(a @ a.T)
+
+
 class EmulatedCupy:
-    """Two GPUs of three multiprocessors. `log` lists transfers, launches and waits."""
+    """Two GPUs of three multiprocessors.
+
+    `log` lists what the host asks of them: each "upload" and "download" with its bytes, each
+    "launch" of our kernels, each "operation" of CuPy's own, and each "wait". A download waits too.
+    """
 
     __version__ = "emulator"
     ndarray = Array
-    argmax, exp, isfinite, logaddexp, stack, where = (
-        staticmethod(on_device(each))
-        for each in (np.argmax, np.exp, np.isfinite, np.logaddexp, np.stack, np.where)
-    )
+    linalg = SimpleNamespace(qr=on_device(np.linalg.qr))
 
     def __init__(self, backward=False, sanitized=False, watchdog=False, edit=lambda source: source):
         self.backward, self.sanitized, self.edit = backward, sanitized, edit
         self.largest_allocation, self.log, self._thread = 1 << 32, [], threading.local()
+        self.exported = {}  # by address
+        self.cublas = SimpleNamespace(syrk=_syrk)
+        for name in FUNCTIONS:  # the logarithm is reached by way of NumPy's
+            vars(self).setdefault(name, on_device(getattr(np, name)))
         properties = {"name": b"the CPU", "multiProcessorCount": 3, "totalGlobalMem": 1 << 32}
         attributes = {17: int(watchdog)}  # cudaDevAttrKernelExecTimeout
         stream = SimpleNamespace(synchronize=lambda: self.log.append(("wait", None)))
@@ -57,6 +68,9 @@ class EmulatedCupy:
                 getDevice=self.current_device,
                 getDeviceCount=lambda: 2,
                 getDeviceProperties=lambda index: properties,
+                pointerGetAttributes=lambda address: SimpleNamespace(
+                    device=self.exported[address].device_index
+                ),
             ),
         )
 
@@ -79,21 +93,37 @@ class EmulatedCupy:
         margin = 0 if self.sanitized else _MARGIN_BYTES  # the sanitizer guards the true ends
         padded = np.full(size + 2 * margin, 0xFF, np.uint8)
         memory = padded[margin : margin + size].view(dtype).reshape(shape)
-        return Array(memory, self.current_device(), self.log)
+        return Array(memory, self.current_device(), self)
 
-    def zeros(self, shape, dtype=float):
-        array = self.empty(shape, dtype)
-        array.memory.fill(0)
+    def full(self, shape, value, dtype=None):
+        array = self.empty(shape, dtype or np.array(value).dtype)
+        array.memory[...] = value
         return array
 
+    def zeros(self, shape, dtype=float):
+        return self.full(shape, 0, dtype)
+
+    def ones(self, shape, dtype=float):
+        return self.full(shape, 1, dtype)
+
+    def arange(self, *bounds):
+        values = np.arange(*bounds)
+        return self.full(values.shape, values, values.dtype)
+
     def asarray(self, values, dtype=None):
+        if not isinstance(values, Array) and hasattr(values, "__cuda_array_interface__"):
+            values = self.exported[values.__cuda_array_interface__["data"][0]]
         if isinstance(values, Array):
-            return values.astype(dtype or values.dtype, copy=False)
+            if values.device_index != self.current_device():
+                values = Array(values.memory.copy(), self.current_device(), self)
+            if dtype is None:
+                return values
+            return values.astype(dtype, copy=False)
         host = np.array(values, dtype)
         if host.dtype.kind not in "biufc":
             raise ValueError(f"Unsupported dtype {host.dtype}")
         self.log.append(("upload", host.nbytes))
-        return Array(host, self.current_device(), self.log)
+        return Array(host, self.current_device(), self)
 
     def from_dlpack(self, foreign):
         """What `__dlpack__` gives here is an emulated array, not a capsule."""

@@ -7,9 +7,18 @@ import numpy as np
 
 DLPACK_CUDA = 2
 
+# Those of NumPy's functions that CuPy has too, and that the product may use. The size of some
+# results depends on the data, so the host has to wait for them.
+_WAITING = ["bincount", "flatnonzero", "unique"]
+_PLAIN = """abs argmax argsort array_equal ascontiguousarray clip column_stack concatenate copysign
+cumsum empty_like exp expm1 fmin full_like isfinite isnan log log1p logaddexp maximum minimum
+negative ones_like rint searchsorted sign sqrt stack vstack where zeros_like"""
+FUNCTIONS = [*_PLAIN.split(), *_WAITING]
+
 
 def on_device(function, reads=True):
     """A NumPy function for arrays on one emulated GPU, and scalars. A view `reads` no entries."""
+    name = function.__name__
 
     def apply(*arguments, **options):
         arrays = []
@@ -17,7 +26,7 @@ def on_device(function, reads=True):
         def unwrap(value):
             if isinstance(value, list | tuple):
                 return type(value)(map(unwrap, value))
-            if isinstance(value, np.ndarray):
+            if isinstance(value, np.ndarray) and value.ndim:
                 raise TypeError("a host array cannot be used with arrays on a GPU")
             if isinstance(value, Array):
                 if reads and not value.memory.flags.aligned:
@@ -26,11 +35,23 @@ def on_device(function, reads=True):
                 return value.memory
             return value
 
+        arguments, options = unwrap(arguments), {k: unwrap(v) for k, v in options.items()}
+        if name == "argsort":
+            options["kind"] = "stable"
+        gpu, index = arrays[0].gpu, arrays[0].device_index
+        if reads and {array.device_index for array in arrays} != {gpu.current_device()}:
+            raise ValueError(f"{name}: the arrays must be on the current GPU")
         with np.errstate(all="ignore"):  # a GPU raises no warnings
-            result = function(*unwrap(arguments), **options)
-        if len({array.device_index for array in arrays}) != 1:
-            raise ValueError("the arrays must be on one GPU")
-        return Array(np.asarray(result), arrays[0].device_index, arrays[0].log)
+            result = function(*arguments, **options)
+        if reads and not (name == "astype" and result is arrays[0].memory):
+            gpu.log.append(("operation", name))
+        if name in _WAITING:
+            gpu.log.append(("wait", name))
+        if isinstance(result, tuple):
+            return tuple(Array(each, index, gpu) for each in result)
+        if result is arrays[0].memory:
+            return arrays[0]
+        return None if result is None else Array(np.asarray(result), index, gpu)
 
     return apply
 
@@ -39,23 +60,44 @@ def _reflected(function):
     return on_device(lambda right, left: function(left, right))
 
 
-class Array:
-    __array_ufunc__ = None
+def _is_view(index):
+    parts = index if isinstance(index, tuple) else (index,)
+    return all(
+        isinstance(part, slice | int | np.integer) or part is None or part is ... for part in parts
+    )
 
-    def __init__(self, memory, device_index, log):
-        self.memory, self.device_index, self.log = memory, device_index, log
+
+class Array:
+    def __init__(self, memory, device_index, gpu):
+        self.memory, self.device_index, self.gpu = memory, device_index, gpu
         self.shape, self.dtype, self.strides = memory.shape, memory.dtype, memory.strides
         self.size, self.ndim, self.nbytes = memory.size, memory.ndim, memory.nbytes
+        self.flags = memory.flags
 
     @property
     def data(self):
         return SimpleNamespace(ptr=self.memory.__array_interface__["data"][0])
 
+    @property
+    def __cuda_array_interface__(self):
+        self.gpu.exported[self.data.ptr] = self
+        return dict(self.memory.__array_interface__)
+
     def __len__(self):
         return len(self.memory)
 
+    def __iter__(self):
+        return (self[at] for at in range(len(self)))
+
     def __array__(self, *arguments, **options):
         raise TypeError("an array on a GPU does not become a NumPy array implicitly: use .get()")
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        return on_device(ufunc)(*inputs, **options) if method == "__call__" else NotImplemented
+
+    def __array_function__(self, function, types, arguments, options):
+        known = function.__name__ in FUNCTIONS
+        return on_device(function)(*arguments, **options) if known else NotImplemented
 
     def __dlpack_device__(self):
         return DLPACK_CUDA, self.device_index
@@ -66,31 +108,38 @@ class Array:
     def __float__(self):
         return float(self.get())
 
+    def __int__(self):
+        return int(self.get())
+
     def get(self):
-        self.log.append(("download", self.nbytes))
+        self.gpu.log.append(("download", self.nbytes))
         return self.memory.copy()
 
     def set(self, host):
         if not isinstance(host, np.ndarray) or (host.dtype, host.shape) != (self.dtype, self.shape):
             raise TypeError("set needs a NumPy array of the same type and shape")
-        self.log.append(("upload", self.nbytes))
+        self.gpu.log.append(("upload", self.nbytes))
         self.memory[...] = host
 
     def __getitem__(self, index):
-        if isinstance(index, slice):
-            return Array(self.memory[index], self.device_index, self.log)
-        return on_device(operator.getitem, reads=False)(self, index)
+        if _is_view(index):
+            parts = index if isinstance(index, tuple) else (index,)
+            whole = parts if any(part is ... for part in parts) else (*parts, ...)
+            return Array(self.memory[whole], self.device_index, self.gpu)
+        return on_device(operator.getitem)(self, index)
 
+    __setitem__ = on_device(operator.setitem)
     T = property(on_device(np.transpose, reads=False))
     view, reshape = (on_device(each, reads=False) for each in (np.ndarray.view, np.ndarray.reshape))
-    astype = on_device(np.ndarray.astype)
-    all, max, sum = on_device(np.all), on_device(np.max), on_device(np.sum)
-    __add__, __radd__ = on_device(operator.add), _reflected(operator.add)
-    __sub__, __rsub__ = on_device(operator.sub), _reflected(operator.sub)
-    __mul__, __rmul__ = on_device(operator.mul), _reflected(operator.mul)
-    __truediv__, __rtruediv__ = on_device(operator.truediv), _reflected(operator.truediv)
-    __lt__, __le__ = on_device(operator.lt), on_device(operator.le)
-    __gt__, __ge__ = on_device(operator.gt), on_device(operator.ge)
-    __eq__, __ne__ = on_device(operator.eq), on_device(operator.ne)
-    __neg__, __abs__ = on_device(operator.neg), on_device(operator.abs)
-    __iadd__, __matmul__ = on_device(operator.iadd), on_device(operator.matmul)
+    __neg__, __abs__, __invert__ = map(on_device, (operator.neg, operator.abs, operator.invert))
+
+
+for _name in ["all", "any", "argmax", "argmin", "astype", "copy", "max", "mean", "min", "sum"]:
+    setattr(Array, _name, on_device(getattr(np.ndarray, _name)))
+for _name in ["lt", "le", "gt", "ge", "eq", "ne"]:
+    setattr(Array, f"__{_name}__", on_device(getattr(operator, _name)))
+for _name in ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or"]:
+    _operation = getattr(operator, f"__{_name}__")
+    setattr(Array, f"__{_name}__", on_device(_operation))
+    setattr(Array, f"__r{_name}__", _reflected(_operation))
+    setattr(Array, f"__i{_name}__", on_device(getattr(operator, f"__i{_name}__")))

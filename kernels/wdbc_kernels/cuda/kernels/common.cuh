@@ -5,6 +5,7 @@
 // is an i64 or a double. No thread leaves before a shuffle or a barrier that others reach.
 
 using i64 = long long;
+using u64 = unsigned long long;
 
 constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = 0xffffffffu;

@@ -1,0 +1,52 @@
+"""Work on an array where it lives, on the host or on a GPU.
+
+NumPy's functions pass CuPy's arrays on to CuPy, so most code for a vector of rows serves both. It
+needs help only to bring a small host array along, and to make the array's GPU the current one.
+"""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from .backend import BackendUnavailableError
+from .selector import gpu_backend, requested_name
+from .storage.gpu_arrays import is_gpu_array
+
+
+def adopted(x: Any) -> Any:
+    """Any library's GPU data as the GPU backend holds it. Other things, or without CuPy, as is."""
+    return gpu_backend().adopt(x) if is_gpu_array(x) and _has_gpu_backend() else x
+
+
+def shape_of(x: Any) -> tuple[int, ...]:
+    """Neither DLPack nor CUDA's array interface promises an attribute `shape`."""
+    return tuple(x.shape if hasattr(x, "shape") else gpu_backend().adopt(x).shape)
+
+
+def beside(x: Any, values: Any) -> Any:
+    """The values on the GPU that holds x, if one does."""
+    return gpu_backend().beside(x, values) if is_gpu_array(x) else values
+
+
+def device_of(x: Any) -> AbstractContextManager[Any]:
+    """In here, CuPy computes on the GPU that holds x, if one does."""
+    if is_gpu_array(x) and _has_gpu_backend():
+        return gpu_backend().device_for(x).active()
+    return nullcontext()
+
+
+def stays_on_gpu(X: Any, backend: str | None) -> bool:
+    """Whether X is on a GPU, and this backend would work on it there."""
+    return is_gpu_array(X) and requested_name(backend) in ("auto", "cupy") and _has_gpu_backend()
+
+
+def first_non_finite(X: Any) -> tuple[float, int, int] | None:
+    """The first NaN or inf of a matrix on a GPU, with its row and its column."""
+    return gpu_backend().place(X).first_non_finite()
+
+
+def _has_gpu_backend() -> bool:
+    try:
+        gpu_backend()
+    except BackendUnavailableError:
+        return False
+    return True

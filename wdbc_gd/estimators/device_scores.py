@@ -1,0 +1,96 @@
+"""scikit-learn's commonest measures, for targets and predictions that are on a GPU."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import UndefinedMetricWarning
+
+from wdbc_kernels.residence import beside, device_of
+from wdbc_kernels.storage.gpu_arrays import to_host
+
+from ..rows.arrays import as_vector, as_weights, floats_on_gpu, one_per_row
+
+Measure = Callable[[Any, Any, Any], float]  # of y, the predictions and the weights or None
+
+
+def checked_score(measure: Measure, y: Any, predicted: Any, sample_weight: Any) -> float:
+    """For a y and weights as the user gave them."""
+    with device_of(predicted):
+        y, count = beside(predicted, y), len(predicted)
+        if predicted.ndim == 1:
+            y = one_per_row(y, "y", count)
+        elif y.shape != predicted.shape:
+            raise ValueError(f"the shape of y is {y.shape}, not {predicted.shape}")
+        for column in _columns(y):
+            as_vector(column, "y", count, where=y)
+        if measure is accuracy and y.dtype.kind == "f" and _is_continuous(y, predicted):
+            raise ValueError("y is continuous, so it cannot be compared with labels")
+        weights = as_weights(sample_weight, count, predicted)
+        if weights is not None and not weights.any():
+            raise ValueError("every sample weight is zero, so there is nothing to score")
+        return measure(y, predicted, weights)
+
+
+def _is_continuous(y: Any, predicted: Any) -> bool:
+    return bool((y != np.rint(y)).any()) and not bool((predicted != np.rint(predicted)).any())
+
+
+def _columns(values: Any) -> list[Any]:
+    return [values] if values.ndim == 1 else [values[:, at] for at in range(values.shape[1])]
+
+
+def _means(values: Any, weights: Any) -> np.ndarray:
+    """Of each column, on the host."""
+    if weights is None:
+        return np.atleast_1d(to_host(values.sum(axis=0, dtype=np.float64))) / len(values)
+    weights = weights.astype(np.float64, copy=False)
+    factors = weights if values.ndim == 1 else weights[:, None]
+    sums = np.where(factors == 0, 0.0, values * factors).sum(axis=0)
+    return np.atleast_1d(to_host(sums / weights.sum()))
+
+
+def accuracy(y: Any, predicted: Any, weights: Any) -> float:
+    return float(_means(y == predicted, weights)[0])
+
+
+def r2(y: Any, predicted: Any, weights: Any) -> float:
+    if len(y) < 2:
+        message = "R^2 score is not well-defined with less than two samples."
+        warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
+        return math.nan
+    y = floats_on_gpu(y, "y").astype(np.float64, copy=False)
+    left = _means((y - predicted) ** 2, weights)
+    whole = _means((y - beside(y, _means(y, weights))) ** 2, weights)
+    return float(np.where(whole > 0, 1 - left / np.where(whole > 0, whole, 1), left == 0).mean())
+
+
+def _squared_errors(y: Any, predicted: Any, weights: Any) -> np.ndarray:
+    return _means((y - predicted) ** 2, weights)
+
+
+def _log_likelihood(model: Any, scores: Any, y: Any, weights: Any) -> float:
+    shares, classes = model.predict_proba(scores), beside(scores, model.classes_)
+    own, least = (shares * (y[:, None] == classes)).sum(axis=1), np.finfo(np.float64).eps
+    return float(_means(np.log(np.clip(own, least, 1 - least)), weights)[0])
+
+
+def _of_predictions(measure: Measure) -> Callable[..., float]:
+    return lambda model, X, y, weights: float(measure(y, model.predict(X), weights))
+
+
+# By scikit-learn's names. Each takes a model, X, y and the weights.
+SCORERS: dict[str, Callable[..., float]] = {
+    "accuracy": _of_predictions(accuracy),
+    "neg_log_loss": _log_likelihood,
+    "r2": _of_predictions(r2),
+    "neg_mean_squared_error": _of_predictions(lambda *of: -_squared_errors(*of).mean()),
+    "neg_root_mean_squared_error": _of_predictions(
+        lambda *of: -np.sqrt(_squared_errors(*of)).mean()
+    ),
+    "neg_mean_absolute_error": _of_predictions(
+        lambda y, predicted, weights: -_means(abs(y - predicted), weights).mean()
+    ),
+}
