@@ -122,6 +122,12 @@ class Block(Protocol):
     def local_scores(self, W: np.ndarray) -> Any:
         """The precise scores where the rows live: a row of them for each row of W."""
 
+    def weighted_rows(self, factors: Any) -> np.ndarray:
+        """Σ factor · (x, 1) for each row of `factors`, which are where the rows live."""
+
+    def take_run(self, start: int, stop: int) -> Block:
+        """A block of these consecutive rows, which may be copies."""
+
     def curvatures(self, loss: Loss, w: np.ndarray) -> Any:
         """weight · curvature for each row, where the rows live."""
 

@@ -26,6 +26,9 @@ class BlockDefaults(ManyDefaults):
     def curvatures(self: Block, loss: Loss, w: np.ndarray) -> Any:
         return loss_terms(loss, on_host(self.scores(w, precise=True)), *self.host_targets())[2]
 
+    def take_run(self: Block, start: int, stop: int) -> Block:
+        return self.take(np.arange(start, stop))
+
     def take_columns(self: Block, columns: np.ndarray) -> Block:
         X, y, weights = self.to_host()
         taken = X[:, columns] if self.sparse else np.take(X, columns, axis=1)

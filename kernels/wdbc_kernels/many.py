@@ -19,14 +19,10 @@ class ManyDefaults:
     def softmax_sums(self: Block, W: np.ndarray) -> np.ndarray:
         values, slopes = softmax_terms(self.many_scores(W), *self.host_targets())
         sums = np.zeros((len(W), self.shape[1] + 2))
-        sums[:, :-1], sums[0, -1] = weighted_rows(self, slopes), values.sum()
+        sums[:, :-1], sums[0, -1] = self.weighted_rows(slopes), values.sum()
         return sums
 
-
-def weighted_rows(block: Block, factors: np.ndarray) -> np.ndarray:
-    """Σ factor · (x, 1) for each row of `factors`, which have an entry for each row of the block.
-
-    The slope of a squared error at w = 0 is minus the target, so a pass gives it.
-    """
-    models = [block.attach(each) for each in np.negative(factors, order="C")]
-    return block.sums(half_squared, models, np.zeros((len(models), block.shape[1] + 1)))[:, :-1]
+    def weighted_rows(self: Block, factors: np.ndarray) -> np.ndarray:
+        """The slope of a squared error at w = 0 is minus the target, so a pass gives it."""
+        models = [self.attach(each) for each in np.negative(factors, order="C")]
+        return self.sums(half_squared, models, np.zeros((len(models), self.shape[1] + 1)))[:, :-1]

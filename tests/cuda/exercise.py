@@ -27,6 +27,8 @@ CASES = {
 _SMALL_LIMITS = {
     "dense.ONE_BLOCK_ENTRIES": 0,
     "dense.TEMPORARY_ENTRIES": 5000,
+    "rows.TEMPORARY_ENTRIES": 5000,
+    "gram.PIECE_ENTRIES": 5000,
     "sparse_matrix.SEGMENT_ENTRIES": 50,
     "sparse_matrix.INT32_SIDE": 0,
 }

@@ -254,7 +254,7 @@ def test_a_burst_of_steps_never_waits_for_the_host(emulator, columns, layout):
 )
 def test_a_gpu_with_a_watchdog_takes_a_few_steps_a_launch(monkeypatch, case, kernel):
     need_compiler()
-    monkeypatch.setattr("wdbc_kernels.cuda.block.WATCHDOG_ROWS", CASES[case][0] // 2)
+    monkeypatch.setattr("wdbc_kernels.cuda.descent.WATCHDOG_ROWS", CASES[case][0] // 2)
     launches = []
     for watchdog in (False, True):
         with emulated_gpu(watchdog=watchdog) as emulator:

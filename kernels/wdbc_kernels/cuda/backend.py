@@ -10,13 +10,16 @@ from ..backend import Block
 from ..losses import logistic
 from ..reference import NumpyBackend
 from ..storage.gpu_arrays import check_real, check_shapes, is_gpu_array
-from ..storage.grouped import expanded
-from ..storage.narrow import widened
-from .block import Targets
+from ..storage.grouped import GroupedMatrix, simplified
 from .dense import GpuDenseBlock, adopt_dense, upload_dense
 from .device import Device, current_device, open_cupy
+from .grouped import GpuGroupedBlock, GpuGroups, upload_groups
+from .plan import WIDEST_GRAM
+from .rows import Targets
 from .sparse import GpuSparseBlock
 from .sparse_matrix import SparseMatrix
+
+_BLOCKS = {SparseMatrix: GpuSparseBlock, GpuGroups: GpuGroupedBlock}
 
 
 class CupyBackend:
@@ -36,18 +39,12 @@ class CupyBackend:
 
     def place(self, X: Any, y: Any = None, weights: Any = None) -> Block:
         """Data on a GPU stays on that one; host data goes to the current one."""
-        X = self.adopt(X) if is_gpu_array(X) else widened(expanded(X))
+        X = self.adopt(X) if is_gpu_array(X) else simplified(X)
         check_shapes(X, y, weights)
         device = self.device_for(X)
         with device.active():
-            kind: Any = GpuSparseBlock
-            if isinstance(X, np.ndarray):
-                kind, X = GpuDenseBlock, upload_dense(device, X)
-            elif hasattr(X, "indptr"):
-                X = SparseMatrix.upload(device, X)
-            elif not isinstance(X, SparseMatrix):
-                check_real(X.dtype)
-                kind, X = GpuDenseBlock, adopt_dense(device, X)
+            X = _held(device, X)
+            kind: Any = _BLOCKS.get(type(X), GpuDenseBlock)
             block = kind(self, device, X, Targets.of(device, X, y, weights))
             if y is not None:
                 block.reserve_work_space()
@@ -56,7 +53,7 @@ class CupyBackend:
 
     def adopt(self, x: Any) -> Any:
         """Any library's array on a GPU as one of CuPy's, and CuPy's sparse matrices as ours."""
-        if isinstance(x, self.array_module.ndarray | SparseMatrix):
+        if isinstance(x, self.array_module.ndarray | SparseMatrix | GpuGroups):
             return x
         device = self.device_for(x)
         with device.active():
@@ -74,10 +71,10 @@ class CupyBackend:
     def self_check(self) -> None:
         """Raise unless a tiny problem gives the reference's loss, gradient and Hessian.
 
-        The Hessian needs cuBLAS, which an installation can lack even if it compiles kernels.
+        So wide a Hessian needs cuBLAS, which an installation can lack even if it compiles kernels.
         """
         rng = np.random.default_rng(0)
-        X, w = rng.standard_normal((601, 30)), rng.standard_normal(31) / 5
+        X, w = rng.standard_normal((101, WIDEST_GRAM + 1)), rng.standard_normal(WIDEST_GRAM + 2) / 9
         y = rng.choice([-1.0, 1.0], len(X))
 
         def results(block: Block) -> tuple[Any, ...]:
@@ -104,6 +101,19 @@ class CupyBackend:
         if index not in self._devices:
             self._devices[index] = Device(self.array_module, index)
         return self._devices[index]
+
+
+def _held(device: Device, X: Any) -> Any:
+    if isinstance(X, SparseMatrix | GpuGroups):
+        return X
+    if isinstance(X, np.ndarray):
+        return upload_dense(device, X)
+    if isinstance(X, GroupedMatrix):
+        return upload_groups(device, X)
+    if hasattr(X, "indptr"):
+        return SparseMatrix.upload(device, X)
+    check_real(X.dtype)
+    return adopt_dense(device, X)
 
 
 def load() -> CupyBackend:

@@ -2,17 +2,37 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
 import numpy as np
 
-from ..backend import Backend
+from ..backend import Backend, Block
+from ..losses import half_squared
 from ..losses.loss import Loss
-from .block import FLOAT64, TEMPORARY_ENTRIES, Descent, GpuBlock, Targets, take_rows
+from ..storage.narrow import stored_type, widened
+from .descent import Descent, SweepingBlock
 from .device import Array, Device
-from .plan import MAX_THREADS, WIDEST_FUSED, Tiling, ceil_div, lanes_for, tiling
+from .gram import dense_gram
+from .models import FLOAT64, Mode, Models
+from .plan import (
+    MOST_MODELS,
+    TILE_THREADS,
+    WIDEST_FUSED,
+    WIDEST_MANY,
+    Tiling,
+    ceil_div,
+    lanes_for,
+    many_tiling,
+    tiling,
+)
+from .rows import TEMPORARY_ENTRIES, Targets, take_rows
 from .source import Program, program
 
 # One thread block gets through this many entries in about the time of a step's three launches.
 ONE_BLOCK_ENTRIES = 1 << 17
+_TILE_BLOCKS = 4  # for each multiprocessor
 _MOST_SLICES = 4096  # of partial column sums, which few threads then add
 
 
@@ -32,13 +52,13 @@ def upload_dense(device: Device, X: np.ndarray) -> Array:
 
 def adopt_dense(device: Device, X: Array) -> Array:
     """X itself if the kernels can read it, and otherwise a copy on the same GPU that they can."""
-    if X.dtype not in (np.float32, np.float64):
+    if stored_type(X.dtype) != X.dtype:
         return device.row_major_copy(X, np.float64)
     adjacent = X.strides[1] == X.dtype.itemsize or X.shape[1] == 1
     return X if adjacent and device.is_aligned(X) else device.row_major_copy(X, X.dtype)
 
 
-class GpuDenseBlock(GpuBlock):
+class GpuDenseBlock(SweepingBlock):
     sparse = False
 
     def __init__(self, backend: Backend, device: Device, X: Array, targets: Targets) -> None:
@@ -46,35 +66,27 @@ class GpuDenseBlock(GpuBlock):
         self._pitch = X.strides[0] // X.dtype.itemsize
         self._matrix = X, self._pitch, self.shape[1]  # as the kernels take it
         self._fused = self.shape[1] <= WIDEST_FUSED
+        self.has_quick_passes = self._fused and X.dtype == np.float32
 
-    def hessian(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
-        device, (rows, columns) = self.device, self.shape
-        most_rows = min(ceil_div(TEMPORARY_ENTRIES, columns + 1), rows)
-        with device.active():
-            curvatures, _ = self._curvatures(loss, w)
-            (center_on_gpu,) = device.upload_together(self._per_column(center))
-            total = device.zeros((columns + 1, columns + 1))
-            buffers = [device.empty((most_rows, columns + 1)) for _ in range(2)]
-            for first in range(0, rows, most_rows):
-                count = min(most_rows, rows - first)
-                sides = [buffer[:count] for buffer in buffers]
-                part = self.X[first:], self._pitch, columns, count, curvatures[first:]
-                arguments = *part, center_on_gpu, *sides
-                device.spread(self._products(), "hessian_sides", sides[0].size, *arguments)
-                device.add_product(total, *sides)
-            return device.download(total)
-
-    def hessian_diagonal(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
-        device = self.device
-        with device.active():
-            curvatures, totals = self._curvatures(loss, w)
-            (center_on_gpu,) = device.upload_together(self._per_column(center))
-            sums = device.empty(self.shape[1])
-            self._column_sums(curvatures, sums, center=center_on_gpu)
-            return np.append(device.download(sums), device.download(totals)[0])
+    def gram(self, curvatures: Array, center: np.ndarray) -> np.ndarray:
+        (middle,) = self.device.upload_together(center)
+        return dense_gram(self.device, self.X, self._pitch, curvatures, middle)
 
     def _host_matrix(self) -> np.ndarray:
-        return self.device.download(self.X)
+        return widened(self.device.download(self.X))
+
+    def dense_rows(self) -> Array:
+        return self.X
+
+    def take_run(self, start: int, stop: int) -> Block:
+        targets = (None if each is None else each[start:stop] for each in self.targets)
+        return self._like(self.X[start:stop], Targets(*targets))
+
+    def take_columns(self, columns: np.ndarray) -> Block:
+        with self.device.active():
+            taken = self.device.xp.ascontiguousarray(self.X[:, self.device.upload(columns)])
+            self.device.synchronize()
+        return self._like(taken, self.targets)
 
     def first_non_finite(self) -> tuple[float, int, int] | None:
         most = ceil_div(TEMPORARY_ENTRIES, self.shape[1])
@@ -85,38 +97,50 @@ class GpuDenseBlock(GpuBlock):
                     return float(self.X[start + row, column]), start + row, column
         return None
 
-    def _take_matrix(self, rows: Array) -> Array:
+    def take_matrix(self, rows: Array) -> Array:
         return take_rows(self.device, self.X, self._pitch, rows)
 
     def _real(self, precise: bool) -> np.dtype:
-        return FLOAT64 if precise else self.X.dtype
+        return self.X.dtype if self.X.dtype == np.float32 and not precise else FLOAT64
 
     def _products(self, precise: bool = True) -> Program:
         return program("dense_products", Stored=self.X.dtype, Real=self._real(precise))
 
     def _fused_program(
-        self, file: str, loss: Loss, precise: bool, ordered: bool
+        self, file: str, loss: Loss, precise: bool, ordered: bool, carried: bool = False
     ) -> tuple[Program, Tiling]:
-        stored, real = self.X.dtype, self._real(precise)
-        tiles = tiling(self.shape[1], self._pitch, self.device.address(self.X), stored, real)
-        return fused_program(file, loss, tiles, stored, real, self.targets.y.dtype, ordered), tiles
+        """A file that includes `dense_sums.cuh`, with the types and constants that it needs."""
+        stored, real, address = self.X.dtype, self._real(precise), self.device.address(self.X)
+        tiles = tiling(self.shape[1], self._pitch, address, stored, real, file == "dense_steps")
+        types = {"Stored": stored, "Real": real, "Target": self.targets.y.dtype}
+        sizes = dict(zip(("TEAM", "COLUMNS", "ROWS", "PACK", "MAX_THREADS"), tiles, strict=True))
+        return program(
+            file, loss.formula, **types, **sizes, ORDERED=ordered, CARRIED=carried
+        ), tiles
 
-    def _scores(self, w: Array, precise: bool, order: Array | None = None) -> Array:
+    def row_scores(self, w: Array, precise: bool, order: Array | None = None) -> Array:
         count, lanes = self.shape[0] if order is None else len(order), lanes_for(self.shape[1])
         scores = self.device.empty(count, self._real(precise))
         arguments = *self._matrix, order, count, lanes, w, scores
         self.device.spread(self._products(precise), "dense_scores", count * lanes, *arguments)
         return scores
 
-    def _column_sums(
-        self, factors: Array, sums: Array, order: Array | None = None, center: Array | None = None
+    def column_sums(
+        self,
+        factors: Array,
+        sums: Array,
+        center: np.ndarray | None = None,
+        order: Array | None = None,
+        totals: Array | None = None,
     ) -> None:
+        """The sums of the partial `totals` follow, if there are any."""
         device, count, columns = self.device, len(factors), self.shape[1]
         slices = max(min(device.resident_threads // columns, count, _MOST_SLICES), 1)
         partials = device.empty((slices, columns))
-        arguments = *self._matrix, order, count, factors, center, slices, partials
+        middle = None if center is None else device.upload_together(center)[0]
+        arguments = *self._matrix, order, count, factors, middle, slices, partials
         device.spread(self._products(), "dense_column_sums", partials.size, *arguments)
-        self._add_partials(partials, sums)
+        device.add_partials(partials, sums, totals)
 
     def _sum_rows(
         self,
@@ -127,19 +151,96 @@ class GpuDenseBlock(GpuBlock):
         sums: Array,
         order: Array | None = None,
     ) -> None:
-        if not self._fused:
-            factors = self._scores(w, True, order)
-            self._to_factors(loss, parameters, factors, sums[-2:], order)
-            self._column_sums(factors, sums, order)
+        if self._fused:
+            self.device.add_partials(self.fused_pass(loss, parameters, w, precise, order), sums)
             return
+        factors = self.row_scores(w, True, order)
+        totals = self._to_factors(loss, parameters, factors, order)
+        self.column_sums(factors, sums, None, order, totals)
+
+    def fused_pass(
+        self,
+        loss: Loss,
+        parameters: Array,
+        w: Array,
+        precise: bool,
+        order: Array | None,
+        carried: Array | None = None,
+    ) -> Array:
+        """Partial sums. `carried` has other columns' part of the scores, and gets the slopes."""
         device, count = self.device, self.shape[0] if order is None else len(order)
-        kernels, tiles = self._fused_program("dense_pass", loss, precise, order is not None)
-        blocks = tiles.blocks(count, device.multiprocessors)
-        partials = sums if blocks == 1 else device.empty((blocks, len(sums)))
-        arguments = *self._matrix, *self.targets, order, count, w, parameters, partials
-        device.launch(kernels, "dense_pass", blocks, tiles.threads(count), *arguments)
-        if blocks > 1:
-            self._add_partials(partials, sums)
+        flags = order is not None, carried is not None
+        kernels, tiles = self._fused_program("dense_pass", loss, precise, *flags)
+        partials = device.empty((tiles.blocks(count, device.multiprocessors), self.shape[1] + 2))
+        arguments = *self._matrix, *self.targets, order, count, w, parameters, carried, partials
+        device.launch(kernels, "dense_pass", len(partials), tiles.threads(count), *arguments)
+        return partials
+
+    def _holds(self, models: int) -> bool:
+        return self.shape[1] <= WIDEST_MANY and models <= MOST_MODELS
+
+    def _quick_type(self, models: int) -> np.dtype:
+        return self._real(precise=not self._holds(models))
+
+    def _sum_models(self, models: Models) -> Array:
+        if not self._holds(models.size):
+            return super()._sum_models(models)
+        sums = self.device.empty((self.shape[1] + 2, models.size))
+        self.device.add_partials(self.fused_models(models, None), sums)
+        return sums
+
+    def model_scores(self, models: Models, carried: Array | None = None) -> Array:
+        """Added to those in `carried`, if there are any."""
+        scores = self.device.empty((self.shape[0], models.size)) if carried is None else carried
+        for columns, some in self._panels(models.size):
+            part = models._replace(mode=Mode.SCORES, loss=half_squared, target=FLOAT64)
+            adds = carried is not None or columns.start > 0
+            self._launch_many(part, columns, some, scores, adds)
+        return scores
+
+    def _weighted_rows(self, factors: Array) -> Array:
+        models = Models(Mode.FACTORS, factors.shape[1])
+        products = self.device.empty((self.shape[1], models.size))
+        for columns, some in self._panels(models.size):
+            sums = self.device.empty((len(columns) + 2, len(some)))
+            self.device.add_partials(self._launch_many(models, columns, some, factors, True), sums)
+            products[columns.start : columns.stop, some.start : some.stop] = sums[:-2]
+        return products
+
+    def fused_models(self, models: Models, carried: Array | None) -> Array:
+        """As `fused_pass`, for as many columns and models as registers hold."""
+        whole = range(self.shape[1]), range(models.size)
+        return self._launch_many(models, *whole, carried, carried is not None)
+
+    def _panels(self, models: int) -> Iterator[tuple[range, range]]:
+        for column, model in product(
+            range(0, self.shape[1], WIDEST_MANY), range(0, models, MOST_MODELS)
+        ):
+            yield range(self.shape[1])[column:][:WIDEST_MANY], range(models)[model:][:MOST_MODELS]
+
+    def _launch_many(
+        self, models: Models, columns: range, some: range, carried: Array | None, adds: bool
+    ) -> Array:
+        device, X, count, W = self.device, self.X, self.shape[0], models.W
+        kept = np.result_type(np.float32, X.dtype)
+        sizes = many_tiling(len(columns), len(some), kept, models.real)
+        kernels = models.program("dense_many", Stored=X.dtype, Kept=kept, Real=models.real, **sizes)
+        blocks = min(ceil_div(count, sizes["ROWS"]), _TILE_BLOCKS * device.multiprocessors)
+        partials = device.empty((blocks, (len(columns) + 2) * len(some)))
+        lines: tuple[Any, ...] = None, 0, None
+        if W is not None:
+            intercepts = None if columns.start else W[-1, some.start :]
+            lines = W[columns.start, some.start :], W.shape[1], intercepts
+        device.launch(
+            kernels,
+            "dense_many",
+            blocks,
+            TILE_THREADS,
+            *(X[:, columns.start :], self._pitch, len(columns), count, len(some), *lines),
+            *(models.addresses, models.parameters),
+            *(None if carried is None else carried[0, some.start :], models.size, adds, partials),
+        )
+        return partials
 
     def _descend(self, loss: Loss, parameters: Array, descent: Descent, precise: bool) -> None:
         if self._fits_one_block(self.shape[0]):
@@ -178,28 +279,3 @@ class GpuDenseBlock(GpuBlock):
         sums = self.device.empty(self.shape[1] + 2)
         arguments = *rows, parameters, sums, len(descent.steps), *descent
         self.device.launch(kernels, "dense_steps", 1, tiles.threads(batch_size), *arguments)
-
-
-def fused_program(
-    file: str,
-    loss: Loss,
-    tiles: Tiling,
-    stored: np.dtype,
-    real: np.dtype,
-    target: np.dtype,
-    ordered: bool,
-) -> Program:
-    """A file that includes `dense_sums.cuh`, with the types and constants that it needs."""
-    return program(
-        file,
-        loss.formula,
-        Stored=stored,
-        Real=real,
-        Target=target,
-        TEAM=tiles.team,
-        COLUMNS=tiles.columns,
-        ROWS=tiles.rows,
-        PACK=tiles.pack,
-        MAX_THREADS=MAX_THREADS,
-        ORDERED=ordered,
-    )

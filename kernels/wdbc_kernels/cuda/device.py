@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 
 from ..backend import BackendUnavailableError
-from .plan import ceil_div
-from .source import OPTIONS, Program
+from .plan import WARP, ceil_div
+from .source import OPTIONS, Program, program
 
 Array = Any  # a cupy.ndarray
 
+_ADD_PARTIALS, _ADDING_WARPS = program("add_partials"), 16
 _THREADS = 256  # in a block of `Device.spread`
 _BLOCKS_PER_MULTIPROCESSOR = 8
 _NO_DEVICE, _INSUFFICIENT_DRIVER = 100, 35  # values of cudaError_t
@@ -169,9 +170,17 @@ class Device:
             return copied_bytes.view(array.dtype)[..., 0].astype(dtype, copy=False)
         return array.astype(dtype, order="C", copy=True)
 
-    def add_product(self, total: Array, left: Array, right: Array) -> None:
-        """total += leftᵀ right, by cuBLAS."""
-        total += left.T @ right
+    def add_square(self, total: Array, rows: Array, factor: float) -> None:
+        """Add factor · rowsᵀ rows to the upper triangle of a column-major total."""
+        cublas = getattr(self.xp, "cublas", None) or import_module("cupy.cublas")
+        cublas.syrk("N", rows.T, out=total, alpha=factor, beta=1.0)
+
+    def add_partials(self, partials: Array, sums: Array, more: Array | None = None) -> None:
+        """Start `sums` with the sum of the rows of `partials`, and then of those of `more`."""
+        (count, width), other = partials.shape, (0, 0) if more is None else more.shape
+        blocks, threads = ceil_div(width + other[1], WARP), WARP * min(count, _ADDING_WARPS)
+        arguments = partials, count, width, more, *other, sums
+        self.launch(_ADD_PARTIALS, "add_partials", blocks, threads, *arguments)
 
     def launch(
         self, program: Program, name: str, blocks: int, threads: int, *arguments: Any
@@ -187,6 +196,9 @@ class Device:
     def blocks_for(self, tasks: int) -> int:
         """The thread blocks that `spread` launches."""
         return min(ceil_div(tasks, _THREADS), _BLOCKS_PER_MULTIPROCESSOR * self.multiprocessors)
+
+    def threads_for(self, tasks: int) -> int:
+        return self.blocks_for(tasks) * _THREADS
 
     def spread(self, program: Program, name: str, tasks: int, *arguments: Any) -> None:
         """Launch a kernel whose threads loop over `tasks` things between them."""

@@ -12,7 +12,18 @@ from ..losses.render import cuda_source
 
 OPTIONS = ("--std=c++17",)
 
-_C_TYPES = {"float32": "float", "float64": "double", "int32": "int", "int64": "long long"}
+_C_TYPES = {
+    "bool": "bool",
+    "int8": "signed char",
+    "uint8": "unsigned char",
+    "int16": "short",
+    "uint16": "unsigned short",
+    "int32": "int",
+    "int64": "long long",
+    "float16": "struct Half",
+    "float32": "float",
+    "float64": "double",
+}
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
 
@@ -22,8 +33,8 @@ class Program:
 
     file: str
     settings: tuple[tuple[str, Any], ...]
-    digest: str | None  # stands for the formula, which is slow to hash
-    formula: Formula | None = field(compare=False, repr=False)
+    digests: tuple[str, ...]  # they stand for the formulas, which are slow to hash
+    formulas: tuple[Formula, ...] = field(compare=False, repr=False)  # the loss, and a guide
 
     def source(self) -> str:
         declarations = "".join(_declaration(name, value) for name, value in self.settings)
@@ -33,15 +44,17 @@ class Program:
         if name in included:
             return ""
         included.add(name)
-        if name == "loss.cuh" and self.formula is not None:
-            return cuda_source(self.formula)
+        if name == "loss.cuh":
+            return cuda_source(self.formulas[0])
+        if name == "guide.cuh":
+            return f"namespace guide {{\n{cuda_source(self.formulas[1])}}}\n"
         text = (files(__package__) / "kernels" / name).read_text(encoding="ascii")
         return _INCLUDE.sub(lambda match: self._text(match[1], included), text)
 
 
-def program(file: str, formula: Formula | None = None, **settings: int | np.dtype) -> Program:
+def program(file: str, *formulas: Formula, **settings: int | np.dtype) -> Program:
     """A dtype among the settings becomes a type of that name, and a number a constant."""
-    return Program(file, tuple(settings.items()), formula.digest if formula else None, formula)
+    return Program(file, tuple(settings.items()), tuple(each.digest for each in formulas), formulas)
 
 
 def _declaration(name: str, value: int | np.dtype) -> str:

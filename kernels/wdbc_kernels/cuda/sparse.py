@@ -1,4 +1,4 @@
-"""Sparse rows on a GPU, kept by rows and by columns; see `kernels/sparse_products.cu`."""
+"""Sums over sparse rows and category codes on a GPU; see `kernels/sparse_products.cu`."""
 
 from __future__ import annotations
 
@@ -6,80 +6,140 @@ from typing import Any
 
 import numpy as np
 
-from ..backend import UpdateRule
+from ..backend import Block, UpdateRule
 from ..losses.loss import Loss
-from .block import TEMPORARY_ENTRIES, Descent, GpuBlock
+from .descent import Descent, SweepingBlock
 from .device import Array
+from .gram import mirrored
+from .models import Models
 from .plan import WARP, ceil_div, lanes_for
+from .rows import TEMPORARY_ENTRIES
 from .source import program
-from .sparse_matrix import SparseMatrix
+from .sparse_matrix import Runs, SparseMatrix
 
 _SWEEP_THREADS = 256
 
 
-def _kernels(X: SparseMatrix) -> Any:
-    return program("sparse_products", Stored=X.dtype, Index=X.index_type)
-
-
-def _dots(
-    X: SparseMatrix, runs: Any, vector: Array, offset: Any = None, squared: bool = False
-) -> Array:
-    count = len(runs.starts) - 1
-    dots, lanes = X.device.empty(count), lanes_for(X.nnz // max(count, 1))
-    arguments = *runs[:3], count, lanes, vector, offset, squared, dots
-    X.device.spread(_kernels(X), "sparse_dots", count * lanes, *arguments)
-    return dots
-
-
-def _column_sums(X: SparseMatrix, factors: Array, sums: Array, squared: bool = False) -> None:
-    dots, columns = _dots(X, X.columns.segments, factors, squared=squared), X.shape[1]
-    arguments = dots, X.columns.first_segments, columns, sums
-    X.device.spread(_kernels(X), "add_segments", columns, *arguments)
-
-
-class GpuSparseBlock(GpuBlock):
+class GpuSparseBlock(SweepingBlock):
     """Computes in float64, whatever the type of the entries."""
 
     X: SparseMatrix
     sparse = True
 
-    @np.errstate(all="ignore")  # callers look for inf and NaN
-    def hessian(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
-        device, X, columns = self.device, self.X, self.shape[1]
-        center = self._per_column(center)
+    def reserve_work_space(self) -> None:
+        _ = self.X.columns
+        super().reserve_work_space()
+
+    def first_non_finite(self) -> tuple[float, int, int] | None:
+        with self.device.active():
+            return self.X.first_non_finite()
+
+    def take_columns(self, columns: np.ndarray) -> Block:
+        with self.device.active():
+            taken = self.X.take_columns(columns)
+            self.device.synchronize()
+        return self._like(taken, self.targets)
+
+    def take_matrix(self, rows: Array) -> SparseMatrix:
+        return self.X.take(rows)
+
+    def dense_rows(self) -> Array:
+        return self.X.dense()
+
+    def _host_matrix(self) -> Any:
+        return self.X.get()
+
+    def centred(self, center: np.ndarray) -> GpuSparseBlock:
+        return self._like(self.X.centred(center), self.targets)
+
+    def _spread(self, kernel: str, tasks: int, *arguments: Any) -> None:
+        kernels = program("sparse_products", Stored=self.X.dtype, Index=self.X.index_type)
+        self.device.spread(kernels, kernel, tasks, *arguments)
+
+    def _count(self, runs: Runs) -> int:
+        return self.shape[0] if runs.starts is None else len(runs.starts) - 1
+
+    def _dots(self, runs: Runs, vector: Array, offset: Array | None, squared: bool) -> Array:
+        count = self._count(runs)
+        dots, lanes = self.device.empty(count), lanes_for(self.X.nnz // max(count, 1))
+        self._spread(
+            "sparse_dots", count * lanes, *runs, count, lanes, vector, offset, squared, dots
+        )
+        return dots
+
+    def dots(self, coef: Array, offset: Array | None = None) -> Array:
+        return self._dots(self.X.rows, coef, offset, False)
+
+    def gather(
+        self, factors: Array, sums: Array, partials: Array | None = None, squared: bool = False
+    ) -> None:
+        """Start `sums` with Σ factor · x, or x². The sum of the rows of `partials` follows."""
+        dots = self._dots(self.X.columns.segments, factors, None, squared)
+        self._add_segments(dots, 1, partials, sums)
+
+    def _add_segments(self, dots: Array, models: int, partials: Array | None, sums: Array) -> None:
+        columns, (count, width) = self.shape[1], (0, 0) if partials is None else partials.shape
+        arguments = dots, self.X.columns.first_segments, columns, models, partials, count, width
+        self._spread("add_segments", max(columns * models, WARP * width), *arguments, sums)
+
+    def _many(self, runs: Runs, models: int, lines: Array, offsets: Array | None) -> Array:
+        dots = self.device.empty((self._count(runs), models))
+        arguments = *runs, len(dots), models, lines, lines.shape[1], offsets, dots
+        self._spread("sparse_many", dots.size, *arguments)
+        return dots
+
+    def many_dots(self, models: Models, offsets: Array | None = None) -> Array:
+        return self._many(self.X.rows, models.size, models.W, offsets)
+
+    def gather_many(self, factors: Array, partials: Array | None) -> Array:
+        """As `gather`, with a column for each model."""
+        models = factors.shape[1]
+        more = 0 if partials is None else partials.shape[1] // models
+        sums = self.device.empty((self.shape[1] + more, models))
+        dots = self._many(self.X.columns.segments, models, factors, None)
+        self._add_segments(dots, models, partials, sums)
+        return sums
+
+    def row_scores(self, w: Array, precise: bool) -> Array:
+        return self.dots(w, w[-1:])
+
+    def column_sums(self, factors: Array, sums: Array, center: np.ndarray | None = None) -> None:
+        block = self if center is None else self.centred(center)
+        block.gather(factors, sums, squared=center is not None)
+
+    def _sum_rows(
+        self, loss: Loss, parameters: Array, w: Array, precise: bool, sums: Array
+    ) -> None:
+        factors = self.row_scores(w, precise)
+        self.gather(factors, sums, self._to_factors(loss, parameters, factors))
+
+    def model_scores(self, models: Models) -> Array:
+        return self.many_dots(models, models.W[-1])
+
+    def _weighted_rows(self, factors: Array) -> Array:
+        return self.gather_many(factors, None)
+
+    def _sum_models(self, models: Models) -> Array:
+        factors = self.model_scores(models)
+        return self.gather_many(factors, models.to_factors(self.device, factors))
+
+    def gram(self, curvatures: Array, center: np.ndarray) -> np.ndarray:
+        device, block, columns = self.device, self.centred(center), self.shape[1]
         wanted = min(ceil_div(device.resident_threads, WARP * columns), self.shape[0])
         slices = max(min(wanted, TEMPORARY_ENTRIES // columns**2), 1)
-        with device.active():
-            curvatures, totals = self._curvatures(loss, w)
-            partials = device.zeros((slices, columns**2))
-            arguments = (
-                *X.rows[:3],
-                *X.columns.segments[:3],
-                X.columns.first_segments,
-                columns,
-                curvatures,
-                slices,
-                partials,
-            )
-            device.spread(_kernels(X), "sparse_hessian", WARP * slices * columns, *arguments)
-            products = partials if slices == 1 else device.empty(columns**2)
-            if slices > 1:
-                self._add_partials(partials, products)
-            square = device.download(products).reshape(columns, columns)
-            total, sums = device.download(totals)[0], self._host_column_sums(curvatures)
-        centred = sums - total * center  # centring comes after the product, to keep X sparse
-        square -= np.outer(sums, center)
-        square -= np.outer(center, centred)
-        return np.block([[square, centred[:, None]], [centred, total]])
-
-    @np.errstate(all="ignore")
-    def hessian_diagonal(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
-        center = self._per_column(center)
-        with self.device.active():
-            curvatures, totals = self._curvatures(loss, w)
-            total, sums = self.device.download(totals)[0], self._host_column_sums(curvatures)
-            squares = self._host_column_sums(curvatures, squared=True)
-        return np.append(squares + center * (center * total - 2 * sums), total)
+        partials, sums = device.zeros((slices, columns**2)), device.empty(columns**2 + columns + 1)
+        segments, first_segments = block.X.columns
+        matrix = *block.X.rows, *segments[:3], first_segments, columns
+        block._spread(
+            "sparse_hessian", WARP * slices * columns, *matrix, curvatures, slices, partials
+        )
+        device.add_partials(partials, sums)
+        block.gather(curvatures, sums[columns**2 :])
+        sums[-1] = curvatures.sum()
+        square, edge = np.split(device.download(sums), [columns**2])
+        hessian = np.zeros((columns + 1, columns + 1))
+        hessian[:-1, :-1], hessian[:, -1] = square.reshape(columns, columns), edge
+        return mirrored(hessian)
 
     def sweep(
         self,
@@ -95,39 +155,15 @@ class GpuSparseBlock(GpuBlock):
             raise ValueError("a sweep over sparse rows cannot centre or scale the columns")
         return super().sweep(loss, w, steps, rule, order, batch_size, average)
 
-    def _host_column_sums(self, factors: Array, squared: bool = False) -> np.ndarray:
-        sums = self.device.empty(self.shape[1])
-        _column_sums(self.X, factors, sums, squared)
-        return self.device.download(sums)
-
-    def _host_matrix(self) -> Any:
-        return self.X.get()
-
-    def first_non_finite(self) -> tuple[float, int, int] | None:
-        with self.device.active():
-            return self.X.first_non_finite()
-
-    def reserve_work_space(self) -> None:
-        _ = self.X.columns
-        super().reserve_work_space()
-
-    def _take_matrix(self, rows: Array) -> SparseMatrix:
-        return self.X.take(rows)
-
-    def _scores(self, w: Array, precise: bool) -> Array:
-        return _dots(self.X, self.X.rows, w, offset=w[-1:])
-
-    def _sum_rows(
-        self, loss: Loss, parameters: Array, w: Array, precise: bool, sums: Array
-    ) -> None:
-        factors = self._scores(w, precise)
-        self._to_factors(loss, parameters, factors, sums[-2:])
-        _column_sums(self.X, factors, sums)
-
     def _sweep(
         self, loss: Loss, parameters: Array, descent: Descent, order: Array, batch_size: int
     ) -> None:
-        device, X, columns, step_count = self.device, self.X, self.shape[1], len(descent.steps)
+        device, X, columns, step_count = (
+            self.device,
+            self.X.spelled_out(),
+            self.shape[1],
+            len(descent.steps),
+        )
         kernels = program(
             "sparse_sweep",
             loss.formula,

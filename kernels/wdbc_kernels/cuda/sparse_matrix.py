@@ -8,6 +8,7 @@ import numpy as np
 
 from ..caching import cached_property
 from ..storage.gpu_arrays import check_real
+from ..storage.narrow import stored_type
 from .device import Array, Device
 
 SEGMENT_ENTRIES = 2048  # most entries of a column that one team sums
@@ -47,6 +48,7 @@ class SparseMatrix:
         self.rows = rows._replace(indices=rows.indices.astype(self.index_type, copy=False))
         self.dtype = np.dtype(np.float32) if rows.entries is None else rows.entries.dtype
         self.nnz = len(rows.indices)
+        self._centred: tuple[bytes, SparseMatrix] | None = None
 
     @classmethod
     def upload(cls, device: Device, host: Any) -> SparseMatrix:
@@ -121,7 +123,7 @@ class SparseMatrix:
     def take_columns(self, columns: np.ndarray) -> SparseMatrix:
         names = np.full(self.shape[1] + 1, -1)
         names[columns] = np.arange(len(columns))
-        renamed = self._renamed(names, len(columns))
+        renamed = self.renamed(names, len(columns))
         return renamed if self.rows.starts is None else renamed._without_gaps()
 
     def spelled_out(self) -> SparseMatrix:
@@ -141,16 +143,21 @@ class SparseMatrix:
         """
         if not len(moved := np.flatnonzero(center)):
             return self
+        if (kept := self._centred) and kept[0] == center.tobytes():  # a fit keeps its centre
+            return kept[1]
         values = self.take_columns(moved).dense() - self.device.upload(center[moved])
         names = np.append(np.where(center == 0, np.arange(len(center)), -1), -1)
-        return self._renamed(names, self.shape[1])._without_gaps().with_columns(values, moved)
+        matrix = self.renamed(names, self.shape[1])._without_gaps().with_columns(values, moved)
+        _ = matrix.columns  # which waits for all of it
+        self._centred = center.tobytes(), matrix
+        return matrix
 
     def with_columns(self, values: Array, columns: np.ndarray) -> SparseMatrix:
         """With these values in columns that were empty."""
         device, matrix, (count, width) = self.device, self.spelled_out(), values.shape
         xp, size = device.xp, matrix.nnz + count * width
         starts = matrix.rows.starts + width * xp.arange(count + 1)
-        entries = device.empty(size, np.result_type(matrix.dtype, values.dtype))
+        entries = device.empty(size, stored_type(np.result_type(matrix.dtype, values.dtype)))
         indices = device.empty(size, self.index_type)
         old = xp.arange(matrix.nnz) + width * matrix.entry_rows()
         entries[old], indices[old] = matrix.rows.entries, matrix.rows.indices
@@ -165,7 +172,7 @@ class SparseMatrix:
         at = int(finite.argmin())
         return float(entries[at]), int(self.entry_rows()[at]), int(self.rows.indices[at])
 
-    def _renamed(self, names: np.ndarray, width: int) -> SparseMatrix:
+    def renamed(self, names: np.ndarray, width: int) -> SparseMatrix:
         """The last of the `names` is that of index −1."""
         indices = self.device.upload(names.astype(self.index_type))[self.rows.indices]
         return SparseMatrix(

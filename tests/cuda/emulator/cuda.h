@@ -1,6 +1,8 @@
 // Just enough of CUDA C for g++ to compile the kernels unchanged. scheduler.cpp runs them.
 // No system header is included, which keeps each build to a fraction of a second.
 
+struct Half;
+
 namespace emulator {
 
 struct Index {
@@ -24,6 +26,12 @@ T shuffle_value(unsigned mask, T value, unsigned source_lane, int line) {
 template <typename T> struct Name;
 template <> struct Name<float> { static constexpr const char* text = "float32"; };
 template <> struct Name<double> { static constexpr const char* text = "float64"; };
+template <> struct Name<Half> { static constexpr const char* text = "float16"; };
+template <> struct Name<bool> { static constexpr const char* text = "bool"; };
+template <> struct Name<signed char> { static constexpr const char* text = "int8"; };
+template <> struct Name<unsigned char> { static constexpr const char* text = "uint8"; };
+template <> struct Name<short> { static constexpr const char* text = "int16"; };
+template <> struct Name<unsigned short> { static constexpr const char* text = "uint16"; };
 template <> struct Name<int> { static constexpr const char* text = "int32"; };
 template <> struct Name<long long> { static constexpr const char* text = "int64"; };
 
@@ -101,6 +109,11 @@ T __shfl_sync(unsigned mask, T value, int source, int width, int line = __builti
 }
 
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
+inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+inline double __dadd_rn(double a, double b) { return a + b; }
+inline double __dmul_rn(double a, double b) { return a * b; }
+inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
+inline double fmin(double a, double b) { return __builtin_fmin(a, b); }
 
 #define BOTH_PRECISIONS(name)                                    \
   inline float name(float x) { return __builtin_##name##f(x); }  \

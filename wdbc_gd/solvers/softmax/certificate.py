@@ -14,7 +14,8 @@ import numpy as np
 
 from wdbc_kernels.backend import Block
 from wdbc_kernels.losses.softmax import probabilities, softmax_terms
-from wdbc_kernels.many import weighted_rows
+from wdbc_kernels.residence import device_of
+from wdbc_kernels.selector import array_module
 
 from .. import local_model
 from ..certificate import Certifier, Claim, Proof
@@ -136,16 +137,18 @@ class SoftmaxCertifier(Certifier):
 
 
 def _tally(W: np.ndarray, steps: Sequence[np.ndarray], block: Block) -> Tally:
-    return reduce(Tally.merged, (_tally_part(W, steps, part) for part in parts(block, len(W))))
+    with device_of(block.X):
+        return reduce(Tally.merged, (_tally_part(W, steps, part) for part in parts(block, len(W))))
 
 
 @np.errstate(all="ignore")
 def _tally_part(W: np.ndarray, steps: Sequence[np.ndarray], block: Block) -> Tally:
-    y, given = block.host_targets()
-    weights = np.ones(len(y)) if given is None else given
-    p = np.where(weights, probabilities(block.many_scores(W)), 1 / len(W))
-    moves = np.where(weights, sum(block.many_scores(step) for step in steps), 0)
-    top = p.argmax(axis=0), np.arange(len(y))
+    y, given = block.local_targets()
+    xp = array_module(y)
+    weights = xp.ones(len(y)) if given is None else given
+    p = np.where(weights, probabilities(block.local_scores(W)), 1 / len(W))
+    moves = np.where(weights, sum(block.local_scores(step) for step in steps), 0)
+    top = p.argmax(axis=0), xp.arange(len(y))
     moves -= moves[top]
     moves -= (p * moves).sum(axis=0)
     # q = p · (1 + ratio), never negative. The likeliest class takes what makes it add up to 1.
@@ -159,4 +162,4 @@ def _tally_part(W: np.ndarray, steps: Sequence[np.ndarray], block: Block) -> Tal
     true = y.astype(np.intp), top[1]
     changes, p[true] = p * ratios * weights, 0
     slopes = 2 * float(p.sum(axis=0) @ weights)
-    return Tally(share, slopes, weighted_rows(block, changes), float(abs(moves).max()))
+    return Tally(share, slopes, block.weighted_rows(changes), float(abs(moves).max()))

@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from wdbc_kernels.backend import Block
 from wdbc_kernels.losses.softmax import complements, probabilities
+from wdbc_kernels.residence import beside, device_of
+from wdbc_kernels.selector import array_module
+from wdbc_kernels.storage.gpu_arrays import on_host
 
 from ..local_model import LocalModel
 from ..quadratic import model_step
@@ -14,6 +18,7 @@ from ..requests import Fold, Task
 from .problem import SoftmaxProblem
 
 _PART_ENTRIES = 1 << 20
+_GPU_PART_ENTRIES = 1 << 23  # a launch takes as long as many thousand entries
 
 
 class SoftmaxModel(LocalModel):
@@ -46,41 +51,57 @@ def softmax_model(
 
 def parts(block: Block, row_entries: int) -> Iterator[Block]:
     """The block in runs of rows, for work that holds so many numbers for each row."""
-    count = block.shape[0]
-    most = max(_PART_ENTRIES // row_entries, 256)
+    count, entries = block.shape[0], _GPU_PART_ENTRIES if block.backend.on_device else _PART_ENTRIES
+    most = max(entries // row_entries, 256)
     if count > most and not block.sparse:  # a run is a copy
-        most = max(_PART_ENTRIES // (row_entries + block.shape[1]), 64)
+        most = max(entries // (row_entries + block.shape[1]), 64)
     for start in range(0, count, most):
-        yield block if count <= most else block.take(np.arange(start, min(start + most, count)))
+        yield block if count <= most else block.take_run(start, min(start + most, count))
 
 
-@np.errstate(all="ignore")
 def _hessian(
+    W: np.ndarray, center: np.ndarray, classes: np.ndarray, columns: np.ndarray, block: Block
+) -> np.ndarray:
+    with np.errstate(all="ignore"), device_of(block.X):
+        return _local_hessian(W, center, classes, columns, block)
+
+
+def _local_hessian(
     W: np.ndarray, center: np.ndarray, classes: np.ndarray, columns: np.ndarray, block: Block
 ) -> np.ndarray:
     """Between classes it is −p · p′ · x xᵀ, one product. Within one it is p · (1 − p) · x xᵀ."""
     used, places = np.unique(columns, return_inverse=True)
-    features = used[used < len(center)]
+    features, xp, there = used[used < len(center)], array_module(block.X), partial(beside, block.X)
     members = [np.flatnonzero(classes == each) for each in range(len(W))]
-    hessian = np.zeros((len(classes), len(classes)))
-    within = [np.zeros((len(own), len(own))) for own in members]
+    total = xp.zeros((len(classes), len(classes)))
+    within = [xp.zeros((len(own), len(own))) for own in members]
+    places, owners, middle, *local_members = map(
+        there, (places, classes, center[features], *members)
+    )
     for part in parts(block, len(classes) + len(W)):
-        shares, weights = probabilities(part.many_scores(W)), part.host_targets()[1]
-        lines = np.ones((len(used), part.shape[0]))
+        shares, weights = probabilities(part.local_scores(W)), part.local_targets()[1]
+        lines = xp.ones((len(used), part.shape[0]))
         if len(features):
-            X = part.to_host().X[:, features]
-            lines[: len(features)] = ((X.toarray() if part.sparse else X) - center[features]).T
+            lines[: len(features)] = (_dense_columns(part, features) - middle).T
         if weights is not None:
-            lines *= np.sqrt(weights, dtype=float)
-            shares[:, weights == 0] = 0
+            lines *= np.sqrt(weights.astype(np.float64))
+            shares = np.where(weights, shares, 0)
         scaled = lines[places]
-        for own, total, roots in zip(
-            members, within, np.sqrt(shares * complements(shares)), strict=True
+        for own, square, roots in zip(
+            local_members, within, np.sqrt(shares * complements(shares)), strict=True
         ):
             rows = scaled[own] * roots
-            total += rows @ rows.T
-        scaled *= shares[classes]
-        hessian -= scaled @ scaled.T
-    for own, total in zip(members, within, strict=True):
-        hessian[np.ix_(own, own)] = total
+            square += rows @ rows.T
+        scaled *= shares[owners]
+        total -= scaled @ scaled.T
+    hessian = on_host(total)
+    for own, square in zip(members, within, strict=True):
+        hessian[np.ix_(own, own)] = on_host(square)
     return hessian
+
+
+def _dense_columns(block: Any, columns: np.ndarray) -> Any:
+    if block.backend.on_device:
+        return block.take_columns(columns).dense_rows()
+    X = block.to_host().X[:, columns]
+    return X.toarray() if block.sparse else X

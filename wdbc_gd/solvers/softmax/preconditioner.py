@@ -5,13 +5,15 @@ Most rows are sure of most classes, so a block comes from a few rows drawn by th
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
-from wdbc_kernels.backend import Block
 from wdbc_kernels.losses import half_squared
 from wdbc_kernels.losses.softmax import complements, probabilities
+from wdbc_kernels.residence import device_of
+from wdbc_kernels.selector import array_module
 
 from ..requests import Fold, Task
 from .problem import SoftmaxProblem
@@ -94,21 +96,28 @@ def _class_sums(
     return sums
 
 
-@np.errstate(all="ignore")
 def _drawn_sums(
-    operation: str, W: np.ndarray, center: np.ndarray, share: float, block: Block
+    operation: str, W: np.ndarray, center: np.ndarray, share: float, block: Any
 ) -> np.ndarray:
-    y, weights = block.host_targets()
+    with np.errstate(all="ignore"), device_of(block.X):
+        return _local_sums(operation, W, center, share, block)
+
+
+def _local_sums(
+    operation: str, W: np.ndarray, center: np.ndarray, share: float, block: Any
+) -> np.ndarray:
+    y, weights = block.local_targets()
     if W.any():
-        curvatures = probabilities(block.many_scores(W))
+        curvatures = probabilities(block.local_scores(W))
         curvatures *= complements(curvatures)
     else:
-        curvatures = np.full((1, len(y)), (1 - 1 / len(W)) / len(W))
+        curvatures = array_module(y).full((1, len(y)), (1 - 1 / len(W)) / len(W))
     if weights is not None:
         curvatures = np.where(weights, curvatures * weights, 0)
     zero = np.zeros(len(center) + 1)
     sums = np.zeros((len(curvatures), *[len(zero)] * (2 if operation == "hessian" else 1)))
-    draws = np.random.default_rng(0).random(len(y))
+    on_device = block.backend.on_device
+    draws = block.fractions() if on_device else np.random.default_rng(0).random(len(y))
     for total, own in zip(sums, curvatures, strict=True):
         part = block
         if share < 1:

@@ -10,6 +10,17 @@ using u64 = unsigned long long;
 constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = 0xffffffffu;
 
+// A float16. Bare NVRTC has no such type.
+struct Half {
+  unsigned short bits;
+
+  __device__ operator float() const {
+    const unsigned rest = bits & 0x7fff, rebias = rest < 0x7c00 ? 112 : 224;  // or inf and NaN
+    const float size = rest < 0x400 ? rest * 0x1p-24f : __uint_as_float((rest << 13) + (rebias << 23));
+    return bits >> 15 ? -size : size;
+  }
+};
+
 __device__ __forceinline__ i64 thread_in_grid() {
   return i64(blockIdx.x) * blockDim.x + threadIdx.x;
 }

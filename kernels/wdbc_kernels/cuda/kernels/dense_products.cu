@@ -34,22 +34,22 @@ extern "C" __global__ void dense_column_sums(
     double sum = 0;
 #pragma unroll 4
     for (i64 i = cell / columns; i < count; i += slices) {
-      const double x = X[row_at(order, i) * pitch + j] - middle;
+      const double x = double(X[row_at(order, i) * pitch + j]) - middle;
       sum += factors[i] * (center ? x * x : x);
     }
     partials[cell] = sum;
   }
 }
 
-// The two sides of the Hessian's matrix product: v = (x - center, 1), and curvature * v.
-extern "C" __global__ void hessian_sides(
+// (x - center, 1) times the root of sign * curvature; 0 where that is negative.
+extern "C" __global__ void rooted_rows(
     const Stored* __restrict__ X, i64 pitch, i64 columns, i64 count,
-    const double* __restrict__ curvatures, const double* __restrict__ center,
-    double* __restrict__ centred, double* __restrict__ weighted) {
-  for (i64 cell = thread_in_grid(); cell < count * (columns + 1); cell += threads_in_grid()) {
-    const i64 i = cell / (columns + 1), j = cell % (columns + 1);
-    const double v = j < columns ? X[i * pitch + j] - center[j] : 1;
-    centred[cell] = v;
-    weighted[cell] = curvatures[i] * v;
+    const double* __restrict__ curvatures, double sign, const double* __restrict__ center,
+    double* __restrict__ rows) {
+  const int lane = threadIdx.x % WARP;
+  for (i64 i = thread_in_grid() / WARP; i < count; i += threads_in_grid() / WARP) {
+    const double curvature = sign * curvatures[i], root = curvature < 0 ? 0 : sqrt(curvature);
+    for (i64 j = lane; j <= columns; j += WARP)
+      rows[i * (columns + 1) + j] = j < columns ? root * (double(X[i * pitch + j]) - center[j]) : root;
   }
 }

@@ -23,7 +23,7 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1) dense_steps(
 
   const Rule rule = {center, scale, l1, l2, intercept != 0, !ORDERED};
   for (i64 k = 0; k < step_count; ++k) {
-    Rows rows = {X, pitch, int(columns), y, weights, order, count};
+    Rows rows = {X, pitch, int(columns), y, weights, order, count, nullptr};
     if (ORDERED) {
       const i64 left = count - k * batch_size;
       rows.order += k * batch_size;

@@ -2,14 +2,12 @@
 //
 // A team of TEAM threads takes ROWS rows at a time. Each thread keeps the same COLUMNS columns of
 // the rows and of w in registers, so the entries that gave a score are still there when its slope
-// is known. The next rows are requested before these are used.
-//
-//   narrow rows   TEAM < 32   several teams share a warp
-//   medium rows   TEAM = 32   a warp is a team
-//   wide rows     TEAM > 32   a team's warps add their parts of a score in shared memory
+// is known. The next rows are requested before these are used. Scores meet in shared memory, where
+// the block's first threads take a row each: so a loss is computed once, and by full warps.
 //
 // Types: Stored (X), Real (arithmetic), Target (y and weights).
-// Constants: TEAM, COLUMNS, ROWS, PACK (entries in a load), MAX_THREADS, ORDERED (rows are picked).
+// Constants: TEAM, COLUMNS, ROWS, PACK (entries in a load), MAX_THREADS, ORDERED (rows are picked),
+// CARRIED (other columns give a part of each score, and get the slope in return).
 #include "common.cuh"
 #include "terms.cuh"
 
@@ -18,6 +16,8 @@ constexpr int TEAM_WARPS = TEAM / LANES;
 constexpr int SHARERS = LANES / ROWS;  // lanes that end up with the same row's score
 constexpr int PACKS = COLUMNS / PACK;
 constexpr int SPAN = TEAM * COLUMNS;  // most columns
+// Float32 sums run over this many tiles, and only then are added in float64.
+constexpr int TILES = sizeof(Real) == 4 ? 16 : 1;
 static_assert(SHARERS >= 1 && PACKS >= 1, "a team needs a lane for each row, and whole packs");
 
 struct alignas(sizeof(Stored) * PACK) Pack {
@@ -32,9 +32,10 @@ struct Rows {
   const Target* weights;  // or null
   const i64* order;       // if ORDERED
   i64 count;
+  double* carried;  // if CARRIED
 };
 
-// A thread's part of its team's rows, and the target and weight of the row that it scores.
+// A thread's part of its team's rows, and the target and weight of the row whose loss it computes.
 struct Tile {
   Pack x[ROWS][PACKS];
   Target y, weight;
@@ -47,10 +48,13 @@ __device__ __forceinline__ int own_column(int slot) {
 
 __device__ __forceinline__ int own_row() { return threadIdx.x % LANES / SHARERS; }
 
+__device__ __forceinline__ unsigned block_rows() { return blockDim.x / TEAM * ROWS; }
+
 // Whatever lies past the last row or column is 0, and has weight 0.
-__device__ __forceinline__ Tile load_tile(const Rows& rows, i64 first) {
+__device__ __forceinline__ Tile load_tile(const Rows& rows, i64 block_first) {
   Tile tile = {};
-  const int present = rows.count - first < ROWS ? int(rows.count - first) : ROWS;
+  const i64 first = block_first + threadIdx.x / TEAM * ROWS, judged = block_first + threadIdx.x;
+  const int present = rows.count <= first ? 0 : rows.count - first < ROWS ? int(rows.count - first) : ROWS;
 #pragma unroll
   for (int r = 0; r < ROWS; ++r) {
     const i64 row = ORDERED && r < present ? rows.order[first + r] : first + r;
@@ -61,8 +65,8 @@ __device__ __forceinline__ Tile load_tile(const Rows& rows, i64 first) {
         tile.x[r][p] = *reinterpret_cast<const Pack*>(rows.X + row * rows.pitch + column);
     }
   }
-  if (own_row() < present) {
-    const i64 row = ORDERED ? rows.order[first + own_row()] : first + own_row();
+  if (threadIdx.x < block_rows() && judged < rows.count) {
+    const i64 row = ORDERED ? rows.order[judged] : judged;
     tile.y = rows.y[row];
     tile.weight = rows.weights ? rows.weights[row] : 1;
   }
@@ -70,12 +74,11 @@ __device__ __forceinline__ Tile load_tile(const Rows& rows, i64 first) {
 }
 
 __device__ __forceinline__ Real entry(const Tile& tile, int r, int slot) {
-  return tile.x[r][slot / PACK].entry[slot % PACK];
+  return Real(tile.x[r][slot / PACK].entry[slot % PACK]);
 }
 
 // From each lane's part of every row's score to the warp's sum for own_row(). Partners swap the
-// halves that they give up, so ROWS sums cost about ROWS shuffles, and the loss is then evaluated
-// for all the rows at once.
+// halves that they give up, so ROWS sums cost about ROWS shuffles.
 template <int HALF>
 __device__ __forceinline__ Real fold_scores(Real (&parts)[ROWS]) {
   if constexpr (HALF == 0) {
@@ -92,28 +95,15 @@ __device__ __forceinline__ Real fold_scores(Real (&parts)[ROWS]) {
   }
 }
 
-// Tiles use the two buffers in turn, which saves a second barrier.
-__device__ __forceinline__ Real add_team_warps(Real part, int turn) {
-  __shared__ Real parts[2][MAX_THREADS / WARP][ROWS];
-  const int warp = threadIdx.x / WARP, first = warp - warp % TEAM_WARPS;
-  if (threadIdx.x % SHARERS == 0) parts[turn][warp][own_row()] = part;
-  __syncthreads();
-  Real score = 0;
-#pragma unroll
-  for (int other = 0; other < TEAM_WARPS; ++other) score += parts[turn][first + other][own_row()];
-  return score;
-}
-
-// Each thread's gradient. Registers are short, and this is touched only once a tile.
+// Each thread's gradient. Registers are short, and this is seldom touched.
 using Gradients = double[COLUMNS][MAX_THREADS];
 
 // Add the teams' sums, and write the gradient, the sum of the slopes and the loss.
 __device__ __forceinline__ void add_teams(
     const Gradients& gradients, double slopes, double values, int columns, double* sums) {
   __shared__ double of_warp[MAX_THREADS / WARP][2];
-  const bool counted = threadIdx.x % SHARERS == 0 && threadIdx.x % TEAM < WARP;  // each row once
-  slopes = lane_sum(counted ? slopes : 0, WARP);
-  values = lane_sum(counted ? values : 0, WARP);
+  slopes = lane_sum(slopes, WARP);
+  values = lane_sum(values, WARP);
   if (threadIdx.x % WARP < 2)
     of_warp[threadIdx.x / WARP][threadIdx.x % WARP] = threadIdx.x % WARP ? values : slopes;
   __syncthreads();
@@ -143,37 +133,54 @@ __device__ __forceinline__ void sum_rows(
   for (int slot = 0; slot < COLUMNS; ++slot) gradients[slot][threadIdx.x] = 0;
   double slopes = 0, values = 0;
 
-  const int block_rows = blockDim.x / TEAM * ROWS, stride = gridDim.x * block_rows;
+  __shared__ Real scores[TEAM_WARPS][MAX_THREADS / TEAM * ROWS], factors[MAX_THREADS / TEAM * ROWS];
   const int team_offset = threadIdx.x / TEAM * ROWS;
-  i64 first = i64(blockIdx.x) * block_rows;
-  Tile next = load_tile(rows, first + team_offset);
-  for (int turn = 0; first < rows.count; turn ^= 1) {
-    const Tile tile = next;
-    first += stride;
-    next = load_tile(rows, first + team_offset);
+  i64 first = i64(blockIdx.x) * block_rows();
+  Tile next = load_tile(rows, first);
+  while (first < rows.count) {
+    Real recent[COLUMNS] = {}, recent_slopes = 0, recent_values = 0;
+#pragma unroll 1
+    for (int turn = 0; turn < TILES && first < rows.count; ++turn) {
+      const Tile tile = next;
+      const i64 judged = first + threadIdx.x;
+      first += i64(gridDim.x) * block_rows();
+      next = load_tile(rows, first);
 
-    Real parts[ROWS] = {};
+      Real parts[ROWS] = {};
 #pragma unroll
-    for (int r = 0; r < ROWS; ++r)
+      for (int r = 0; r < ROWS; ++r)
 #pragma unroll
-      for (int slot = 0; slot < COLUMNS; ++slot) parts[r] += entry(tile, r, slot) * coef[slot];
-    Real score = fold_scores<ROWS / 2>(parts);
-    if constexpr (TEAM_WARPS > 1) score = add_team_warps(score, turn);
+        for (int slot = 0; slot < COLUMNS; ++slot) parts[r] += entry(tile, r, slot) * coef[slot];
+      const Real part = fold_scores<ROWS / 2>(parts);
+      if (threadIdx.x % SHARERS == 0) scores[threadIdx.x % TEAM / WARP][team_offset + own_row()] = part;
+      __syncthreads();
 
-    const auto terms = weighted_terms<Real>(score + intercept, tile.y, tile.weight, parameters);
-    slopes += terms.slope;
-    values += terms.value;
+      if (threadIdx.x < block_rows()) {
+        Terms<Real> terms = {};
+        if (judged < rows.count) {
+          Real score = CARRIED ? Real(rows.carried[judged]) : 0;
+#pragma unroll
+          for (int warp = 0; warp < TEAM_WARPS; ++warp) score += scores[warp][threadIdx.x];
+          terms = weighted_terms<Real>(score + intercept, tile.y, tile.weight, parameters);
+          if constexpr (CARRIED) rows.carried[judged] = terms.slope;
+        }
+        factors[threadIdx.x] = terms.slope;
+        recent_slopes += terms.slope;
+        recent_values += terms.value;
+      }
+      __syncthreads();
 
-    // A float32 sum covers this tile only; sums across tiles are float64.
-    Real recent[COLUMNS] = {};
 #pragma unroll
-    for (int r = 0; r < ROWS; ++r) {
-      const Real slope = __shfl_sync(ALL_LANES, terms.slope, r * SHARERS, LANES);
+      for (int r = 0; r < ROWS; ++r) {
+        const Real slope = factors[team_offset + r];
 #pragma unroll
-      for (int slot = 0; slot < COLUMNS; ++slot) recent[slot] += slope * entry(tile, r, slot);
+        for (int slot = 0; slot < COLUMNS; ++slot) recent[slot] += slope * entry(tile, r, slot);
+      }
     }
 #pragma unroll
     for (int slot = 0; slot < COLUMNS; ++slot) gradients[slot][threadIdx.x] += recent[slot];
+    slopes += recent_slopes;
+    values += recent_values;
   }
   add_teams(gradients, slopes, values, rows.columns, sums);
 }
