@@ -1,4 +1,4 @@
-"""Bursts of coordinate descent on a CSR matrix in host memory. A backend need not offer them."""
+"""Bursts of coordinate descent on a matrix in host memory. A backend need not offer them."""
 
 from typing import Any, NamedTuple, Protocol
 
@@ -15,7 +15,8 @@ ROW_FIELDS = 8
 class Quadratic(NamedTuple):
     """A model of the objective at a point. An intercept is kept optimal by centring the columns."""
 
-    curvatures: np.ndarray  # of each row
+    roots: np.ndarray  # of each row's curvature
+    units: np.ndarray  # of each weighed column
     slopes: np.ndarray  # of each centred column
     bends: np.ndarray  # its curvature
     means: np.ndarray  # its mean under the curvatures; 0 without an intercept
@@ -45,6 +46,12 @@ class Coordinates(Protocol):
     def gather_columns(self, X: Any, columns: np.ndarray) -> Any:
         """These columns as a CSC matrix of float64."""
 
+    def weigh(self, X: Any, roots: np.ndarray) -> tuple[Any, np.ndarray]:
+        """A CSC matrix with each row times its root, as float32 multiples of a unit a column.
+
+        Also three rows: the units, and the weighed columns' products with the roots and themselves.
+        """
+
     def primal_sweep(
         self,
         X: Any,
@@ -53,7 +60,20 @@ class Coordinates(Protocol):
         coef: np.ndarray,
         moves: np.ndarray,
     ) -> None:
-        """Visit these columns of a CSC matrix. Changes `coef`, and each score's move so far."""
+        """Visit these columns of a weighed matrix. Changes `coef` and the weighed `moves`."""
+
+    def dense_minimum(
+        self,
+        columns: np.ndarray,
+        slopes: np.ndarray,
+        penalty: tuple[float, float],
+        goal: float,
+        coef: np.ndarray,
+    ) -> int:
+        """Move `coef` by the p that minimises slopes · p + ½ ‖p @ columns‖² + the (l1, l2) penalty.
+
+        It stops once no slope is steeper than the goal, and returns the number of its sweeps.
+        """
 
 
 def coordinates_of(backend: Any) -> Coordinates | None:

@@ -14,6 +14,7 @@ import numpy as np
 
 from .backend import Backend, Block
 from .compiling import NotCompiledError, allowed, compiles
+from .coordinates import coordinates_of
 from .host import HostBlock
 from .reference import NumpyBackend
 
@@ -65,6 +66,11 @@ class PatientBackend:
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "current"), name)
 
+    @property
+    def coordinates(self) -> Any:
+        kernels = coordinates_of(self.current)
+        return kernels and _PatientKernels(self, kernels)
+
     def place(self, X: Any, y: np.ndarray | None = None, weights: np.ndarray | None = None) -> Any:
         token = allowed.set(spent >= BUDGET)
         try:
@@ -80,6 +86,26 @@ class PatientBackend:
         global spent
         spent += seconds
         self.current = self._load_compiled() if spent >= BUDGET else _NUMPY
+
+
+class _PatientKernels:
+    """Kernels that NumPy has no match for. On NotCompiledError, the caller finds another method."""
+
+    def __init__(self, backend: PatientBackend, kernels: Any) -> None:
+        self._backend, self._kernels = backend, kernels
+
+    def __getattr__(self, name: str) -> Any:
+        return partial(self._run, getattr(self._kernels, name))
+
+    def _run(self, kernel: Callable[..., Any], *arguments: Any) -> Any:
+        token = allowed.set(spent >= BUDGET)
+        try:
+            return kernel(*arguments)
+        except NotCompiledError:
+            self._backend.charge(_CALL)
+            raise
+        finally:
+            allowed.reset(token)
 
 
 class PatientBlock:

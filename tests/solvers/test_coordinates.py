@@ -1,4 +1,4 @@
-"""Dual coordinate descent and working sets, on bags of words."""
+"""Dual coordinate descent and working sets, on bags of words and tables of genes."""
 
 from functools import cache
 
@@ -50,7 +50,7 @@ def test_each_loss_reaches_the_optimum(loss, plain, l1_ratio):
     settings = {"alpha": 3e-3, "l1_ratio": l1_ratio, "fit_intercept": not plain}
     model = estimator(loss, backend="numba", **settings).fit(X, y, weights)
     assert_optimal(model, X, y, weights)
-    if not l1_ratio:
+    if not l1_ratio and loss != "half_squared":  # which has a closed form on so few rows
         assert model.solution_.solver == "dual coordinate descent"
     elif loss in ("logistic", "exponential"):
         assert model.solution_.solver == "working set"
@@ -89,4 +89,30 @@ def test_another_method_takes_over_when_progress_is_slow():
     centred = dense(X)[:, :1500] - dense(X)[:, :1500].mean(axis=0)
     expected = np.linalg.solve(centred.T @ centred + 2250e-7 * np.eye(1500), centred.T @ y)
     assert found.solver != "dual coordinate descent"
-    assert found.coef[:1500] == pytest.approx(expected, abs=1e-2)
+    optimum = np.var(y - centred @ expected) / 2 + 0.5e-7 * expected @ expected
+    assert found.objective == pytest.approx(optimum, rel=2e-8)
+
+
+def genes(rows=30, columns=400):
+    """Correlated columns, among them a copy, a constant and one far from 0."""
+    rng = np.random.default_rng(1)
+    X = rng.standard_normal((rows, 4)) @ rng.standard_normal((4, columns))
+    X += rng.standard_normal((rows, columns))
+    y = X[:, :6].sum(axis=1) + rng.standard_normal(rows)
+    X[:, 6], X[:, 7], X[:, 1] = X[:, 0], 3.0, X[:, 1] + 100
+    return X, y
+
+
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+@pytest.mark.parametrize("loss", ["half_squared", "logistic", "squared_hinge", "huber"])
+@pytest.mark.parametrize("plain", [True, False])
+@pytest.mark.parametrize("l1_ratio", [0.3, 1])
+def test_working_sets_of_dense_columns(loss, plain, l1_ratio):
+    X, y = genes()
+    y = np.sign(y) if loss in MARGIN_LOSSES else y
+    X, weights = (X, None) if plain else (np.asfortranarray(X, np.float32), np.arange(30) % 3 * 1.5)
+    settings = {"alpha": 1e-2, "l1_ratio": l1_ratio, "fit_intercept": plain}
+    model = estimator(loss, backend="numba", **settings).fit(X, y, weights)
+    assert_optimal(model, X, y, weights)
+    if loss in ("half_squared", "logistic"):
+        assert model.solution_.solver == "working set"

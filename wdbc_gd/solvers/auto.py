@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from wdbc_kernels.compiling import NotCompiledError
 from wdbc_kernels.coordinates import coordinates_of
 from wdbc_kernels.losses import half_squared, squared
 from wdbc_kernels.losses.terms import loss_terms
@@ -30,6 +31,7 @@ from .surrogates import with_true_curvature
 
 _MOST_NEWTON_FIRST_COLUMNS = 256
 _LEAST_COORDINATE_COLUMNS = 1024
+_LEAST_DENSE_SET_COLUMNS = 128
 _MOST_UNEVEN = 100  # the largest entry over a typical one
 _MOST_DUAL_ROWS = 20  # for each column; with more, a pass that reads them in order wins
 _DEFAULT_ITERATIONS = 20_000
@@ -67,7 +69,8 @@ def _iterative(judge: Certifier, v: np.ndarray, max_iter: int, rotated: bool) ->
     problem = judge.problem
     goal = Goal(judge, may_rotate=not rotated and can_rotate(problem))
     if method := _by_coordinates(judge, v):
-        v = yield from method
+        with suppress(NotCompiledError):  # a small job does not wait for these kernels
+            v = yield from method
     with suppress(BlurredError):
         if not has_corners(problem):
             v = (yield from _smooth(problem, v, goal)).v
@@ -79,13 +82,20 @@ def _iterative(judge: Certifier, v: np.ndarray, max_iter: int, rotated: bool) ->
 
 
 def _by_coordinates(judge: Certifier, v: np.ndarray) -> Task[np.ndarray] | None:
-    """For wide sparse rows in memory, if their columns are of one kind, as words are."""
+    """For wide rows in memory. Sparse columns must be of one kind, as words are."""
     problem, (rows, columns) = judge.problem, judge.problem.rows.shape
     block = problem.rows.block if isinstance(problem.rows, MemoryRows) else None
-    if not (block and block.sparse and problem.penalty and columns > _LEAST_COORDINATE_COLUMNS):
+    if not (block and problem.penalty and columns > _LEAST_DENSE_SET_COLUMNS):
         return None
-    kernels, sizes = coordinates_of(block.backend), abs(problem.glimpse.X.data)
-    if not kernels or sizes.max(initial=0) > _MOST_UNEVEN * typical(sizes) or not judge.is_convex:
+    if not (kernels := coordinates_of(block.backend)) or not judge.is_convex:
+        return None
+    if not block.sparse:
+        suits = problem.penalty.l1 and 2 * columns > rows and not has_corners(problem)
+        return working_set(judge, block, kernels, v) if suits else None
+    if columns <= _LEAST_COORDINATE_COLUMNS or getattr(block.X, "format", "") != "csr":
+        return None
+    sizes = abs(problem.glimpse.X.data)
+    if sizes.max(initial=0) > _MOST_UNEVEN * typical(sizes):
         return None
     if problem.penalty.l1:
         return None if has_corners(problem) else working_set(judge, block, kernels, v)

@@ -50,6 +50,7 @@ class Claim(NamedTuple):
     model: LocalModel | None = None  # on those columns and all rows, at the point or near it
     guide: Guide | None = None
     thetas: np.ndarray | None = None  # the method's own, for rows in one block
+    scores: np.ndarray | None = None  # of those rows, at the point
     bound: float | None = None  # from a factorisation, or from an equivalent problem
     ray: np.ndarray | None = None  # along which an equivalent problem falls for ever
     w: np.ndarray | None = None  # the point as it is to be returned, if centring would round it
@@ -108,8 +109,8 @@ class Certifier:
             return Proof(None, runaways)
         if claim.bound is not None:
             return Proof(claim.bound)
-        if claim.thetas is not None:
-            return Proof((yield from self._from_thetas(point, claim.thetas)))
+        if claim.thetas is not None and claim.scores is not None:
+            return Proof((yield from self._from_thetas(point, claim.scores, claim.thetas)))
         guide = claim.guide or Guide(problem, point, 0.0)
         too_wide = problem.columns > models.MOST_COLUMNS
         if not self.is_convex or (too_wide and not problem.penalty):
@@ -192,9 +193,9 @@ class Certifier:
         far = (moves > _LONG_MOVE**2) & (moves >= _LONG_MOVE * moves.max())
         return tuple(np.flatnonzero(far).tolist())
 
-    def _from_thetas(self, point: Point, thetas: np.ndarray) -> Task[float]:
+    def _from_thetas(self, point: Point, z: np.ndarray, thetas: np.ndarray) -> Task[float]:
         problem, weight = self.problem, self.problem.rows.total_weight
-        function = partial(tally_thetas, problem.loss, problem.to_w(point.v), thetas)
+        function = partial(tally_thetas, problem.loss, z, thetas)
         tally = yield Fold(problem.rows, function)
         pull = problem.centred(tally.pull / weight)
         return self._bound(point, tally.share / weight, pull, 0 * pull, tally.slopes / weight)

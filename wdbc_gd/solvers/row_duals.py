@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wdbc_kernels.backend import Block
-from wdbc_kernels.losses import half_squared
+from wdbc_kernels.losses import half_squared, is_built_in
 from wdbc_kernels.losses.loss import Loss
 from wdbc_kernels.losses.terms import loss_terms
 
@@ -66,10 +66,9 @@ def tally_recipe(recipe: Recipe, block: Block) -> Tally:
 
 
 @np.errstate(all="ignore")
-def tally_thetas(loss: Loss, w: np.ndarray, thetas: np.ndarray, block: Block) -> Tally:
+def tally_thetas(loss: Loss, z: np.ndarray, thetas: np.ndarray, block: Block) -> Tally:
     """For a method that has its own θ."""
     y, weights = block.host_targets()
-    z = host_scores(block, w)
     terms = loss_terms(loss, z, y)
     shares, thetas = _shares(loss, z, y, terms, thetas, 0.0)
     return _tally(block, weights, shares, thetas, thetas, 0.0)
@@ -119,6 +118,13 @@ def _shares(
     slopes, shares = witness(slice(None), 1.0)
     met = sign * (slopes - thetas) >= 0
     kept = np.where(met, thetas, slopes)
+    # Our own losses have one corner, at y. Another's first witness may lie past several.
+    near = np.flatnonzero(met & (not loss.smooth and not is_built_in(loss)))
+    for rung in range(1, _RUNGS if len(near) else 0):
+        nearer, proved = witness(near, 4.0**-rung)
+        still = sign[near] * (nearer - thetas[near]) >= 0
+        near = near[still]
+        shares[near] = np.fmin(shares[near], proved[still])
     short = np.flatnonzero(~met & (abs(slopes - thetas) > 2 * EPSILON * abs(thetas)))
     for rung in range(1, _RUNGS):
         if not len(short):

@@ -20,7 +20,7 @@ class NumbaBackend:
 
     @property
     def coordinates(self) -> Any:
-        from .coordinates import NumbaCoordinates  # with SciPy, which dense data does not need
+        from .coordinates import NumbaCoordinates  # which most fits do not need
 
         return NumbaCoordinates()
 

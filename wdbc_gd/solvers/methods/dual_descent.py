@@ -23,6 +23,8 @@ _ONES = 0.1  # the intercept's column, squared, as a share of a typical row's sq
 _BLOCK_ROWS = 400
 _BLOCK_SWEEPS = 100
 _BLOCK_EVERY = 4  # epochs
+_COMMON = 0.08  # of a block's rows
+_MARGIN = 1.2  # the certificate's bound over the true gap, for a smooth loss
 _SLOW = 0.5  # of the gap, left after a stretch of epochs
 _LEAST_STRETCH = 4
 
@@ -71,12 +73,10 @@ class _Duals:
         count = min(_BLOCK_ROWS, len(self.counted))
         worst = self.counted[np.argpartition(-gaps[self.counted], count - 1)[:count]]
         X, rows = self.X[worst].astype(np.float64, copy=False), self.rows[worst]
-        used, columns = np.unique(X.indices, return_inverse=True)
-        X = type(X)((X.data, columns, X.indptr), shape=(count, len(used)))
-        gram, scores = (X @ X.T).toarray() + self.ones, X @ self.w[used] + self.w[-1]
+        gram, scores = _products(X) + self.ones, X @ self.w[:-1] + self.w[-1]
         self.kernels.dual_block(gram, self.problem.loss, rows, scores, _BLOCK_SWEEPS)
         moves = rows[:, fields.REACH] * (self.thetas[worst] - rows[:, fields.THETA])
-        self.w[used] += X.T @ moves
+        np.add.at(self.w, X.indices, np.repeat(moves, np.diff(X.indptr)) * X.data)
         self.w[-1] += self.ones * moves.sum()
         self.rows[worst] = rows
 
@@ -85,8 +85,8 @@ class _Duals:
         lines = self.rows[:, fields.HEIGHT] + self.w[-1] * self.thetas
         return float(self.shares @ lines) - self.problem.penalty_at(self.w)
 
-    def check(self) -> tuple[Point, float]:
-        """The true objective and gap. Rows that rest wrongly are woken."""
+    def check(self) -> tuple[Point, float, np.ndarray]:
+        """The true objective, gap and scores. Rows that rest wrongly are woken."""
         problem, rows = self.problem, self.rows
         scores = self.block.scores(self.w, precise=True)
         problem.count_passes(1)
@@ -94,7 +94,7 @@ class _Duals:
         rows[:, fields.GAP] = gaps = values - self.thetas * scores - rows[:, fields.HEIGHT]
         rows[gaps > 1e-14 * abs(values), fields.REST] = 0
         value = float(self.shares @ values) + problem.penalty_at(self.w)
-        return Point(problem.to_v(self.w), value, np.empty(0)), float(self.shares @ gaps)
+        return Point(problem.to_v(self.w), value, np.empty(0)), float(self.shares @ gaps), scores
 
     def balanced(self) -> np.ndarray:
         """θ with Σθ = 0, by moving those of one sign towards 0."""
@@ -108,6 +108,15 @@ class _Duals:
         return thetas
 
 
+def _products(X: Any) -> np.ndarray:
+    """X Xᵀ. Columns that many rows share make most of its terms, and are multiplied densely."""
+    counts = np.bincount(X.indices, minlength=X.shape[1])
+    is_common = counts > _COMMON * X.shape[0]
+    common = X[:, np.flatnonzero(is_common)].toarray()
+    rare = X[:, np.flatnonzero((counts > 0) & ~is_common)]
+    return common @ common.T + (rare @ rare.T).toarray()
+
+
 def dual_descent(
     judge: Certifier, block: Any, kernels: Coordinates, v: np.ndarray
 ) -> Task[np.ndarray]:
@@ -117,6 +126,7 @@ def dual_descent(
     duals = _Duals(problem, block, kernels, problem.to_w(v))
     gaps: list[float] = []
     optimism = 1.0  # the last true gap, over its estimate
+    margin = _MARGIN if problem.loss.smooth else 1.0
     for epoch in count(1):
         gaps.append(abs(duals.epoch(rng)))
         if not problem.loss.smooth and not epoch % _BLOCK_EVERY:
@@ -127,15 +137,15 @@ def dual_descent(
         if not math.isfinite(value):
             return v
         yield Reached(duals.w, [value])
-        allowed = judge.allowed(Point(duals.w, value, duals.w))
+        allowed = judge.allowed(Point(duals.w, value, duals.w)) / margin
         if epoch > 1 and optimism * gap <= allowed:
-            point, true_gap = duals.check()
-            if true_gap <= judge.allowed(point):
-                yield Claim(point, thetas=duals.balanced())
+            point, true_gap, scores = duals.check()
+            if true_gap <= judge.allowed(point) / margin:
+                yield Claim(point, thetas=duals.balanced(), scores=scores)
                 true_gap = 2 * allowed
             optimism = max(true_gap / gap, 1.0) if gap and problem.loss.smooth else 1.0
         stretch = max(_LEAST_STRETCH * (1 if problem.loss.smooth else 16), epoch // 4)
         if epoch > stretch + 1 and not min(gaps[-stretch:]) < _SLOW * min(gaps[1:-stretch]):
             break
-    point, _ = duals.check()
+    point = duals.check()[0]
     return point.v if point.value <= (yield from problem.at(v)).value else v

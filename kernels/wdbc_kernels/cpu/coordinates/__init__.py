@@ -3,13 +3,18 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from ...coordinates import Quadratic
 from ...losses.loss import Loss
 from ..runtime.pointers import read_only
-from . import dual, primal
+from ..runtime.private import thread_count
+from ..runtime.team import together
+from . import dual, lasso, primal
 from .prox import prox_address
+
+_LEAST_CHUNK_ENTRIES = 1 << 18
+_SPARE = 16  # slots for a chunk's unwanted entries, so that no two threads share a cache line
+_MOST_FACTORED = 2048  # columns
 
 
 def _arrays(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -37,15 +42,27 @@ class NumbaCoordinates:
         dual.block(np.ascontiguousarray(gram), *_prox(loss), rows, scores, sweeps)
 
     def gather_columns(self, X: Any, columns: np.ndarray) -> Any:
-        places = np.full(X.shape[1], -1, np.int32)
-        places[columns] = np.arange(len(columns))
-        starts = np.zeros(len(columns) + 1, X.indptr.dtype)
-        primal.count_entries(_arrays(X), places, starts)
-        starts[0] = 0
-        starts = np.cumsum(starts, dtype=starts.dtype)
-        values, rows = np.empty(starts[-1]), np.empty(starts[-1], starts.dtype)
-        primal.copy_entries(_arrays(X), places, starts.copy(), values, rows)
-        return sparse.csc_array((values, rows, starts), shape=(X.shape[0], len(columns)))
+        from scipy import sparse
+
+        places = np.zeros(X.shape[1], np.int32)
+        places[columns] = np.arange(1, len(columns) + 1)
+        chunks = max(1, min(thread_count(), X.nnz // _LEAST_CHUNK_ENTRIES))
+        cuts = np.linspace(0, X.shape[0], chunks + 1).astype(np.int64)
+        counts = np.zeros((chunks, len(columns) + 1), np.int64)
+        together(primal.count_entries, _arrays(X), cuts, places, counts)
+        counts[:, 0] = _SPARE
+        begins = np.append(0, np.cumsum(counts.T))
+        values, rows = np.empty(begins[-1]), np.empty(begins[-1], X.indptr.dtype)
+        ends = begins[:-1].reshape(-1, chunks).T.copy()
+        together(primal.copy_entries, _arrays(X), cuts, places, ends, values, rows)
+        first = begins[chunks]
+        kept = values[first:], rows[first:], (begins[chunks::chunks] - first).astype(rows.dtype)
+        return sparse.csc_array(kept, shape=(X.shape[0], len(columns)))
+
+    def weigh(self, X: Any, roots: np.ndarray) -> tuple[Any, np.ndarray]:
+        weighed, sums = np.empty(X.nnz, np.float32), np.empty((3, X.shape[1]))
+        primal.weigh(_arrays(X), roots, weighed, sums)
+        return type(X)((weighed, X.indices, X.indptr), X.shape), sums
 
     def primal_sweep(
         self,
@@ -56,3 +73,15 @@ class NumbaCoordinates:
         moves: np.ndarray,
     ) -> None:
         primal.sweep(_arrays(X), tuple(model), order, coef, moves)
+
+    def dense_minimum(
+        self,
+        columns: np.ndarray,
+        slopes: np.ndarray,
+        penalty: tuple[float, float],
+        goal: float,
+        coef: np.ndarray,
+    ) -> int:
+        (count, rows), most = columns.shape, min(len(columns), _MOST_FACTORED)
+        room = np.empty((most, most)), np.empty(most, np.int64), np.empty(rows + 4 * count)
+        return lasso.minimise(np.ascontiguousarray(columns), slopes, penalty, goal, coef, *room)

@@ -60,24 +60,26 @@ def epoch(
         coming = order[min(index + _AHEAD, last)]
         fetched, fetch_stop = np.int64(starts[coming]), np.int64(starts[coming + 1])
         first, stop = np.int64(starts[order[index]]), np.int64(starts[order[index] + 1])
-        at, even, odd = first, intercept, 0.0
+        at, a, b, c, d = first, intercept, 0.0, 0.0, 0.0
         while at + 8 <= stop:
             if fetched < fetch_stop:
                 prefetch(address(values + fetched))
                 prefetch(address(columns + fetched))
                 fetched += 8
-            for pair in range(at, at + 8, 2):
-                even += values[pair] * w[columns[pair]]
-                odd += values[pair + 1] * w[columns[pair + 1]]
+            for four in range(at, at + 8, 4):
+                a += values[four] * w[columns[four]]
+                b += values[four + 1] * w[columns[four + 1]]
+                c += values[four + 2] * w[columns[four + 2]]
+                d += values[four + 3] * w[columns[four + 3]]
             at += 8
         for rest in range(at, stop):
-            even += values[rest] * w[columns[rest]]
+            a += values[rest] * w[columns[rest]]
         while fetched < fetch_stop:
             prefetch(address(values + fetched))
             prefetch(address(columns + fetched))
             fetched += 8
         row = rows + ROW_FIELDS * order[index]
-        move = _visit(prox, row, even + odd, row[LENGTH] + ones)
+        move = _visit(prox, row, a + b + (c + d), row[LENGTH] + ones)
         if move == 0:
             row[REST] = row[STILL]
             row[STILL] = min(2 * row[STILL] + 1, _LONGEST_REST)

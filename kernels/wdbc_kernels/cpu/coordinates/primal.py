@@ -5,31 +5,74 @@ from typing import Any
 import numpy as np
 
 from ..dense.job import shrink
-from ..runtime.jit import kernel
+from ..runtime.jit import helper, kernel
 from ..runtime.pointers import pointer
+from ..runtime.team import bind, share
 
 
-@kernel
-def count_entries(arrays: tuple[Any, Any, Any], places: Any, counts: Any) -> None:
-    """Column `place` is counted at `place` + 1, and all unwanted ones at 0."""
-    columns, place, count = pointer(arrays[1]), pointer(places), pointer(counts) + 1
-    for at in range(arrays[2][-1]):
+@helper
+def _count_chunk(task: tuple[Any, ...], chunk: int) -> None:
+    columns, starts, cuts, place, counts, width = task
+    count = counts + chunk * width
+    for at in range(starts[cuts[chunk]], starts[cuts[chunk + 1]]):
         count[place[columns[at]]] += 1
 
 
 @kernel
-def copy_entries(
-    arrays: tuple[Any, Any, Any], places: Any, ends: Any, values: Any, rows: Any
+def count_entries(
+    board: Any, arrays: tuple[Any, Any, Any], cuts: Any, places: Any, counts: Any
 ) -> None:
-    entries, columns, starts = pointer(arrays[0]), pointer(arrays[1]), arrays[2]
-    place, end = pointer(places), pointer(ends)
-    value, row_of = pointer(values), pointer(rows)
-    for row in range(len(starts) - 1):
+    """For each chunk of rows. A wanted column's place counts from 1, and all others have 0."""
+    entries = pointer(arrays[1]), pointer(arrays[2]), pointer(cuts)
+    task = entries + (pointer(places), pointer(counts), counts.shape[1])  # noqa: RUF005
+    share(pointer(board), bind(_count_chunk, task), len(counts))
+
+
+@helper
+def _copy_chunk(task: tuple[Any, ...], chunk: int) -> None:
+    entries, columns, starts, cuts, place, ends, width, values, rows = task
+    end = ends + chunk * width
+    for row in range(cuts[chunk], cuts[chunk + 1]):
         for at in range(starts[row], starts[row + 1]):
+            # Unwanted entries all go to one spare slot: a branch would be mispredicted.
             column = place[columns[at]]
-            if column >= 0:
-                value[end[column]], row_of[end[column]] = entries[at], row
-                end[column] += 1
+            slot = end[column]
+            values[slot], rows[slot], end[column] = entries[at], row, slot + (column != 0)
+
+
+@kernel
+def copy_entries(
+    board: Any,
+    arrays: tuple[Any, Any, Any],
+    cuts: Any,
+    places: Any,
+    ends: Any,
+    values: Any,
+    rows: Any,
+) -> None:
+    """`ends` says where each chunk's entries of each place begin."""
+    X = pointer(arrays[0]), pointer(arrays[1]), pointer(arrays[2]), pointer(cuts)
+    out = pointer(places), pointer(ends), ends.shape[1], pointer(values), pointer(rows)
+    share(pointer(board), bind(_copy_chunk, X + out), len(ends))
+
+
+@kernel
+def weigh(arrays: tuple[Any, Any, Any], roots: Any, weighed: Any, sums: Any) -> None:
+    """`sums` gets each column's unit, and its weighed products with the roots and itself."""
+    values, rows, starts = pointer(arrays[0]), pointer(arrays[1]), arrays[2]
+    root, out = pointer(roots), pointer(weighed)
+    for column in range(len(starts) - 1):
+        first, stop = starts[column], starts[column + 1]
+        unit = 1e-150
+        for at in range(first, stop):
+            unit = max(unit, abs(values[at]))
+        scale, total, squares = 1 / unit, 0.0, 0.0
+        for at in range(first, stop):
+            entry = np.float32(scale * values[at] * root[rows[at]])
+            out[at] = entry
+            total += entry * root[rows[at]]
+            squares += np.float64(entry) ** 2
+        sums[0, column], sums[1, column], sums[2, column] = unit, unit * total, unit**2 * squares
 
 
 @kernel
@@ -37,24 +80,27 @@ def sweep(
     arrays: tuple[Any, Any, Any], model: tuple[Any, ...], order: Any, coef: Any, moves: Any
 ) -> None:
     values, rows, starts = pointer(arrays[0]), pointer(arrays[1]), pointer(arrays[2])
-    curvatures, slopes, bends, means, l1, l2 = model
-    move, curvature, total, mass = pointer(moves), pointer(curvatures), 0.0, 0.0
+    roots, units, slopes, bends, means, l1, l2 = model
+    move, total, mass = pointer(moves), 0.0, 0.0
     for row in range(len(moves)):
-        total += curvature[row] * move[row]
-        mass += curvature[row]
+        total += roots[row] * move[row]
+        mass += roots[row] * roots[row]
     for column in order:
         old, bend, mean = coef[column], bends[column], means[column]
         first, stop = np.int64(starts[column]), np.int64(starts[column + 1])
-        at, even, odd = first, slopes[column] - mean * total, 0.0
-        while at + 1 < stop:
-            even += values[at] * curvature[rows[at]] * move[rows[at]]
-            odd += values[at + 1] * curvature[rows[at + 1]] * move[rows[at + 1]]
-            at += 2
-        if at < stop:
-            even += values[at] * curvature[rows[at]] * move[rows[at]]
-        new = shrink(old * bend - (even + odd), l1) / (bend + l2) if bend + l2 > 0 else old
+        at, a, b, c, d = first, 0.0, 0.0, 0.0, 0.0
+        while at + 4 <= stop:
+            a += values[at] * move[rows[at]]
+            b += values[at + 1] * move[rows[at + 1]]
+            c += values[at + 2] * move[rows[at + 2]]
+            d += values[at + 3] * move[rows[at + 3]]
+            at += 4
+        for rest in range(at, stop):
+            a += values[rest] * move[rows[rest]]
+        slope = slopes[column] - mean * total + units[column] * (a + b + (c + d))
+        new = shrink(old * bend - slope, l1) / (bend + l2) if bend + l2 > 0 else old
         if new != old:
-            coef[column], step = new, new - old
-            total += step * mean * mass
+            coef[column], step = new, (new - old) * units[column]
+            total += (new - old) * mean * mass
             for entry in range(first, stop):
                 move[rows[entry]] += step * values[entry]

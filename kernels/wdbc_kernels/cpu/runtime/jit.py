@@ -60,7 +60,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     return private.with_cache(dispatcher, _DiskCache(function))
 
 
-def _for_compiled_callers(function: Callable[..., Any], **options: bool) -> Any:
+def _for_compiled_callers(function: Callable[..., Any], **options: Any) -> Any:
     if numba.config.DISABLE_JIT:  # the backend then refuses to load, but it must import
         return function
     wrapperless = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -76,6 +76,11 @@ def helper(function: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """A helper that is too small or too hot to be worth a call."""
     return _for_compiled_callers(function, forceinline=True)
+
+
+def reordered(function: Callable[..., Any]) -> Any:
+    """A helper whose sums the compiler may take in any order, so as to use vectors."""
+    return _for_compiled_callers(function, fastmath={"reassoc", "contract"})
 
 
 def callback(function: Callable[..., Any], signature: Any) -> Any:

@@ -47,8 +47,10 @@ def _sum_chunk(task: tuple[Any, ...], chunk: int) -> None:
     # Each coefficient sits beside its sum, so scoring a row fetches the lines that it will add to.
     pairs = partials + chunk * 2 * (d + 1)
     sums = pairs + 2 * d
+    scored = False  # a pass at 0 starts most fits, and gives the certificate Xᵀθ
     for column in range(d):
         pairs[2 * column], pairs[2 * column + 1] = w[column], 0.0
+        scored |= w[column] != 0
     clear(sums, 2)
     tile, y_room = on_stack(_TILE_ROWS, w), on_stack(_TILE_ROWS, w)
     weight_room = on_stack(_TILE_ROWS, w)
@@ -57,7 +59,7 @@ def _sum_chunk(task: tuple[Any, ...], chunk: int) -> None:
         y = gather(plan.y, plan.y_bytes, row, count, 0, y_room)
         weights = gather(plan.weights, plan.weight_bytes, row, count, 0, weight_room)
         for index in range(count):
-            tile[index] = _score(X, row + index, pairs)
+            tile[index] = _score(X, row + index, pairs) if scored else 0.0
         apply_loss(loss, (parameters, tile, y, weights, count, w[d], SLOPES, sums))
         for index in range(count):
             slope = tile[index]

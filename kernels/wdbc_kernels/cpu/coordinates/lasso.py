@@ -1,0 +1,184 @@
+"""The minimum of a quadratic model on a few dense columns, under an L1 penalty.
+
+Sweeps of coordinate descent find the columns to use. Correlated ones would take thousands, so once
+the sweeps have cost as much as a Cholesky factor, the columns in use are solved together.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..dense.job import shrink
+from ..runtime.jit import helper, kernel, reordered
+from ..runtime.pointers import Pointer, clear, pointer
+
+_JITTER = 1e-11  # of a column's curvature: enough to factor more columns than there are rows
+_MOST_SWEEPS = 500
+
+
+class _Model(NamedTuple):
+    columns: Pointer
+    rows: int
+    slopes: Pointer
+    bends: Pointer
+    coef: Pointer
+    moves: Pointer
+    l1: float
+    l2: float
+
+
+class _Factor(NamedTuple):
+    """UᵀU is the curvature of the members."""
+
+    upper: Pointer
+    stride: int
+    members: Pointer
+    pulls: Pointer
+    steps: Pointer
+
+
+@reordered
+def _dot(a: Pointer, b: Pointer, count: int) -> float:
+    total = 0.0
+    for at in range(count):
+        total += a[at] * b[at]
+    return total
+
+
+@reordered
+def _add(target: Pointer, times: float, source: Pointer, count: int) -> None:
+    for at in range(count):
+        target[at] += times * source[at]
+
+
+@helper
+def _slope(model: _Model, column: int) -> float:
+    return model.slopes[column] + _dot(model.columns + column * model.rows, model.moves, model.rows)
+
+
+@helper
+def _set(model: _Model, column: int, value: float) -> None:
+    _add(model.moves, value - model.coef[column], model.columns + column * model.rows, model.rows)
+    model.coef[column] = value
+
+
+@helper
+def _forward(factor: _Factor, size: int) -> None:
+    """steps = U⁻ᵀ steps."""
+    for row in range(size):
+        diagonal = factor.upper + row * (factor.stride + 1)
+        factor.steps[row] /= diagonal[0]
+        _add(factor.steps + row + 1, -factor.steps[row], diagonal + 1, size - row - 1)
+
+
+@helper
+def _append(model: _Model, factor: _Factor, size: int, column: int) -> None:
+    entries = model.columns + column * model.rows
+    for row in range(size):
+        other = model.columns + factor.members[row] * model.rows
+        factor.steps[row] = _dot(entries, other, model.rows)
+    _forward(factor, size)
+    for row in range(size):
+        factor.upper[row * factor.stride + size] = factor.steps[row]
+    bend = model.bends[column] + model.l2
+    left = max(bend - _dot(factor.steps, factor.steps, size), 0.0) + _JITTER * bend
+    factor.upper[size * (factor.stride + 1)], factor.members[size] = np.sqrt(left), column
+
+
+@helper
+def _remove(factor: _Factor, size: int, place: int) -> None:
+    """The later columns move left, and rotations make U triangular again."""
+    for row in range(size):
+        entries = factor.upper + row * factor.stride
+        for at in range(max(place, row - 1), size - 1):
+            entries[at] = entries[at + 1]
+    for row in range(place, size - 1):
+        factor.members[row], factor.pulls[row] = factor.members[row + 1], factor.pulls[row + 1]
+        above = factor.upper + row * (factor.stride + 1)
+        below = above + factor.stride
+        length = np.sqrt(above[0] ** 2 + below[0] ** 2)
+        cos, sin = above[0] / length, below[0] / length
+        for at in range(size - 1 - row):
+            a, b = above[at], below[at]
+            above[at], below[at] = cos * a + sin * b, cos * b - sin * a
+
+
+@helper
+def _solve_members(model: _Model, factor: _Factor, size: int) -> int:
+    """Newton's step with the signs held. A member that reaches 0 leaves, and the rest go on."""
+    coef, members, pulls, steps = model.coef, factor.members, factor.pulls, factor.steps
+    for row in range(size):
+        value = coef[members[row]]
+        pulls[row] = _slope(model, members[row]) + model.l2 * value + model.l1 * np.sign(value)
+    while size:
+        for row in range(size):
+            steps[row] = -pulls[row]
+        _forward(factor, size)
+        length, leaving = 1.0, -1
+        for row in range(size - 1, -1, -1):
+            diagonal = factor.upper + row * (factor.stride + 1)
+            steps[row] -= _dot(diagonal + 1, steps + row + 1, size - row - 1)
+            steps[row] /= diagonal[0]
+            if 0 <= -coef[members[row]] / steps[row] < length:
+                length, leaving = -coef[members[row]] / steps[row], row
+        for row in range(size):
+            value = 0.0 if row == leaving else coef[members[row]] + length * steps[row]
+            _set(model, members[row], value)
+            pulls[row] *= 1 - length
+        if leaving < 0:
+            break
+        _remove(factor, size, leaving)
+        size -= 1
+    return size
+
+
+@kernel
+def minimise(
+    columns: Any,
+    slopes: Any,
+    penalty: tuple[float, float],
+    goal: float,
+    coef: Any,
+    upper: Any,
+    members: Any,
+    room: Any,
+) -> int:
+    """Changes `coef`, and returns the number of sweeps. `room` has rows + 4 · columns entries."""
+    (count, rows), (l1, l2) = columns.shape, penalty
+    bends, factored, moves = pointer(room), pointer(room) + count, pointer(room) + 4 * count
+    model = _Model(pointer(columns), rows, pointer(slopes), bends, pointer(coef), moves, l1, l2)
+    factor = _Factor(
+        pointer(upper), len(upper), pointer(members), bends + 2 * count, bends + 3 * count
+    )
+    clear(bends, len(room))
+    for column in range(count):
+        bends[column] = _dot(model.columns + column * rows, model.columns + column * rows, rows)
+    size = spent = 0
+    for sweep in range(1, _MOST_SWEEPS):
+        steepest, used, newcomers = 0.0, 0, 0
+        for column in range(count):
+            old, bend = coef[column], bends[column]
+            new = shrink(old * bend - _slope(model, column), l1) / (bend + l2) if bend + l2 else 0.0
+            if new != old:
+                steepest = max(steepest, abs(new - old) * (bend + l2))
+                _set(model, column, new)
+            used += new != 0
+            newcomers += new != 0 and not factored[column]
+        if not steepest > goal:
+            return sweep
+        spent += count * rows
+        if used > len(upper) or 4 * spent < newcomers * used * (rows + used):
+            continue
+        for place in range(size - 1, -1, -1):
+            if coef[members[place]] == 0:
+                _remove(factor, size, place)
+                size -= 1
+        for column in range(count):
+            if coef[column] != 0 and not factored[column]:
+                _append(model, factor, size, column)
+                size += 1
+        size, spent = _solve_members(model, factor, size), 0
+        clear(factored, count)
+        for place in range(size):
+            factored[members[place]] = 1
+    return _MOST_SWEEPS
