@@ -6,6 +6,9 @@ Conventions:
 - Results are plain weighted sums over rows, as host float64, so that blocks just add.
 - A row of weight 0 adds nothing, even where its loss is inf.
 - Arithmetic is float64, except in `scores` and `loss_grad` of float32 data without `precise`.
+
+The blocks of a backend that is `on_device` have more, so that no fit moves its rows: `draw`,
+`fractions`, `dense_rows`, `first_non_finite`, `tally` and `has_quick_passes` (see `cuda/`).
 """
 
 from __future__ import annotations

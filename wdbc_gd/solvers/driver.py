@@ -38,7 +38,7 @@ def run(problems: Sequence[Problem], tasks: Sequence[Task[T]]) -> list[T]:
 
 def _answer(request: Request) -> Any:
     if isinstance(request, LossGrad):
-        return request.rows.loss_grad(request.loss, request.w, precise=True)
+        return request.rows.loss_grad(request.loss, request.w, request.precise)
     return request.rows.fold(request.function, request.merge)
 
 
@@ -59,14 +59,13 @@ def _do(jobs: Sequence[Request], blocks: Sequence[Block]) -> list[Any]:
     passes: dict[Any, dict[int, np.ndarray]] = {}
     for index, job in enumerate(jobs):
         if isinstance(job, LossGrad):
-            passes.setdefault(job.loss, {})[index] = job.w
+            passes.setdefault((job.loss, job.precise), {})[index] = job.w
         else:
             results[index] = job.function(blocks[index])
-    for loss, models in passes.items():
-        W = np.array(list(models.values()))
-        for index, sums in zip(
-            models, blocks[0].sums(loss, [blocks[k] for k in models], W), strict=True
-        ):
+    for (loss, precise), models in passes.items():
+        W, options = np.array(list(models.values())), {} if precise else {"precise": False}
+        found = blocks[0].sums(loss, [blocks[k] for k in models], W, **options)
+        for index, sums in zip(models, found, strict=True):
             results[index] = sums
     return results
 

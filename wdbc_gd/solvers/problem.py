@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wdbc_kernels.caching import cached_property
+from wdbc_kernels.labels import label_totals
 from wdbc_kernels.losses import half_squared
 from wdbc_kernels.losses.loss import Loss
 from wdbc_kernels.losses.terms import loss_terms
@@ -19,6 +20,8 @@ from .trace import Trace
 
 _GLIMPSE_ENTRIES = 1 << 15
 _LEAST_GLIMPSE_ROWS = 32
+_MOST_QUICK_OFFSET = 100  # of a column, in spreads; beyond it, float32 scores keep few digits
+_BLURRED_CHANGE = 1e-5  # of the objective; float32 measures a smaller one badly
 _SEPARATED = 1e-10  # of the loss at 0; below it, each of 10¹⁰ rows is on its own side
 
 
@@ -35,6 +38,9 @@ class Problem:
     Kernels take w, which is the coefficients and an intercept. Methods move v: the coefficients
     and, if one is fitted, the intercept of the centred columns, which keeps offsets harmless.
     """
+
+    precise = True  # see `quickened`
+    _lowest: Point | None = None
 
     def __init__(
         self, rows: Rows, loss: Loss, intercept: bool, penalty: Penalty, trace: Trace
@@ -62,7 +68,21 @@ class Problem:
         center, other = self.center, self._copy()
         other.center, other.loss, other.rows = center, loss or self.loss, rows or self.rows
         other._value_at_zero, other.last_hessian = None, []
-        other.shared = {} if rows else self.shared
+        other.shared, other._lowest = {} if rows else self.shared, None
+        return other
+
+    def quickened(self) -> "Problem":
+        """The problem in float32 passes where those are faster, and otherwise itself.
+
+        Its points serve to get near the optimum. None of them may be claimed.
+        """
+        block = getattr(self.rows, "block", None)
+        if not (block and block.backend.on_device and block.has_quick_passes and self.loss.smooth):
+            return self
+        if (abs(self.glimpse.center) > _MOST_QUICK_OFFSET * self.glimpse.spreads).any():
+            return self
+        other = self.variant()
+        other.precise = False
         return other
 
     def _copy(self) -> "Problem":
@@ -130,7 +150,7 @@ class Problem:
 
     def mean_loss(self, w: np.ndarray) -> Task[tuple[float, np.ndarray]]:
         """With its gradient in w."""
-        value, gradient = yield LossGrad(self.rows, self.loss, w)
+        value, gradient = yield LossGrad(self.rows, self.loss, w, self.precise)
         return value / self.rows.total_weight, gradient / self.rows.total_weight
 
     def mean(self, operation: str, *arguments: Any) -> Task[np.ndarray]:
@@ -145,7 +165,23 @@ class Problem:
         if self.penalty.l2:
             gradient[: self.columns] += self.penalty.l2 * v[: self.columns]
         value += self.penalty_at(v)
-        return Point(v, value if math.isfinite(value + gradient.sum()) else math.inf, gradient, w)
+        point = Point(v, value if math.isfinite(value + gradient.sum()) else math.inf, gradient, w)
+        return point if self.precise else (yield from self._steadied(point))
+
+    def _steadied(self, point: Point) -> Task[Point]:
+        """Near the optimum, float32's rounding hides the fall of the values, but not the slopes."""
+        if math.isinf(point.value):  # float32 overflows where float64 does not
+            exact = self.variant()
+            exact.precise = True
+            return (yield from exact.at(point.v))
+        if (low := self._lowest) is not None:
+            rise = float((low.gradient + point.gradient) @ (point.v - low.v)) / 2
+            rise += self.l1_rise(low.v, point.v)
+            if max(abs(rise), abs(point.value - low.value)) <= _BLURRED_CHANGE * abs(low.value):
+                point = point._replace(value=low.value + rise)
+        if low is None or point.value < low.value:
+            self._lowest = point
+        return point
 
     def start_at(self, v: np.ndarray) -> Task[Point]:
         """`at`, or at zero if the loss overflows there."""
@@ -154,6 +190,17 @@ class Problem:
             point = yield from self.at(np.zeros(self.size))
         self.require_finite(point.value)
         return point
+
+    def gpu_targets(self, labels: bool) -> tuple[Any, Any] | None:
+        """Targets and the weight of each, if the rows are on a GPU. Only labels leave it."""
+        block = getattr(self.rows, "block", None)
+        if not (block and block.backend.on_device):
+            return None
+        y, weights = block.local_targets()
+        if labels:
+            totals = label_totals(y, weights)
+            return np.array(list(totals), np.float64), np.array(list(totals.values()))
+        return y.astype(np.float64), np.ones_like(y) if weights is None else weights
 
     def require_finite(self, result: float | np.ndarray) -> None:
         if not np.isfinite(result).all():

@@ -20,6 +20,7 @@ class LossGrad(NamedTuple):
     rows: Rows
     loss: Loss
     w: np.ndarray
+    precise: bool = True  # False only for rows that have quick passes
 
 
 class Fold(NamedTuple):

@@ -33,7 +33,8 @@ def lbfgs(
 ) -> Task[tuple[Point, bool]]:
     """The last point, and whether it meets a goal that needs no proof."""
     problem.trace.method, l2 = goal.named("l-bfgs"), problem.penalty.l2
-    point = yield from problem.start_at(v)
+    passes = problem.quickened() if goal.claims and not goal.width else problem
+    point = yield from passes.start_at(v)
     diagonal = yield from _even_curvatures(problem)
     scale, heavy, resistance = _scales(problem, diagonal)
     pairs: deque[Pair] = deque(maxlen=min(_MEMORY, 3 + _MOST_REMEMBERED_ENTRIES // (2 * len(v))))
@@ -41,7 +42,7 @@ def lbfgs(
     strictness, least, idle, restarts = 0.5, math.inf, 0, 0
     for _ in count() if budget is None else range(budget):
         direction = diagonal_direction(problem, point, slopes, scale, pairs)
-        found = yield from search(problem, point, direction, keep_signs=bool(problem.penalty.l1))
+        found = yield from search(passes, point, direction, keep_signs=bool(problem.penalty.l1))
         if found:
             pairs.append((found[0].v - point.v, found[0].gradient - point.gradient))
             point, slopes = found[0], problem.steepest(found[0])
@@ -57,7 +58,13 @@ def lbfgs(
         )
         if not goal.claims and max(estimate * (not l2), min(progress, estimate)) <= allowed:
             return point, True
-        if goal.claims and (estimate if l2 else max(estimate, progress)) <= strictness * allowed:
+        near = (estimate if l2 else max(estimate, progress)) <= strictness * allowed
+        if passes is not problem and (near or not found or idle >= _LEAST_PATIENCE):
+            passes, point, idle = problem, (yield from problem.at(point.v)), 0
+            slopes = problem.steepest(point)
+            if not near:
+                continue
+        if goal.claims and near:
             yield Claim(point, heavy if l2 else working_columns(problem, point))
             strictness = min(strictness, estimate / allowed if allowed else 0) / 30
         if progress > allowed or estimate < least / 2:

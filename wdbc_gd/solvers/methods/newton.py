@@ -26,6 +26,8 @@ _MOST_IDLE_STEPS = 5
 _UNSEEN = 1e-14  # of the objective
 _DAMPER_LIFE = 3  # iterations
 _MOST_ITERATIONS = 300  # and one for each column; by then, rounding is in the way
+_MOST_QUICK_STEPS = 30
+_QUICK_FLOOR = 1e-12  # of the objective: the least gap that float32 gradients show
 _EASY_STEPS = 10
 _BLOCKED = 1e-5  # of a step
 _BLURRED = 1e-11  # of the diagonal's curvature; along a flatter step, a Hessian has few digits
@@ -40,12 +42,53 @@ class _Proposal(NamedTuple):
 def newton(problem: Problem, v: np.ndarray, goal: Goal) -> Task[Point]:
     problem.trace.method = goal.named("newton")
     model, cheap = None, hessian_is_cheap(problem)
+    quick = problem.quickened() if goal.claims and not goal.width else problem
     if not cheap and not v[: problem.columns].any() and (rows := sample_size(problem)):
-        point, model = yield from _start_from_sample(problem, v, goal, rows)
+        point, model = yield from _start_from_sample(quick, v, goal, rows)
     else:
-        point = yield from problem.start_at(v)
+        point = yield from quick.start_at(v)
         model = _inherited(problem)
-    return (yield from _iterate(problem, point, model, goal, exact=cheap or goal.sharpened))
+    exact, tried = cheap or goal.sharpened, False
+    if quick is not problem:
+        v, model = yield from _approach(quick, point, model, goal, exact)
+        point, tried = (yield from problem.start_at(v)), model is not None
+        if tried:
+            yield Reached(point.w, [point.value])
+    return (yield from _iterate(problem, point, model, goal, exact, tried))
+
+
+def _approach(
+    quick: Problem, point: Point, model: LocalModel | None, goal: Goal, exact: bool
+) -> Task[tuple[np.ndarray, LocalModel | None]]:
+    """Plain steps, up to the one that should reach the optimum: where that ends, and its model.
+
+    At the first difficulty it gives up, and there is no model.
+    """
+    last_gap, age = 0.0, 1
+    for _ in range(_MOST_QUICK_STEPS):
+        if working_columns(quick, point) is not None:
+            break
+        if model is None:
+            model, age = (yield from local_model(quick, point.v)), 0
+            if not (np.isfinite(model.hessian).all() and (model.hessian.diagonal() >= 0).all()):
+                break
+        step = model.step(point.v, point.gradient)
+        rise = float(point.gradient @ step) + quick.l1_rise(point.v, point.v + step)
+        gap = -rise - model.stiffness(step) / 2
+        enough = max(goal.allowed(point) / 100, _QUICK_FLOOR * goal.judge.scale(point))
+        if abs(gap) <= enough or (0 < gap < last_gap and gap * gap / last_gap <= enough):
+            return point.v + step, model
+        found = (yield from search(quick, point, step)) if gap > 0 else None
+        if not found:
+            break
+        before, (point, length) = point, found
+        yield Reached(point.w, [point.value])
+        if length < 0.1:
+            break
+        slow = age >= hessian_passes(quick) and gap > last_gap / 4
+        model = None if exact or slow else _bfgs_update(model, before, point)
+        last_gap, age = gap, age + 1
+    return point.v, None
 
 
 def _inherited(problem: Problem) -> LocalModel | None:
@@ -73,9 +116,14 @@ def _start_from_sample(
 
 
 def _iterate(
-    problem: Problem, point: Point, model: LocalModel | None, goal: Goal, exact: bool
+    problem: Problem,
+    point: Point,
+    model: LocalModel | None,
+    goal: Goal,
+    exact: bool,
+    tried: bool = False,
 ) -> Task[Point]:
-    """With `exact`, every iteration takes the true Hessian."""
+    """With `exact`, every iteration takes the true Hessian. A `tried` model led to this point."""
     damper, columns, age = _Damper(problem, goal), None, 1  # iterations since the true Hessian
     last_gap, least_gap, least_value, idle, strictest = math.inf, math.inf, math.inf, 0, math.inf
     least_force, held = math.inf, False
@@ -92,7 +140,7 @@ def _iterate(
         step, gap, stiffness = yield from damper.propose(point, model, columns, allowed)
         close = gap <= allowed / 100 or (not age and max(gap, last_gap) <= allowed)
         after, length = point, 1.0
-        if not (close and age and iteration and not problem.penalty.l1):
+        if not (close and age and (iteration or tried) and not problem.penalty.l1):
             blind = gap <= _UNSEEN * goal.judge.scale(point)
             found = yield from _advance(problem, point, step, blind, damper.too_steep)
             after, length = found or (point, 0.0)

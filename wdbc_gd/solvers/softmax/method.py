@@ -12,7 +12,7 @@ from ..driver import certify
 from ..glimpse import typical
 from ..line_search import search
 from ..methods.lbfgs import Pair, diagonal_direction, two_loops
-from ..problem import Point
+from ..problem import Point, Problem
 from ..requests import Reached, Task
 from ..solution import Solution
 from .certificate import SoftmaxCertifier
@@ -44,10 +44,11 @@ def solve(
 
 def _minimise(judge: SoftmaxCertifier, v: np.ndarray) -> Task[None]:
     problem = judge.problem
-    point = yield from problem.start_at(v)
+    passes = problem.quickened()
+    point = yield from passes.start_at(v)
     if point.value > 2 * math.log(problem.classes):  # worse than no start, and all but flat
-        point = yield from problem.start_at(np.zeros(problem.size))
-    point = yield from _lbfgs(judge, point)
+        point = yield from passes.start_at(np.zeros(problem.size))
+    point = yield from _lbfgs(judge, passes, point)
     if _newton_budget(problem, point) < math.inf:
         point = yield from _newton(judge, point)
     yield Claim(point, _working(problem, point))
@@ -80,7 +81,8 @@ def _newton_budget(problem: SoftmaxProblem, point: Point) -> float:
     return _NEWTON_STEPS * (rows + size) * size * (size + 100) // iteration
 
 
-def _lbfgs(judge: SoftmaxCertifier, point: Point) -> Task[Point]:
+def _lbfgs(judge: SoftmaxCertifier, passes: Problem, point: Point) -> Task[Point]:
+    """The first point is one of `passes`, which may be quick. The last is precise."""
     problem = judge.problem
     problem.trace.method, l2 = "l-bfgs", problem.penalty.l2
     memory = min(_MEMORY, 3 + _MOST_REMEMBERED_ENTRIES // (2 * problem.size))
@@ -111,9 +113,11 @@ def _lbfgs(judge: SoftmaxCertifier, point: Point) -> Task[Point]:
         if gap <= strictness * allowed:
             if not l2 and budget < math.inf:
                 break
+            if passes is not problem:
+                passes, point = problem, (yield from problem.at(point.v))
             yield Claim(point, heavy)
             strictness = min(strictness, gap / allowed if allowed else 0) / 10
-        found = yield from search(problem, point, direction, keep_signs=bool(problem.penalty.l1))
+        found = yield from search(passes, point, direction, keep_signs=bool(problem.penalty.l1))
         before, point = point, found[0] if found else point
         pairs.append((point.v - before.v, point.gradient - before.gradient))
         yield Reached(problem.to_w(point.v), [point.value])
@@ -121,12 +125,15 @@ def _lbfgs(judge: SoftmaxCertifier, point: Point) -> Task[Point]:
         if fell or gap < least / 2:
             least, idle, restarts = min(least, gap), 0, 0 if fell else restarts
         if not found or (idle := idle + 1) > max(_PATIENCE, iteration // 8):
+            if passes is not problem:
+                passes, point, idle = problem, (yield from problem.at(point.v)), 0
+                continue
             if budget < math.inf or (restarts := restarts + 1) > _MOST_RESTARTS:
                 break
             # A row with a huge entry may rule the curvature, and yet not be drawn.
             exact, due, idle = True, 0, 0
             pairs.clear()
-    return point
+    return point if passes is problem else (yield from problem.at(point.v))
 
 
 def _newton(judge: SoftmaxCertifier, point: Point) -> Task[Point]:

@@ -66,5 +66,5 @@ class SoftmaxProblem(Problem):
         return self.flat(table)
 
     def mean_loss(self, w: np.ndarray) -> Task[tuple[float, np.ndarray]]:
-        means = yield from self.mean("softmax_sums", w)
+        means = yield from self.mean("softmax_sums", w, *([] if self.precise else [False]))
         return float(means[:, -1].sum()), means[:, :-1]
