@@ -68,6 +68,9 @@ class DenseBlock(HostBlock):
         function = loss_address(loss.formula, dtype)
         return self._loss_grad(np.empty(size, dtype), function, loss.values, w, gradient), gradient
 
+    def repeated_pass(self, loss: Loss) -> "RepeatedPass":
+        return RepeatedPass(self, loss)
+
     def sums(self, loss: Loss, models: Sequence[Block], W: np.ndarray) -> np.ndarray:
         if len(W) == 1 or len(W) != len(models):
             return super().sums(loss, models, W)
@@ -168,3 +171,23 @@ class DenseBlock(HostBlock):
 
     def _in_float64(self, loss: Loss, w: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
         return loss_address(loss.formula, FLOAT64), loss.values, self._checked(w)
+
+
+class RepeatedPass:
+    """`loss_grad` with all looked up beforehand: on small data, Python's time counts.
+
+    The caller vouches for w: a writable C array of float64, with or without the intercept.
+    """
+
+    def __init__(self, block: DenseBlock, loss: Loss) -> None:
+        self._block, self._loss, self._run = block, loss, block._loss_grad
+        self._size, self._dtype = block._workspace[False]
+        self._function, self._values = loss_address(loss.formula, self._dtype), loss.values
+        self._entries = block.shape[1] + 1
+
+    def __call__(self, w: np.ndarray) -> tuple[float, np.ndarray]:
+        workspace, gradient = np.empty(self._size, self._dtype), np.empty(self._entries)
+        return self._run(workspace, self._function, self._values, w, gradient), gradient
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RepeatedPass, (self._block, self._loss)

@@ -17,10 +17,15 @@ from .tiles import Product, Shape, multiply_one
 
 Band = tuple[Pass, int, int, Pointer]  # the job, its first row, its rows, and the gradient
 
+# With few rows, copies of w and of the gradient would cost as much as X. So they are made a strip
+# at a time, on the stack, where they stay in the cache.
+_STRIP = 4096
+_STRIP_ROOM = _STRIP + 32
+
 
 def room(plan: Plan, dtype: np.dtype) -> int:
-    """Each chunk's scores, then the band's gradient."""
-    return plan.chunks * TILE_ROOM + plan.width
+    """Each chunk's scores."""
+    return plan.chunks * TILE_ROOM
 
 
 @inlined
@@ -34,29 +39,34 @@ def _piece(job: Pass, row: int, count: int, start: int, stop: int) -> tuple[Poin
 @helper
 def _score(band: Band, chunk: int) -> None:
     job, row, count, _ = band
-    start, stop = span(job.plan.columns, job.plan.chunks, chunk)
-    piece, shape = _piece(job, row, count, start, stop)
-    scores = job.room + chunk * TILE_ROOM
-    if row == 0:
-        for column in range(start, stop):
-            job.coef[column] = job.w[column]
+    first, last = span(job.plan.columns, job.plan.chunks, chunk)
+    coef, scores = on_stack(_STRIP_ROOM, job.coef), job.room + chunk * TILE_ROOM
     clear_scores(scores, count)
-    multiply_one(shape, Product(piece, job.coef + start, scores), not job.plan.fortran)
+    for start in range(first, last, _STRIP):
+        width, w = min(_STRIP, last - start), job.w + start
+        for column in range(width):
+            coef[column] = w[column]
+        clear(coef + width, 16)
+        piece, shape = _piece(job, row, count, start, start + width)
+        multiply_one(shape, Product(piece, coef, scores), not job.plan.fortran)
 
 
 @helper
 def _sum(band: Band, turn: int) -> None:
     job, row, count, gradient = band
-    plan = job.plan
-    start, stop = span(plan.columns, plan.chunks, plan.chunks - 1 - turn)  # still cached first
-    piece, shape = _piece(job, row, count, start, stop)
-    sums = job.room + plan.chunks * TILE_ROOM
-    clear(sums + start, stop - start)
-    multiply_one(shape, Product(piece, job.room, sums + start), plan.fortran != 0)
-    if row == 0:
-        clear(gradient + start, stop - start)
-    for column in range(start, stop):
-        gradient[column] += sums[column]
+    plan, sums = job.plan, on_stack(_STRIP_ROOM, job.coef)
+    first, last = span(plan.columns, plan.chunks, plan.chunks - 1 - turn)  # still cached first
+    for start in range(first, last, _STRIP):
+        width, out = min(_STRIP, last - start), gradient + start
+        piece, shape = _piece(job, row, count, start, start + width)
+        clear(sums, width + 16)
+        multiply_one(shape, Product(piece, job.room, sums), plan.fortran != 0)
+        if row == 0:
+            for column in range(width):
+                out[column] = sums[column]
+        else:
+            for column in range(width):
+                out[column] += sums[column]
 
 
 @kernel
@@ -65,7 +75,6 @@ def loss_grad(
 ) -> float:
     job = prepare(X, fields, workspace, loss, parameters, w)
     plan, sums = job.plan, on_stack(2, np.float64)
-    clear(job.coef + plan.columns, plan.width - plan.columns)
     clear(sums, 2)
     for row in range(0, plan.rows, plan.tile_rows):
         count = min(plan.tile_rows, plan.rows - row)

@@ -13,7 +13,7 @@ from ..runtime.jit import helper, inlined, kernel
 from ..runtime.pointers import Pointer, clear, entry_bytes, on_stack, pointer, pointer_at
 from ..runtime.team import bind, share
 from ..tile_loss import SLOPES, apply_loss
-from .job import Pass, clear_scores, gather, load_coef, prepare, shrink, span, tile_at
+from .job import Pass, clear_scores, gather, intercept_of, load_coef, prepare, shrink, span, tile_at
 from .plan import TILE_ROOM, Plan
 from .tiles import Product, multiply_both, multiply_one
 
@@ -68,7 +68,7 @@ def _sum_rows(job: Pass, chunk: int) -> None:
                 multiply_one(last_shape, summing, not by_row)
             if count:
                 multiply_one(shape, scoring, by_row)
-        intercept = job.w[plan.columns]
+        intercept = intercept_of(job)
         apply_loss(job.loss, (job.parameters, scores, y, weights, count, intercept, SLOPES, sums))
         unflushed += last_count
         if in_float32 and (unflushed >= _FLOAT32_RUN or count == 0):

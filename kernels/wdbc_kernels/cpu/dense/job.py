@@ -18,6 +18,7 @@ class Pass(NamedTuple):
     loss: int
     parameters: Pointer
     w: Pointer  # float64, as given
+    has_intercept: bool  # whether w ends in one
     coef: Pointer  # without the intercept, zero-padded, in the type of the arithmetic
     room: Pointer  # the chunks' own
 
@@ -26,7 +27,13 @@ class Pass(NamedTuple):
 def prepare(X: Any, fields: Any, workspace: Any, loss: int, parameters: Any, w: Any) -> Pass:
     coef = aligned(pointer(workspace))
     plan = read_plan(pointer(fields))
-    return Pass(pointer(X), plan, loss, pointer(parameters), pointer(w), coef, coef + plan.width)
+    given = loss, pointer(parameters), pointer(w), len(w) > plan.columns
+    return Pass(pointer(X), plan, *given, coef, coef + plan.width)
+
+
+@inlined
+def intercept_of(job: Pass) -> float:
+    return job.w[job.plan.columns] if job.has_intercept else 0.0
 
 
 @helper
@@ -104,7 +111,7 @@ def differentiate(
     plan = job.plan
     y = gather(plan.y, plan.y_bytes, row, count, 0, on_stack(TILE_ROOM, scores))
     weights = gather(plan.weights, plan.weight_bytes, row, count, 0, on_stack(TILE_ROOM, scores))
-    intercept = job.w[plan.columns]
+    intercept = intercept_of(job)
     apply_loss(job.loss, (job.parameters, scores, y, weights, count, intercept, wanted, sums))
 
 
