@@ -10,6 +10,7 @@ from wdbc_kernels.losses.loss import Loss
 
 from .rows import open_source
 from .rows.arrays import as_floats
+from .rows.suitability import require_suitable
 from .rows.targets import Numbers
 
 _FLOAT64 = np.dtype(np.float64)
@@ -34,7 +35,9 @@ class Objective:
     ) -> None:
         self._loss, self._intercept = get_loss(loss), bool(intercept)
         targets = Numbers(self._loss.name if self._loss.margin else None)
-        self._rows = open_source(X, y, sample_weight, backend).rows(targets)
+        source = open_source(X, y, sample_weight, backend)
+        require_suitable(self._loss, source)
+        self._rows = source.rows(targets)
         self._columns = self._rows.shape[1]
         self._shape = (self._columns + self._intercept,)
         self._given = slice(*self._shape)  # made once: on small data, Python's time counts

@@ -2,7 +2,7 @@
 
 import sys
 
-from .losses import expr, huber, loss
+from .losses import expr, huber, loss, quantile, tweedie
 from .losses.expr import exp, log, log1p, sqrt, where
 from .losses.loss import Loss, define_loss
 from .selector import available_backends, get_backend, register_backend
@@ -19,7 +19,9 @@ __all__ = [
     "huber",
     "log",
     "log1p",
+    "quantile",
     "register_backend",
     "sqrt",
+    "tweedie",
     "where",
 ]

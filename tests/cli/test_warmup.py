@@ -24,7 +24,7 @@ print("done")
 def test_a_later_process_compiles_nothing(capsys, monkeypatch):
     monkeypatch.setattr(warmup, "_SHAPES", warmup._SHAPES[:2])  # all of it would take minutes
     monkeypatch.setattr(warmup, "_STORAGES", warmup._STORAGES[:3])
-    monkeypatch.setattr(warmup, "LOSSES", ["hinge"])
+    monkeypatch.setattr(warmup, "BUILT_IN", ["hinge"])
     with pytest.raises(SystemExit, match="0"):
         main(["warmup", "--json"])
     assert json.loads(capsys.readouterr().out)["kernels"] > 0

@@ -14,6 +14,7 @@ _HESSIAN_ROWS = 1 << 14
 _VALUES = {
     "half_squared": lambda z, y: (z - y) ** 2 / 2,
     "absolute": lambda z, y: np.abs(z - y),
+    "poisson": lambda z, y: special.kl_div(y, np.exp(z)),
     "hinge": lambda z, y: np.maximum(0, 1 - y * z),
     "squared_hinge": lambda z, y: np.maximum(0, 1 - y * z) ** 2,
     "logistic": lambda z, y: np.logaddexp(0, -y * z),

@@ -30,7 +30,7 @@ def evaluate(
     classes = labels_of(estimator)
     reading = Reading(target=target, encoding=encoding, missing=missing, sheet=sheet)
     examples = read_for_evaluation(file, reading, schema, classes)
-    measures = measure(estimator, examples.X, examples.y)
+    measures = measure(estimator, examples)
     if examples.dropped:
         note(f"Rows dropped for a missing cell: {examples.dropped:,}.")
     if json:

@@ -12,6 +12,9 @@ _HEADINGS = {
     "sensitivity": "sensitivity",
     "specificity": "specificity",
     "auc": "AUC",
+    "log_loss": "log loss",
+    "deviance": "deviance",
+    "pinball": "pinball",
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R^2",
@@ -23,7 +26,7 @@ def _figure(key: str, value: float) -> str:
         return f"{value:,}"
     if math.isnan(value):
         return "undefined"
-    return f"{value:.6g}" if key in ("rmse", "mae") else f"{value:.4f}"
+    return f"{value:.6g}" if key in ("deviance", "pinball", "rmse", "mae") else f"{value:.4f}"
 
 
 def print_measures(sets: dict[str, dict[str, Any]]) -> None:

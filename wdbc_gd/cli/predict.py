@@ -42,7 +42,7 @@ def predict(
     estimator, schema = read_model(model)
     reading = Reading(id=id, encoding=encoding, missing=missing, sheet=sheet)
     queries = read_for_prediction(file, reading, schema)
-    results = predictions(estimator, queries.X)
+    results = predictions(estimator, queries.X, queries.offset)
     if dropped := int((~queries.complete).sum()):
         note(f"Rows with a missing cell, whose prediction is left empty: {dropped:,}.")
     if output is None:  # UTF-8 whatever the locale, like the file

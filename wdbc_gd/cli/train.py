@@ -62,6 +62,13 @@ def train(
         list[str] | None,
         reading_option("A column whose numbers are codes; repeatable.", metavar="COLUMN"),
     ] = None,
+    offset: Annotated[
+        str | None,
+        reading_option("A column added to the score, such as log exposure.", metavar="COLUMN"),
+    ] = None,
+    weight: Annotated[
+        str | None, reading_option("The column of the rows' weights.", metavar="COLUMN")
+    ] = None,
     sheet: SheetOption = None,
     validate_sheet: Annotated[str | None, reading_option("The sheet of --validate.")] = None,
     encoding: EncodingOption = None,
@@ -80,6 +87,8 @@ def train(
         str | None, _model("By default, logistic or half_squared; softmax couples the classes.")
     ] = None,
     delta: Annotated[float | None, _model("Where the huber loss turns linear.")] = None,
+    power: Annotated[float | None, _model("Of the tweedie loss, from 1 to 2.")] = None,
+    level: Annotated[float | None, _model("The quantile that the quantile loss fits.")] = None,
     alpha: Annotated[
         float | None, _model("The penalty's strength. By default 1/rows, or 0 for regression.")
     ] = None,
@@ -102,6 +111,8 @@ def train(
     random_state: Annotated[int, _solver("The seed for shuffling and --holdout.", min=0)] = 0,
 ) -> None:
     """Fit a linear model to a file, and report how well it does."""
+    from wdbc_kernels.losses import FAMILIES
+
     from ..io.examples import Reading, read_for_evaluation
     from ..io.outputs import check_outputs
     from ..workflow.cluster import connected
@@ -109,6 +120,8 @@ def train(
     options = {
         "loss": loss,
         "delta": delta,
+        "power": power,
+        "level": level,
         "alpha": alpha,
         "l1_ratio": l1_ratio,
         "fit_intercept": fit_intercept,
@@ -137,7 +150,9 @@ def train(
         check_picture_path(plot)
 
     with connected(scheduler) as cluster:
-        reading = Reading(target, id, ignore or (), encoding, missing, sheet, categorical or ())
+        reading = Reading(target, id, ignore or (), encoding, missing, sheet, categorical or (), offset, weight)
+        # Counts may take only two values, and are no classes for that.
+        task = task or (Task.regression if loss in FAMILIES else None)
         data, validation = _read(file, reading, task, holdout, random_state, stream, cluster)
         if validate:  # its columns are found through the schema, as they may be in another order
             reading = Reading(encoding=encoding, missing=missing, sheet=validate_sheet)
@@ -164,7 +179,7 @@ def train(
             facts["cross_validation"] = fitted.tuning.described()
         measures = {"training": fitted.measure()}
     if validation:
-        measures["validation"] = measure(estimator, validation.X, validation.y)
+        measures["validation"] = measure(estimator, validation)
 
     if plot and fitted.tuning:
         plot_tuning(fitted.tuning, estimator.alpha, data.schema, data.classes, plot)

@@ -1,6 +1,6 @@
 """Model files: versioned JSON that holds numbers and names, never code.
 
-Version 2 is version 1 with softmax, several targets, and more entries. Each entry may be absent or
+Version 2 is version 1 with softmax, several targets, links, frames, and more entries. Each entry may be absent or
 null, so one reader serves both.
 """
 
@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from wdbc_kernels.losses import LOSSES, is_built_in
-from wdbc_kernels.losses.loss import Loss
+from wdbc_kernels.losses import BUILT_IN, FAMILIES, is_built_in
+from wdbc_kernels.losses.loss import LINKS, Loss
 
 from ..io.atomic import replacing
 from ..io.schema import Column, Feature, Schema
@@ -41,8 +41,7 @@ def save_model(
     if not isinstance(model, Model):
         raise TypeError(f"expected a LinearClassifier or LinearRegressor, not {type(model)}")
     check_is_fitted(model)
-    schema, coef = getattr(model, "_loaded_with", (None, None))
-    if schema is None or coef is not model.coef_:  # never loaded, or fitted again since
+    if (schema := model._schema) is None:
         width, names = int(model.n_features_in_), getattr(model, "feature_names_in_", ())
         features = [Feature(str(name), at) for at, name in enumerate(names)]
         schema = Schema(width, width, features or None, named=bool(features))
@@ -52,10 +51,12 @@ def save_model(
 def load_model(path: str | os.PathLike[str]) -> Model:
     """Read a file from `save_model` or `wdbc-gd train`, as an estimator that can predict."""
     model, schema = read_model(path)
+    names = schema.encoded_names() if schema.named else []
+    if schema.from_frame:
+        names, model.n_features_in_ = [each.name for each in schema.listed_features()], schema.file_columns
     if schema.named:
-        names = [name for feature in schema.listed_features() for name in feature.encoded_names]
         model.feature_names_in_ = np.array(names, dtype=object)
-    setattr(model, "_loaded_with", (schema, model.coef_))  # noqa: B010 (so that saving keeps it)
+    model._schema = schema
     return model
 
 
@@ -64,7 +65,7 @@ def write_model(model: Model, schema: Schema, path: str | os.PathLike[str]) -> N
         raise ValueError("the model's coefficients are not finite, so it is not saved")
     settings = model.get_params()
     loss = settings.pop("loss")
-    loss = LOSSES.get(loss, loss) if isinstance(loss, str) else loss
+    loss = BUILT_IN.get(loss, loss) if isinstance(loss, str) else loss
     is_classifier = isinstance(model, LinearClassifier)
     document = {
         "format": FORMAT,
@@ -74,6 +75,7 @@ def write_model(model: Model, schema: Schema, path: str | os.PathLike[str]) -> N
             "name": loss.name if isinstance(loss, Loss) else loss,
             "parameters": dict(loss.parameters) if isinstance(loss, Loss) else {},
             "built_in": is_built_in(loss) if isinstance(loss, Loss) else is_softmax(loss),
+            "link": model._link,
         },
         "settings": {name: _plain_setting(value) for name, value in settings.items()},
         "classes": [_plain(label) for label in model.classes_] if is_classifier else None,
@@ -167,13 +169,14 @@ def _seen(stored: dict[str, Any] | None, width: int) -> Seen | None:
 
 def _schema(stored: dict[str, Any]) -> Schema:
     features = stored["features"] and [Feature(**feature) for feature in stored["features"]]
-    target, id = (
-        None if stored[key] is None else Column(**stored[key]) for key in ("target", "id")
-    )
-    schema = replace(Schema(**stored), features=features, target=target, id=id)
+    roles = {key: stored[key] for key in ("target", "id")}
+    roles |= {key: stored.get(key) for key in ("offset", "weight")}
+    roles = {key: None if entry is None else Column(**entry) for key, entry in roles.items()}
+    schema = replace(Schema(**stored), features=features, **roles)
+    _require(schema.from_frame is False or (schema.from_frame is True and features), "from_frame")
     sizes = (schema.width, schema.file_columns, schema.first_index)
     _require(all(type(size) is int for size in sizes) and schema.first_index in (0, 1), "columns")
-    for column in filter(None, [*(features or ()), target, id]):
+    for column in filter(None, [*(features or ()), *roles.values()]):
         _require(isinstance(column.name, str), "name")
         _require(type(column.position) is int, "position")
         _require(0 <= column.position < schema.file_columns, "position")
@@ -181,10 +184,12 @@ def _schema(stored: dict[str, Any]) -> Schema:
         if feature.categories is not None:
             _require(isinstance(feature.categories, list), "categories")
             _require(all(isinstance(each, str) for each in feature.categories), "categories")
-        if feature.categories is not None or feature.means is not None or schema.fills_missing:
-            _floats(feature.means, (len(feature.encoded_names),), "means")
+        _require(feature.gap_level in (False, schema.from_frame), "gap_level")
+        has_means = schema.fills_missing if feature.categories is None else not schema.from_frame
+        if has_means or feature.means is not None:
+            _floats(feature.means, (feature.width,), "means")
     if features is not None:
-        _require(sum(len(each.encoded_names) for each in features) == schema.width, "features")
+        _require(sum(each.width for each in features) == schema.width, "features")
     return schema
 
 
@@ -193,16 +198,17 @@ def _estimator(document: dict[str, Any], width: int) -> Model:
     stored, settings = document["loss"], dict(document["settings"])
     loss = stored["name"]
     _require(isinstance(loss, str), "loss")
-    _require(loss in (*LOSSES, SOFTMAX) or not stored["built_in"], "loss")
-    if loss == SOFTMAX:
-        # A user's own loss of that name was fitted one class against the rest.
-        loss = loss if stored["built_in"] else f"user's {loss}"
-    elif stored["built_in"] and stored["parameters"] != dict(LOSSES[loss].parameters):
-        loss = LOSSES[loss](**stored["parameters"])
+    _require(loss in (*BUILT_IN, SOFTMAX) or not stored["built_in"], "loss")
+    _require(stored.get("link") in LINKS, "link")
+    if not stored["built_in"]:
+        # Under the name alone, a user's loss would gain a link, or couple its classes.
+        loss = f"user's {loss}" if loss in (*FAMILIES, SOFTMAX) else loss
+    elif loss != SOFTMAX and stored["parameters"] != dict(BUILT_IN[loss].parameters):
+        loss = BUILT_IN[loss](**stored["parameters"])
     if isinstance(settings.get("class_weight"), list):
         settings["class_weight"] = dict(settings["class_weight"])
     model = _TASKS[document["task"]](loss=loss, **settings)
-    model.n_features_in_ = width
+    model.n_features_in_, model._link = width, stored.get("link")
     if isinstance(model, LinearRegressor):
         rows = max(len(document["coef"]), 1)
         coef = _floats(document["coef"], (rows, width), "coef")

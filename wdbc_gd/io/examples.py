@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from .limits import check_memory
 from .reading import read_table, within_memory
-from .schema import Column, Schema
+from .schema import Schema
 from .tables.cells import as_text, holds_numbers
 from .tables.encoding import encode, learn_feature
 from .tables.faults import (
@@ -22,7 +22,7 @@ from .tables.faults import (
     unusable_faults,
 )
 from .tables.matching import Roles, match
-from .tables.roles import Reading, assign_roles
+from .tables.roles import Reading, assign_roles, offset_and_weight
 from .tables.table import SparseTable, Table
 from .tables.targets import encode_target, learn_classes
 
@@ -34,6 +34,8 @@ class Examples:
     X: Any  # a NumPy array or a CSR matrix
     y: np.ndarray  # numbers, or indices into the classes
     dropped: int = 0  # rows left out for a missing cell
+    offset: np.ndarray | None = None
+    weights: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class Queries:
     complete: np.ndarray
     id_name: str | None
     ids: list[str | None]
+    offset: np.ndarray | None = None
 
 
 def read_for_training(
@@ -90,13 +93,14 @@ def _training_data(
     target, id, left_out = assign_roles(table, reading)
     features = [at for at in range(len(table.columns)) if at != target and at not in left_out]
     rows = len(table)
-    table, classes = _checked(table, Roles(features, target, id), target, reading, task)
+    roles = Roles(features, target, id, *offset_and_weight(table, reading))
+    table, classes = _checked(table, roles, target, reading, task)
     y, dropped, held = encode_target(table, target, classes), rows - len(table), None
     if holdout is not None:
         marked = _hold_out(y if classes else np.zeros(len(y)), holdout, seed)
         held = table.kept(marked), y[marked]
         table, y = table.kept(~marked), y[~marked]
-    schema = _learn_schema(table, features, target, id, reading.missing == "mean")
+    schema = _learn_schema(table, roles, target, reading.missing == "mean")
     check_memory(
         8 * schema.width * (_SOLVER_VECTORS + len(classes or ())),
         f"a model of {schema.width:,} features",
@@ -109,9 +113,23 @@ def _training_data(
         {table.name(at): why for at, why in sorted(left_out.items())},
         len(y),
         dropped,
-        Examples(encode(table, schema, features), y, dropped),
-        Examples(encode(held[0], schema, features), held[1]) if held else None,
+        _examples(table, y, roles, schema, dropped),
+        _examples(*held, roles, schema) if held else None,
     )
+
+
+def _examples(
+    table: Table, y: np.ndarray, roles: Roles, schema: Schema, dropped: int = 0
+) -> Examples:
+    offset, weights = column_values(table, roles.offset), column_values(table, roles.weight)
+    if weights is not None and roles.weight is not None:
+        for row in np.flatnonzero(weights < 0)[:1]:
+            raise ValueError(f"{table.where(row, roles.weight)}: a weight cannot be negative")
+    return Examples(encode(table, schema, roles.features), y, dropped, offset, weights)
+
+
+def column_values(table: Table, column: int | None) -> np.ndarray | None:
+    return None if column is None else table.columns[column].to_numpy().astype(np.float64)
 
 
 def _checked(
@@ -131,6 +149,7 @@ def _checked(
     numeric = [at for at in used if at not in codes and holds_numbers(columns[at])]
     if task == "regression" and target not in numeric:
         numeric.append(target)
+    numeric += roles.numbers
     table, faults = _parsed(replace(table, columns=columns), roles, numeric, set(roles.features))
 
     sound = _without(roles, faults)
@@ -154,8 +173,7 @@ def _checked(
 def _parsed(
     table: Table, roles: Roles, numeric: list[int], optional: Collection[int] = ()
 ) -> tuple[Table, list[Fault]]:
-    used = roles.features if roles.target is None else [*roles.features, roles.target]
-    unusable = unusable_faults(table, used, optional)
+    unusable = unusable_faults(table, [*roles.features, *roles.per_row], optional)
     table, faults = parse_numbers(
         table, [at for at in numeric if at not in table.unusable], optional
     )
@@ -165,7 +183,8 @@ def _parsed(
 def _without(roles: Roles, faults: list[Fault]) -> Roles:
     faulty = {fault.column for fault in faults}
     features = [at for at in roles.features if at not in faulty]
-    return Roles(features, None if roles.target in faulty else roles.target, roles.id)
+    others = roles.target, roles.id, roles.offset, roles.weight
+    return Roles(features, *(None if at in faulty else at for at in others))
 
 
 def read_for_evaluation(
@@ -184,18 +203,20 @@ def read_for_evaluation(
         table, complete = _usable(table, roles, [target] * is_numeric, reading, schema)
         table = table.kept(complete)
         y = encode_target(table, target, classes)
-        return Examples(encode(table, schema, roles.features), y, int((~complete).sum()))
+        return _examples(table, y, roles, schema, int((~complete).sum()))
 
 
 def read_for_prediction(path: str | os.PathLike[str], reading: Reading, schema: Schema) -> Queries:
     table, roles = _read_matched(path, reading, schema)
     with within_memory(path):
-        table, complete = _usable(table, replace(roles, target=None), [], reading, schema)
-        X = encode(table.kept(complete), schema, roles.features)
+        needed = replace(roles, target=None, weight=None)
+        table, complete = _usable(table, needed, [], reading, schema)
+        kept = table.kept(complete)
+        X, offset = encode(kept, schema, roles.features), column_values(kept, roles.offset)
     if roles.id is None or roles.id in table.unusable:
-        return Queries(X, complete, None, [])
+        return Queries(X, complete, None, [], offset)
     name = (table.header and table.header[roles.id]) or "id"
-    return Queries(X, complete, name, table.columns[roles.id].cast("string").to_pylist())
+    return Queries(X, complete, name, table.columns[roles.id].cast("string").to_pylist(), offset)
 
 
 def _usable(
@@ -204,15 +225,16 @@ def _usable(
     """The table with the model's numbers and those in `numeric` parsed, and the rows to use."""
     pairs = zip(roles.features, schema.listed_features(), strict=True) if roles.features else ()
     numeric = [at for at, feature in pairs if feature.categories is None] + numeric
-    table, faults = _parsed(table, roles, numeric)
+    table, faults = _parsed(table, roles, numeric + roles.numbers)
+    if schema.from_frame:  # a gap in a category is a level
+        roles = replace(roles, features=[at for at in roles.features if at in numeric])
     complete, gaps = complete_rows(table, _without(roles, faults), _missing_rule(reading, schema))
     refuse(table.source, faults + gaps)
     return table, complete
 
 
-def _learn_schema(
-    table: Table, features: list[int], target: int, id: int | None, fills_missing: bool
-) -> Schema:
+def _learn_schema(table: Table, roles: Roles, target: int, fills_missing: bool) -> Schema:
+    features = roles.features
     if isinstance(table, SparseTable):
         if not table.matrix.nnz:
             raise ValueError(f"{table.source} has no features")
@@ -226,9 +248,11 @@ def _learn_schema(
         file_columns=len(table.columns),
         features=learnt,
         named=table.header is not None,
-        target=Column(table.name(target), target),
-        id=None if id is None else Column(table.name(id), id),
+        target=table.column(target),
+        id=table.column(roles.id),
         fills_missing=fills_missing,
+        offset=table.column(roles.offset),
+        weight=table.column(roles.weight),
     )
 
 
@@ -243,11 +267,17 @@ def _read_matched(
             shifted = range(max(feature.position - 1, 1), feature.position + 2)
             verbatim += [feature.name, *(() if schema.named else map(str, shifted))]
     table = read_table(path, encoding=reading.encoding, sheet=reading.sheet, verbatim=verbatim)
-    return table, match(table, schema, reading.target, reading.id)
+    roles = match(table, schema, reading.target, reading.id)
+    if schema.offset and roles.offset is None:
+        raise ValueError(
+            f"{table.source} lacks the model's offset, {schema.offset.name}; {table.listing()}"
+        )
+    return table, roles
 
 
 def _missing_rule(reading: Reading, schema: Schema) -> str | None:
-    if reading.missing == "mean" and not (schema.features and schema.features[0].means):
+    has_means = schema.fills_missing or (schema.features and schema.features[0].means)
+    if reading.missing == "mean" and not has_means:
         raise ValueError("--missing mean needs a model that `wdbc-gd train` made from a table")
     return reading.missing or ("mean" if schema.fills_missing else None)
 

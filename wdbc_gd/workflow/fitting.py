@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from wdbc_kernels.losses import get_loss, huber
+from wdbc_kernels.losses import get_loss
 
 from ..estimators import LinearClassifier, LinearRegressor
 from ..estimators.fitter import is_softmax
@@ -25,6 +25,8 @@ from .results import measure
 from .streaming import StreamedData
 from .tuning import Tuning, tune
 
+_LOSS_OF_OPTION = {"delta": "huber", "power": "tweedie", "level": "quantile"}
+
 
 @dataclass(frozen=True)
 class Fitted:
@@ -34,12 +36,13 @@ class Fitted:
 
 
 def make_estimator(data: Description, options: dict[str, Any]) -> Model:
-    """`options` are the estimators' parameters and Huber's `delta`; None means the default."""
+    """`options` are the estimators' parameters and those of the losses; None means the default."""
     settings = {name: value for name, value in options.items() if value is not None}
-    if "delta" in settings:
-        if settings.get("loss") != "huber":
-            raise ValueError("--delta goes with --loss huber")
-        settings["loss"] = huber(delta=settings.pop("delta"))
+    for parameter, name in _LOSS_OF_OPTION.items():
+        if parameter in settings:
+            if options["loss"] != name:
+                raise ValueError(f"--{parameter} goes with --loss {name}")
+            settings["loss"] = get_loss(name)(**{parameter: settings.pop(parameter)})
     if data.classes is not None:
         # A unit Gaussian prior on each coefficient, which is scikit-learn's C = 1.
         settings.setdefault("alpha", 1 / data.rows)
@@ -73,14 +76,16 @@ def fit(
         if standardize:
             centres, scales = data.columns.standardization(model.fit_intercept)
         X, y = data.arrays((centres, scales) if standardize else None)
+        per_row = {"sample_weight": data.weights, "offset": data.offset}
     else:
+        per_row = {"sample_weight": data.training.weights, "offset": data.training.offset}
         X = data.training.X
         if standardize:
             centres, scales = _standardize(X, data.schema, model.fit_intercept)
         X, y = cluster.share_out(X) if cluster else X, data.training.y
-    tuning = tune(model, X, y, folds, data.classes) if folds else None
+    tuning = tune(model, X, y, folds, data.classes, **per_row) if folds else None
     if not tuning:
-        _fit_naming_columns(model, X, y, data.schema)
+        _fit_naming_columns(model, X, y, data.schema, **per_row)
     if hasattr(model, "feature_names_in_"):  # a stream's; the schema finds the columns
         del model.feature_names_in_
     if isinstance(model, LinearClassifier):
@@ -92,17 +97,17 @@ def fit(
     if isinstance(data, StreamedData):
         measured = partial(data.measure, model)
     else:
-        measured = partial(measure, standardized, data.training.X, data.training.y)
+        measured = partial(measure, standardized, data.training)
     return Fitted(measured, scales if standardize else None, tuning)
 
 
-def _fit_naming_columns(model: Model, X: Any, y: Any, schema: Schema) -> None:
+def _fit_naming_columns(model: Model, X: Any, y: Any, schema: Schema, **per_row: Any) -> None:
     """The matrix has no names, so a warning that is about columns waits for the schema's."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*separable in some rows", ConvergenceWarning)
-        model.fit(X, y)
+        model.fit(X, y, **per_row)
     if separated := [each for each in solutions(model) if each._runaways]:
-        names = [name for feature in schema.listed_features() for name in feature.encoded_names]
+        names = schema.encoded_names()
         for message in dict.fromkeys(each._named(names).message for each in separated):
             warnings.warn(f"{type(model).__name__}: {message}", ConvergenceWarning, stacklevel=2)
 

@@ -6,8 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from ..estimators import LinearClassifier
+from wdbc_kernels.losses import FAMILIES
+from wdbc_kernels.losses.families import require_domain
+from wdbc_kernels.losses.terms import loss_terms
+
+from ..estimators import LinearClassifier, prediction
+from ..estimators.fitter import is_softmax
 from ..estimators.model_file import Model
+from ..io.examples import Examples
 from ..io.schema import Schema
 from .moments import Moments, moments
 
@@ -46,49 +52,88 @@ def largest_coefficients(
     return found
 
 
-def predictions(model: Model, X: Any) -> dict[str, np.ndarray]:
+def predictions(model: Model, X: Any, offset: np.ndarray | None = None) -> dict[str, np.ndarray]:
     """The output's columns. With two classes, the probability or score is the second's."""
-    columns = {"prediction": model.predict(X)}
+    columns = {"prediction": model.predict(X, offset=offset)}
     if not isinstance(model, LinearClassifier):
         return columns
     kind = "probability" if hasattr(model, "predict_proba") else "score"
-    values = model.predict_proba(X) if kind == "probability" else model.decision_function(X)
+    method = model.predict_proba if kind == "probability" else model.decision_function
+    values = method(X, offset=offset)
     if len(model.classes_) == 2:
         return columns | {kind: values[:, 1] if values.ndim == 2 else values}
     return columns | {f"{kind}_{label}": values[:, at] for at, label in enumerate(model.classes_)}
 
 
-def measure(model: Model, X: Any, y: np.ndarray) -> dict[str, Any]:
+def measure(model: Model, rows: Examples) -> dict[str, Any]:
     """Measures of error. One that these rows leave undefined is NaN."""
-    return tally(model, X, y).measures()
+    return tally(model, rows).measures()
 
 
-def tally(model: Model, X: Any, y: np.ndarray, ranked: Any = slice(None)) -> "Tally":
+def tally(model: Model, rows: Examples, ranked: Any = slice(None)) -> "Tally":
     """What the measures need of some rows; tallies add up. `ranked` picks the rows for the AUC."""
+    y, scores = rows.y, model._apply(prediction.unchanged, rows.X, rows.offset)
+    name, losses = _own_measure(model, scores, y)
     if not isinstance(model, LinearClassifier):
-        errors = model.predict(X) - y
-        return RegressionTally(moments(np.column_stack([y, errors, abs(errors)])))
-    scores, count = model.decision_function(X), len(model.classes_)
+        errors = prediction.inverse_link(model._link, scores) - y
+        columns = np.column_stack([y, errors, abs(errors)])
+        return RegressionTally(len(y), moments(columns, rows.weights), Mean.of(name, losses, rows))
+    count = len(model.classes_)
     predicted = (scores >= 0).astype(np.intp) if count == 2 else scores.argmax(axis=1)
     confusion = np.bincount(y * count + predicted, minlength=count**2).reshape(count, count)
-    return ClassTally(model.classes_.tolist(), confusion, [(y[ranked], scores[ranked])])
+    sample = [(y[ranked], scores[ranked])]
+    return ClassTally(model.classes_.tolist(), confusion, sample, Mean.of(name, losses, rows))
+
+
+def _own_measure(model: Model, scores: np.ndarray, y: np.ndarray) -> tuple[str | None, np.ndarray]:
+    """The name of a measure that suits the loss, if there is one, and each row's value of it."""
+    if hasattr(model, "predict_proba"):
+        logs = prediction.log_probabilities(is_softmax(model.loss), scores)
+        return "log_loss", -logs[np.arange(len(y)), y]
+    loss = FAMILIES.get(model.loss) if isinstance(model.loss, str) else model.loss
+    if loss is None or loss.name not in FAMILIES:
+        return None, np.zeros(len(y))
+    require_domain(loss, y)
+    values = loss_terms(loss, scores, y)[0]
+    return ("deviance", 2 * values) if loss.link else ("pinball", values)
+
+
+@dataclass(frozen=True)
+class Mean:
+    name: str | None
+    total: float
+    weight: float
+
+    @classmethod
+    def of(cls, name: str | None, values: np.ndarray, rows: Examples) -> "Mean":
+        weights = np.ones(len(values)) if rows.weights is None else rows.weights
+        return cls(name, float(np.where(weights, values, 0) @ weights), float(weights.sum()))
+
+    def __add__(self, other: "Mean") -> "Mean":
+        return Mean(self.name, self.total + other.total, self.weight + other.weight)
+
+    def measures(self) -> dict[str, float]:
+        return {self.name: self.total / (self.weight or np.nan)} if self.name else {}
 
 
 @dataclass(frozen=True)
 class RegressionTally:
+    rows: int
     columns: Moments  # of y, the errors, and their sizes
+    own: Mean
 
     def __add__(self, other: "RegressionTally") -> "RegressionTally":
-        return RegressionTally(self.columns + other.columns)
+        return RegressionTally(self.rows + other.rows, self.columns + other.columns, self.own + other.own)
 
     def measures(self) -> dict[str, Any]:
         (_, bias, mae), (spread, scatter, _) = self.columns.means, self.columns.spreads
         rmse = np.hypot(bias, scatter)
         return {
-            "rows": self.columns.rows,
+            "rows": self.rows,
             "rmse": float(rmse),
             "mae": float(mae),
             "r2": float(1 - (rmse / spread) ** 2) if spread else np.nan,
+            **self.own.measures(),
         }
 
 
@@ -97,10 +142,11 @@ class ClassTally:
     classes: list[Any]
     confusion: np.ndarray  # a row for each actual class
     ranked: list[tuple[np.ndarray, np.ndarray]]  # classes and scores
+    own: Mean
 
     def __add__(self, other: "ClassTally") -> "ClassTally":
         confusion = self.confusion + other.confusion
-        return ClassTally(self.classes, confusion, self.ranked + other.ranked)
+        return ClassTally(self.classes, confusion, self.ranked + other.ranked, self.own + other.own)
 
     def measures(self) -> dict[str, Any]:
         y, scores = map(np.concatenate, zip(*self.ranked, strict=True))
@@ -116,6 +162,7 @@ class ClassTally:
             "wrong": wrong,
             "fraction_wrong": wrong / rows,
             **{name: float(np.mean([rates[name] for rates in each])) for name in each[0]},
+            **self.own.measures(),
             **({"auc_rows": len(y)} if len(y) < rows else {}),
             "classes": self.classes,
             "confusion_matrix": self.confusion.tolist(),

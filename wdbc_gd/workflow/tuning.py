@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn import metrics
 
+from wdbc_kernels.losses import get_loss
+from wdbc_kernels.losses.families import variance_power
+
 from ..estimators import LinearClassifier
 from ..estimators.cross_validation import choose_alpha
 from ..estimators.model_file import Model
@@ -35,11 +38,11 @@ class Tuning:
         }
 
 
-def tune(model: Model, X: Any, y: Any, folds: int, classes: list[Any] | None) -> Tuning:
+def tune(model: Model, X: Any, y: Any, folds: int, classes: list[Any] | None, **per_row: Any) -> Tuning:
     """Fits the model. Files are often sorted, so the folds are drawn at random."""
     measure, scoring = _measure(model, len(classes or ()))
     options = {"cv": folds, "scoring": scoring, "seed": model.random_state, "name": "--cv"}
-    choice = choose_alpha(model, X, y, **options)
+    choice = choose_alpha(model, X, y, **options, **per_row)
     return Tuning(measure, choice.alphas, -choice.scores, choice.coef)
 
 
@@ -51,6 +54,13 @@ def _measure(model: Model, classes: int) -> tuple[str, Any]:
         return "log_loss", metrics.make_scorer(metrics.log_loss, greater_is_better=False, **options)
     if isinstance(model, LinearClassifier):
         return "fraction_wrong", metrics.make_scorer(metrics.zero_one_loss, greater_is_better=False)
-    if getattr(model.loss, "name", model.loss) in ("absolute", "huber"):
+    loss = get_loss(model.loss)
+    if (power := variance_power(loss)) is not None:
+        deviance = metrics.mean_tweedie_deviance
+        return "deviance", metrics.make_scorer(deviance, greater_is_better=False, power=power)
+    if loss.name == "quantile":
+        pinball, level = metrics.mean_pinball_loss, float(loss.values[0])
+        return "pinball", metrics.make_scorer(pinball, greater_is_better=False, alpha=level)
+    if loss.name in ("absolute", "huber"):
         return "mae", "neg_mean_absolute_error"
     return "rmse", "neg_root_mean_squared_error"

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from wdbc_kernels import get_backend
 from wdbc_kernels.compiling import cache_folder
 from wdbc_kernels.cpu.runtime.team import compile_workers
-from wdbc_kernels.losses import LOSSES, get_loss
+from wdbc_kernels.losses import BUILT_IN, get_loss
 
 from .. import lab
 from ..estimators import LinearClassifier, LinearRegressor
@@ -56,7 +57,7 @@ def warm_up() -> tuple[Path, int]:
         warnings.simplefilter("ignore")  # the fits are cut short
         for X, y in _problems(_SHAPES):
             _each_method(X, y)
-        for (X, y), loss in product(_problems(_SHAPES[:1]), LOSSES):
+        for (X, y), loss in product(_problems(_SHAPES[:1]), BUILT_IN):
             _each_loss(X, y, loss)
         _the_rest()
     return folder, len(list(folder.iterdir()))
@@ -67,15 +68,19 @@ def _the_rest() -> None:
     rng = np.random.default_rng(0)
     classes, dense = np.arange(600) % 3, rng.standard_normal((600, 300))
     words = sparse.random_array((600, 2000), density=0.01, format="csr", random_state=rng)
-    for loss, l1_ratio in product(LOSSES, (0.0, 0.5)):
+    for loss, l1_ratio in product(BUILT_IN, (0.0, 0.5)):
         kind = LinearClassifier if get_loss(loss).margin else LinearRegressor
         model = kind(loss, alpha=1e-3, l1_ratio=l1_ratio, backend=_BACKEND, max_iter=5)
         for X in words, words.astype(np.float32):
-            model.fit(sparse.hstack([X, X], format="csr"), classes % 2)
+            model.fit(sparse.hstack([X, X], format="csr"), classes % 2 + 1)
     table = sparse.csr_array(np.hstack([dense[:, :3], np.eye(40)[np.arange(600) % 40]]))
     for X in dense, dense.astype(np.float32), abs(dense).astype(np.uint8), table:
         for loss in "logistic", "softmax":
             LinearClassifier(loss, backend=_BACKEND, max_iter=3).fit(X, classes)
+    frame = pd.DataFrame(dense[:, :3]).assign(level=pd.Categorical(np.arange(600) % 40))
+    for X in frame, frame.astype(dict.fromkeys(range(3), np.float32)), frame[["level"]]:
+        LinearClassifier(backend=_BACKEND, max_iter=3).fit(X, classes)
+        LinearRegressor(backend=_BACKEND).fit(X, classes)
 
 
 def _problems(shapes: list[tuple[int, int]]) -> Iterator[tuple[Any, np.ndarray]]:
@@ -107,3 +112,4 @@ def _each_loss(X: Any, classes: np.ndarray, loss: str) -> None:
     kind = LinearClassifier if built.margin else LinearRegressor
     for settings in _METHODS[:2]:
         kind(built, backend=_BACKEND, **settings).fit(X, y)
+    kind(built, backend=_BACKEND, **_METHODS[0]).fit(X, y, offset=classes / 4)

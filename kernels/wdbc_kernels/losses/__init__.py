@@ -1,6 +1,7 @@
 """The losses, the tracer that records each as a formula, and its renderers."""
 
 from .builtin import (
+    BUILT_IN,
     LOSSES,
     absolute,
     exponential,
@@ -14,11 +15,15 @@ from .builtin import (
     squared,
     squared_hinge,
 )
+from .families import FAMILIES, gamma, poisson, quantile, tweedie
 
 __all__ = [
+    "BUILT_IN",
+    "FAMILIES",
     "LOSSES",
     "absolute",
     "exponential",
+    "gamma",
     "get_loss",
     "half_squared",
     "hinge",
@@ -26,6 +31,9 @@ __all__ = [
     "is_built_in",
     "logistic",
     "perceptron",
+    "poisson",
+    "quantile",
     "squared",
     "squared_hinge",
+    "tweedie",
 ]

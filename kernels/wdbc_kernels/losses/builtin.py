@@ -1,9 +1,8 @@
 """The built-in losses. Each returns value, slope and curvature in the score z."""
 
 from .expr import Expr, Operand, exp, log1p, where
+from .families import FAMILIES, Terms
 from .loss import Loss, define_loss
-
-Terms = tuple[Operand, Operand, Operand]
 
 
 @define_loss()
@@ -80,6 +79,7 @@ LOSSES = {
         logistic,
     )
 }
+BUILT_IN = LOSSES | FAMILIES
 
 
 def get_loss(loss: str | Loss) -> Loss:
@@ -87,13 +87,14 @@ def get_loss(loss: str | Loss) -> Loss:
     if isinstance(loss, Loss):
         _ = loss.values
         return loss
-    if not isinstance(loss, str) or loss not in LOSSES:
+    if not isinstance(loss, str) or loss not in BUILT_IN:
         raise ValueError(
-            f"unknown loss {loss!r}: choose from {', '.join(LOSSES)}, or make one with define_loss"
+            f"unknown loss {loss!r}: choose from {', '.join(BUILT_IN)}, or make one with "
+            "define_loss"
         )
-    return LOSSES[loss]
+    return BUILT_IN[loss]
 
 
 def is_built_in(loss: Loss) -> bool:
     """A user's loss may share a name with one of ours."""
-    return loss.name in LOSSES and loss.formula == LOSSES[loss.name].formula
+    return loss.name in BUILT_IN and loss.formula == BUILT_IN[loss.name].formula

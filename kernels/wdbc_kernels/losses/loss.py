@@ -7,11 +7,31 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 
 from ..caching import cached_property
 from .expr import Formula, Operand, trace
+
+
+LINKS = (None, "log")
+
+
+class Limit(NamedTuple):
+    """The range of a parameter, with its ends if `closed`."""
+
+    name: str
+    low: float
+    high: float
+    closed: bool
+
+    def allows(self, value: float) -> bool:
+        return self.low < value < self.high or (self.closed and value in (self.low, self.high))
+
+    def __str__(self) -> str:
+        ends = self.low, self.high
+        return ("from {} to {}" if self.closed else "above {} and below {}").format(*ends)
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,6 +44,8 @@ class Loss:
     smooth: bool
     parameters: tuple[tuple[str, float | None], ...] = ()
     positive: tuple[str, ...] = ()
+    link: str | None = None  # with "log", a prediction is exp(z)
+    limits: tuple[Limit, ...] = ()
 
     def __call__(self, **values: float) -> Loss:
         parameters = dict(self.parameters)
@@ -35,6 +57,9 @@ class Loss:
                 raise ValueError(f"{name} of loss {self.name} must be a finite number: {value!r}")
             if name in self.positive and value <= 0:
                 raise ValueError(f"{name} of loss {self.name} must be above 0, not {value}")
+            for limit in self.limits:
+                if limit.name == name and not limit.allows(value):
+                    raise ValueError(f"{name} of loss {self.name} must be {limit}, not {value}")
             parameters[name] = float(value)
         return replace(self, parameters=tuple(parameters.items()))
 
@@ -52,13 +77,16 @@ class Loss:
 
 
 def define_loss(
-    *, margin: bool = False, smooth: bool = True, positive: Sequence[str] = ()
+    *, margin: bool = False, smooth: bool = True, positive: Sequence[str] = (), link: str | None = None
 ) -> Callable[[Callable[..., Sequence[Operand]]], Loss]:
     """Turn `function(z, y, *parameters) -> (value, slope, curvature)` into a loss for any backend.
 
     Slope and curvature are the first and second derivatives in z. `margin` says that y must be ±1,
     `smooth` that the slope is continuous, and `positive` names parameters that must be above 0.
+    With `link="log"`, a regressor predicts exp(z).
     """
+    if link not in LINKS:
+        raise ValueError(f"link must be 'log' or None, not {link!r}")
 
     def define(function: Callable[..., Sequence[Operand]]) -> Loss:
         arguments = list(inspect.signature(function).parameters.values())
@@ -74,7 +102,7 @@ def define_loss(
             len(arguments),
         )
         unset = tuple((name, None) for name in names)
-        loss = Loss(function.__name__, formula, margin, smooth, unset, tuple(positive))
+        loss = Loss(function.__name__, formula, margin, smooth, unset, tuple(positive), link)
         return loss(**{each.name: each.default for each in extra if each.default is not each.empty})
 
     return define

@@ -83,6 +83,14 @@ def ridge(form: str, package: str = "sklearn") -> Method:
     return _estimator(f"{_library(package)} Ridge", path, form, None, settings)
 
 
+def poisson(solver: str, form: str, tol: float) -> Method:
+    def settings(job: RealJob) -> dict[str, Any]:
+        return {"alpha": job.problem.alpha, "solver": solver, "max_iter": _ENDLESS}
+
+    path = "sklearn.linear_model.PoissonRegressor"
+    return _estimator(f"scikit-learn {solver}", path, form, tol, settings)
+
+
 def lasso(module: str, tol: float) -> Method:
     def settings(job: RealJob) -> dict[str, Any]:
         return {"alpha": job.problem.alpha, "max_iter": _ENDLESS if "sklearn" in module else 1000}

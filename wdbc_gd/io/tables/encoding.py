@@ -8,10 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..formats.frame import frame_of
 from ..limits import check_memory
 from ..names import value_key
 from ..schema import Feature, Schema
 from .cells import categories
+from .grouping import grouped
 from .table import SparseTable, Table
 
 _DENSE_INDICATORS = 256  # with more, the matrix is mostly zeros and is kept sparse
@@ -29,9 +31,12 @@ def learn_feature(table: Table, column: int) -> Feature:
 
 
 def encode(table: Table, schema: Schema, columns: list[int]) -> Any:
-    """A C-ordered array or a CSR matrix. A missing cell gets the training mean."""
+    """By `train`'s rules, a C-ordered array or a CSR matrix, with the training mean for a gap."""
     if isinstance(table, SparseTable):
         return _align(table, schema)
+    if schema.from_frame:
+        frame = frame_of(columns, [table.columns[at] for at in columns])
+        return grouped(frame, schema, list(range(len(columns))))
     features = schema.listed_features()
     parts = [_part(table, at, feature) for at, feature in zip(columns, features, strict=True)]
     if sum(len(feature.categories or ()) for feature in features) > _DENSE_INDICATORS:

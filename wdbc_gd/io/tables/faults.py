@@ -96,7 +96,7 @@ def one_per_row_fault(table: Table, column: int) -> Fault | None:
 def complete_rows(table: Table, roles: Roles, rule: str | None) -> tuple[np.ndarray, list[Fault]]:
     """The rows that can be used under a rule for gaps. A target is never filled in."""
     columns = [] if rule == "mean" else list(roles.features)
-    columns += [] if roles.target is None else [roles.target]
+    columns += roles.per_row
     complete = np.ones(len(table), dtype=bool)
     firsts, counts = [], {}
     for at in columns:
@@ -124,7 +124,7 @@ def complete_rows(table: Table, roles: Roles, rule: str | None) -> tuple[np.ndar
     total = sum(counts.values())
     more = f" (and {total - 1:,} more; by column: {tally})" if total > 1 else ""
     text = f"{table.where(*min(firsts))}: the value is missing{more}; leave such rows out with "
-    if worst == [roles.target]:
+    if set(worst) <= set(roles.per_row):
         return complete, [Fault(text + "--missing drop", "--missing drop")]
     text += "--missing drop, or fill the gaps with --missing mean"
     return complete, [Fault(text, "--missing mean")]

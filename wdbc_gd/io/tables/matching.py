@@ -15,6 +15,17 @@ class Roles:
     features: list[int]
     target: int | None
     id: int | None
+    offset: int | None = None
+    weight: int | None = None
+
+    @property
+    def per_row(self) -> list[int]:
+        """The columns that are needed beside the features, and whose gaps are never filled."""
+        return self.numbers if self.target is None else [self.target, *self.numbers]
+
+    @property
+    def numbers(self) -> list[int]:
+        return [at for at in (self.offset, self.weight) if at is not None]
 
 
 def id_columns(table: Table) -> list[int]:
@@ -44,6 +55,8 @@ def match(table: Table, schema: Schema, target: str | None, id: str | None) -> R
         found.features,
         _first(chosen_target, found.target, None if schema.target else own_target),
         _first(chosen_id, found.id, own_id),
+        found.offset,
+        found.weight,
     )
 
 
@@ -64,10 +77,8 @@ def _by_name(table: Table, schema: Schema) -> Roles:
     if len(set(features)) < len(features):  # such as x and X in training, and only x here
         twice = next(at for at in features if features.count(at) > 1)
         raise ValueError(f"{table.source}: {table.mention(twice)} matches two of the features")
-    target, id = (
-        table.find([each.name])[0] if each else None for each in (schema.target, schema.id)
-    )
-    return Roles(features, target, id)
+    others = schema.target, schema.id, schema.offset, schema.weight
+    return Roles(features, *(table.find([each.name])[0] if each else None for each in others))
 
 
 def _by_position(table: Table, schema: Schema, unknown: list[int | None]) -> Roles:
@@ -81,7 +92,8 @@ def _by_position(table: Table, schema: Schema, unknown: list[int | None]) -> Rol
     if len(present) != schema.width and schema.features is None:
         raise wrong_size
     features = [feature.position for feature in schema.listed_features()]
-    target, id = (each.position if each else None for each in (schema.target, schema.id))
+    others = schema.target, schema.id, schema.offset, schema.weight
+    target, *rest = (each.position if each else None for each in others)
     every = range(schema.file_columns)
     for positions in (every, [at for at in every if at != target], features):
         if len(positions) == len(present):
@@ -93,4 +105,4 @@ def _by_position(table: Table, schema: Schema, unknown: list[int | None]) -> Rol
             f"{table.source} has no header: columns are matched by position", stacklevel=2
         )
     now: dict[int | None, int] = dict(zip(positions, present, strict=True))
-    return Roles([now[at] for at in features], now.get(target), now.get(id))
+    return Roles([now[at] for at in features], now.get(target), *map(now.get, rest))

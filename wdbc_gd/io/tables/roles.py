@@ -20,16 +20,23 @@ class Reading:
     missing: str | None = None  # "drop" or "mean"; otherwise a missing cell is an error
     sheet: str | None = None
     categorical: Sequence[str] = ()
+    offset: str | None = None
+    weight: str | None = None
+
+
+def offset_and_weight(table: Table, reading: Reading) -> tuple[int | None, int | None]:
+    offset = table.pick(reading.offset, "--offset") if reading.offset else None
+    return offset, table.pick(reading.weight, "--weight") if reading.weight else None
 
 
 def assign_roles(table: Table, reading: Reading) -> tuple[int, int | None, dict[int, str]]:
     """The target, the id, and why each column that is not a feature is left out."""
     if isinstance(table, SparseTable):
         named = {reading.target, *reading.categorical} - {None, "label", "1"}
-        if named or reading.id or reading.ignore:
+        if named or reading.id or reading.ignore or reading.offset or reading.weight:
             raise ValueError(
                 f"{table.source} is a LIBSVM file: it has its own label, and no columns for "
-                "--target, --id, --ignore or --categorical"
+                "--target, --id, --ignore, --categorical, --offset or --weight"
             )
         if not table.labelled:
             raise ValueError(f"{table.source} has no labels to train on")
@@ -40,6 +47,10 @@ def assign_roles(table: Table, reading: Reading) -> tuple[int, int | None, dict[
             f"say with --target which column of {table.source} to predict; {table.listing()}"
         )
     chosen = {table.pick(each, "--ignore"): "ignored" for each in reading.ignore}
+    for at, role in zip(offset_and_weight(table, reading), ("offset", "weight"), strict=True):
+        if at == target:
+            raise ValueError(f"{table.mention(target)} is the target, so it cannot be the {role}")
+        chosen |= {} if at is None else {at: role}
     wanted = {target, *(table.pick(each, "--categorical") for each in reading.categorical)}
     ids = [at for at in id_columns(table) if at not in wanted and at not in chosen]
     if reading.id:

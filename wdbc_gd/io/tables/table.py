@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..names import name_key, tidy
+from ..schema import Column
 
 _NAMES_SHOWN = 40
 
@@ -32,6 +33,9 @@ class Table:
 
     def name(self, column: int) -> str:
         return (self.header and self.header[column]) or f"column {column + 1}"
+
+    def column(self, at: int | None) -> Column | None:
+        return None if at is None else Column(self.name(at), at)
 
     def mention(self, column: int) -> str:
         named = self.header and self.header[column]
