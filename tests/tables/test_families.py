@@ -231,7 +231,9 @@ def test_a_rough_curvature_only_warns():
     loss = define_loss()(lambda z, y: ((z - y) ** 2, 2 * (z - y), 5))
     with pytest.warns(UserWarning, match="curvature .* it is 5, where 2 is measured"):
         model = regressor(loss).fit(X, KNOWN.cost)
-    assert_allclose(model.coef_, linear_model.LinearRegression().fit(X, KNOWN.cost).coef_, atol=1e-6)
+    assert_allclose(
+        model.coef_, linear_model.LinearRegression().fit(X, KNOWN.cost).coef_, atol=1e-6
+    )
 
 
 def test_only_a_link_makes_a_users_loss_predict_the_mean(tmp_path):

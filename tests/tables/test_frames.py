@@ -99,7 +99,10 @@ def test_a_gap_is_a_level_and_an_unseen_level_adds_nothing():
 
 def test_a_gap_in_a_number_is_named_or_filled():
     gappy = X.assign(power=X.power.astype("Int64").mask(X.index == 7))
-    for call in lambda: ridge().fit(gappy, KNOWN.cost), lambda: ridge().fit(X, X.age).predict(gappy):
+    for call in (
+        lambda: ridge().fit(gappy, KNOWN.cost),
+        lambda: ridge().fit(X, X.age).predict(gappy),
+    ):
         with pytest.raises(ValueError, match=r"NaN, in row 7.*'power'.*missing='mean'"):
             call()
     filled = indicators(X.assign(power=X.power.mask(X.index == 7, X.power.drop(7).mean())))

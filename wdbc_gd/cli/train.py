@@ -150,7 +150,9 @@ def train(
         check_picture_path(plot)
 
     with connected(scheduler) as cluster:
-        reading = Reading(target, id, ignore or (), encoding, missing, sheet, categorical or (), offset, weight)
+        reading = Reading(
+            target, id, ignore or (), encoding, missing, sheet, categorical or (), offset, weight
+        )
         # Counts may take only two values, and are no classes for that.
         task = task or (Task.regression if loss in FAMILIES else None)
         data, validation = _read(file, reading, task, holdout, random_state, stream, cluster)

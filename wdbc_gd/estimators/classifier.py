@@ -15,7 +15,8 @@ from wdbc_kernels.losses import logistic
 from wdbc_kernels.losses.loss import Loss
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
-from ..rows import Source, column_names
+from ..rows import Source
+from ..rows.offsets import OffsetSource
 from ..rows.targets import ClassIndex, OneAgainstRest, class_totals
 from ..solvers.settings import check_number
 from . import device_scores, prediction
@@ -38,30 +39,32 @@ class Classifier(ClassifierMixin, LinearModel):
 
     classes_: np.ndarray
 
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: Any, *, offset: Any = None) -> Any:
         """The score of the second class, or beyond two classes a column for each."""
-        return self._apply(prediction.scores, X)
+        return self._apply(prediction.unchanged, X, offset)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, *, offset: Any = None) -> Any:
         """The label with the highest score."""
         check_is_fitted(self)
-        return self._apply(partial(prediction.labels, self.classes_), X)
+        return self._apply(partial(prediction.labels, self.classes_), X, offset)
 
     @available_if(_has_probabilities)
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
         """A column for each of `classes_`."""
-        return self._apply(partial(prediction.probabilities, is_softmax(self.loss)), X)
+        return self._apply(partial(prediction.probabilities, is_softmax(self.loss)), X, offset)
 
     @available_if(_has_probabilities)
-    def predict_log_proba(self, X: Any) -> Any:
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Any:
         """The logarithm of `predict_proba`, finite even where that rounds to 0."""
-        return self._apply(partial(prediction.log_probabilities, is_softmax(self.loss)), X)
+        return self._apply(partial(prediction.log_probabilities, is_softmax(self.loss)), X, offset)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None
+    ) -> float:
         """The weighted fraction of rows that are predicted right. A stream carries its own y."""
         check_is_fitted(self)
         labels = partial(prediction.labels, self.classes_)
-        predicted, y, weights = self._paired(labels, X, y, sample_weight)
+        predicted, y, weights = self._paired(labels, X, y, sample_weight, offset)
         if is_gpu_array(y):
             return device_scores.checked_score(device_scores.accuracy, y, predicted, weights)
         if self.classes_.dtype.kind in "biuf" and (given := np.asarray(y)).dtype == object:
@@ -97,17 +100,18 @@ class LinearClassifier(Classifier):
         warm_start: bool = False,
         random_state: Any = None,
         verbose: bool = False,
+        missing: str | None = None,
     ) -> None:
         self.loss, self.alpha, self.l1_ratio = loss, alpha, l1_ratio
         self.fit_intercept, self.class_weight = fit_intercept, class_weight
         self.solver, self.backend, self.tol, self.max_iter = solver, backend, tol, max_iter
         self.step, self.schedule, self.batch_size = step, schedule, batch_size
         self.average, self.shuffle, self.warm_start = average, shuffle, warm_start
-        self.random_state, self.verbose = random_state, verbose
+        self.random_state, self.verbose, self.missing = random_state, verbose, missing
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """A class whose rows all have weight 0 stays in `classes_`, with a probability of 0."""
-        return self._fit(X, y, sample_weight, None, partly=False)
+        return self._fit(X, y, sample_weight, offset, None, partly=False)
 
     @available_if(offers_partial_fit)
     def partial_fit(
@@ -119,16 +123,18 @@ class LinearClassifier(Classifier):
         if classes is None and not hasattr(self, "coef_"):
             raise ValueError("classes must be passed on the first call to partial_fit")
         classes = self.classes_ if classes is None else np.unique(classes)
-        return self._fit(X, y, sample_weight, classes, partly=True)
+        return self._fit(X, y, sample_weight, None, classes, partly=True)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any, partly: bool) -> Self:
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, classes: Any, partly: bool
+    ) -> Self:
         resume = self._resumes(partly)
-        source = self._open(X, y, sample_weight, resume)
+        source = self._folded(self._open(X, y, sample_weight, offset, resume, partly))
+        resume = resume and self._has_known_columns(source)
         known, targets = self._classes_and_targets(source, classes)
         if resume and not np.array_equal(known, self.classes_):
             raise ValueError(f"the classes are {known}, but were {self.classes_} before")
-        if self._solve(source, targets, resume, partly, column_names(X)) and not resume:
-            self._note_columns(X, reset=True)
+        if self._solve(source, targets, resume, partly, X) and not resume:
             self.classes_ = known
         return self
 
@@ -139,6 +145,8 @@ class LinearClassifier(Classifier):
 
     def _classes_and_targets(self, source: Source, classes: Any) -> tuple[np.ndarray, list[Target]]:
         """`classes` are those that `partial_fit` was given."""
+        if self._loss().link:
+            raise ValueError(f"loss {self._loss().name} is for quantities: use LinearRegressor")
         (seen, totals), partly = _classes(source), classes is not None
         if partly and (strangers := [c for c in seen.tolist() if c not in classes.tolist()]):
             raise ValueError(f"y holds {strangers[0]!r}, which is not among the classes {classes}")
@@ -149,6 +157,8 @@ class LinearClassifier(Classifier):
             raise ValueError("every sample weight is zero, so there is nothing to fit")
         if len(known) < 2:
             raise ValueError(f"a classifier needs two classes, but y has one class: {known}")
+        if isinstance(source, OffsetSource) and len(known) > 2:
+            raise ValueError(f"an offset needs two classes, but y has {len(known)}")
         if is_softmax(self.loss) and len(known) > 2:
             return known, [ClassIndex(known, np.flatnonzero(weighed), factors)]
 

@@ -11,14 +11,15 @@ import numpy as np
 from wdbc_kernels.losses.loss import Loss
 
 from ..rows import column_names
-from .base import LinearModel, naming_columns
+from .base import LinearModel
 from .classifier import Classifier, LinearClassifier
 from .device_folds import make_folds
 from .fitter import Fitter, table_of
+from .inputs import naming_columns
 from .path import checked_alphas
 from .regressor import LinearRegressor, Regressor
 
-_FITTED = ("coef_", "intercept_", "classes_", "solution_", "n_iter_", "_seen")
+_FITTED = ("coef_", "intercept_", "classes_", "solution_", "n_iter_", "_seen", "_link")
 
 
 class Choice(NamedTuple):
@@ -36,33 +37,35 @@ def choose_alpha(
     cv: Any = 5,
     scoring: Any = None,
     sample_weight: Any = None,
+    offset: Any = None,
     groups: Any = None,
     seed: int | None = None,
     name: str = "cross-validation",
 ) -> Choice:
     """Give the model the alpha whose mean held-out score is best, and fit it to all the rows."""
-    fitter, alphas, names = Fitter(model), checked_alphas(alphas), column_names(X)
-    with naming_columns(names):
-        source = model._open(X, y, sample_weight, resume=False)
-        model._targets(source)  # so that bad labels are named before a splitter meets them
+    fitter, alphas = Fitter(model), checked_alphas(alphas)
+    source = model._open(X, y, sample_weight, offset)
+    with naming_columns(column_names(X), source.schema):
+        model._targets(model._folded(source))  # bad labels are named before a splitter meets them
         folds = make_folds(model, source, X, cv, scoring, groups, seed)
-        targets = model._targets(folds.whole)
+        whole = model._folded(folds.whole)
+        trainings = [model._folded(split.training) for split in folds.splits]
+        targets = model._targets(whole)
         fitter.expect(source, len(targets) * len(folds.splits), alphas)
         if not isinstance(alphas, np.ndarray):
-            alphas = fitter.grid(folds.whole, targets, alphas)
-        each_fold = [copy(model)._targets(split.training) for split in folds.splits]
+            alphas = fitter.grid(whole, targets, alphas)
+        each_fold = [copy(model)._targets(training) for training in trainings]
         jobs = [
-            (split.training, target)
-            for split, own in zip(folds.splits, each_fold, strict=True)
+            (training, target)
+            for training, own in zip(trainings, each_fold, strict=True)
             for target in own
         ]
-        solved = model._reported(fitter.along(jobs, alphas.tolist()), names, alphas, name)
+        solved = model._reported(fitter.along(jobs, alphas.tolist()), X, source, alphas, name)
         steps = [iter(solutions) for solutions in solved]
         paths = [[list(islice(step, len(own))) for step in steps] for own in each_fold]
         scores = np.array(list(map(folds.scores, folds.splits, paths))).T
     model.alpha = _best(alphas, scores, name)
-    model._solve(folds.whole, targets, resume=False, partly=False, names=names)
-    model._note_columns(X, reset=True)
+    model._solve(whole, targets, resume=False, partly=False, X=X)
     coef = sum(np.array([table_of(step)[:, :-1] for step in path]) for path in paths)
     return Choice(alphas, scores, np.asarray(coef) / len(paths))
 
@@ -85,12 +88,20 @@ def _best(alphas: np.ndarray, scores: np.ndarray, name: str) -> float:
 class _CrossValidated(LinearModel):
     _plain: type[LinearClassifier] | type[LinearRegressor]
 
-    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        groups: Any = None,
+        offset: Any = None,
+    ) -> Self:
         """Weights count in the fits and in the scores. `groups` go to the splitter."""
         model, options = self._unfitted(), {"sample_weight": sample_weight, "groups": groups}
         options |= {"alphas": self.alphas, "cv": self.cv, "scoring": self.scoring}
-        choice = choose_alpha(model, X, y, **options, name=type(self).__name__)
-        self._note_columns(X, reset=True)
+        choice = choose_alpha(model, X, y, **options, offset=offset, name=type(self).__name__)
+        self._record_columns(X, model._schema)
         self.__dict__.update(_fitted(model))
         self.alpha_, self.alphas_, self.cv_scores_ = model.alpha, choice.alphas, choice.scores
         return self
@@ -103,7 +114,7 @@ class _CrossValidated(LinearModel):
     def _chosen(self) -> LinearClassifier | LinearRegressor:
         """The fitted model as a plain estimator, which is what a model file holds."""
         model = self._unfitted().set_params(alpha=self.alpha_)
-        vars(model).update(_fitted(self, "n_features_in_", "feature_names_in_"))
+        vars(model).update(_fitted(self, "n_features_in_", "feature_names_in_", "_schema"))
         return model
 
 
@@ -130,10 +141,12 @@ class LinearClassifierCV(Classifier, _CrossValidated):
         max_iter: int | None = None,
         class_weight: Mapping[Any, float] | str | None = None,
         verbose: bool = False,
+        missing: str | None = None,
     ) -> None:
         self.loss, self.alphas, self.cv, self.scoring = loss, alphas, cv, scoring
         self.l1_ratio, self.fit_intercept, self.class_weight = l1_ratio, fit_intercept, class_weight
         self.backend, self.tol, self.max_iter, self.verbose = backend, tol, max_iter, verbose
+        self.missing = missing
 
 
 class LinearRegressorCV(Regressor, _CrossValidated):
@@ -154,7 +167,9 @@ class LinearRegressorCV(Regressor, _CrossValidated):
         tol: float = 1e-8,
         max_iter: int | None = None,
         verbose: bool = False,
+        missing: str | None = None,
     ) -> None:
         self.loss, self.alphas, self.cv, self.scoring = loss, alphas, cv, scoring
         self.l1_ratio, self.fit_intercept = l1_ratio, fit_intercept
         self.backend, self.tol, self.max_iter, self.verbose = backend, tol, max_iter, verbose
+        self.missing = missing

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from wdbc_kernels.losses import get_loss, half_squared, logistic, perceptron, squared
+from wdbc_kernels.losses.loss import Loss
 
 from ..rows import Rows, Source
+from ..rows.offsets import OffsetSource
 from ..rows.targets import ClassIndex, Encoder, OneAgainstRest
 from ..solvers import auto, grid, softmax
 from ..solvers.context import solving
@@ -26,6 +28,8 @@ from ..solvers.settings import Settings, check_flag, check_number
 from ..solvers.sharing import in_groups
 from ..solvers.solution import Solution
 from ..solvers.trace import Trace
+from .glm import log_of_mean, unfolded, unit_of
+from .levels import with_centred_levels
 
 SOFTMAX = "softmax"
 
@@ -66,7 +70,7 @@ class Fitter:
             self.settings = replace(settings, solver="sgd")  # its optimum, w = 0, is of no use
         self.l1_ratio = check_number("l1_ratio", model.l1_ratio, most=1)
         self.intercept = check_flag("fit_intercept", model.fit_intercept)
-        self._model = model
+        self._model, self._partly = model, partly
         # What `partial_fit` can go on from, by the index of the job.
         self.progresses: dict[int, Progress] = {}
         self.seen: Seen | None = None
@@ -79,15 +83,15 @@ class Fitter:
 
     def grid(self, source: Source, targets: Sequence[Target], count: int | None) -> np.ndarray:
         """Falling alphas, from a model that says next to nothing to one that is all but free."""
-        top, shape = 0.0, (1, 1)
+        top, shape, unit = 0.0, (1, 1), unit_of(source)
         for problems in self._problems([(source, target) for target in targets]):
             group = list(problems.values())
             with solving(rows := group[0].rows):
                 if not self.l1_ratio:
-                    return run(group[:1], [grid.l2_grid(group[0], count)])[0]
+                    return unit * run(group[:1], [grid.l2_grid(group[0], count)])[0]
                 top = max(top, *run(group, [grid.zeroing_l1(each) for each in group]))
             shape = rows.shape
-        return grid.l1_grid(top / (self.l1_ratio or 1), shape, count)
+        return grid.l1_grid(unit * top / (self.l1_ratio or 1), shape, count)
 
     def along(
         self,
@@ -107,20 +111,45 @@ class Fitter:
         for problems in self._problems(jobs, may_be_empty=way_on is not None):
             if not problems:
                 return []
-            ws = {
-                at: _narrowed(jobs[at][1], starts[at] if starts else _zeros(*jobs[at]))
-                for at in problems
-            }
+            ws = {at: self._start(jobs[at], starts[at] if starts else None) for at in problems}
             for place in np.argsort(np.negative(alphas), kind="stable").tolist():
-                l1 = alphas[place] * self.l1_ratio
                 for at, problem in problems.items():
-                    trace = Trace(bool(self._model.verbose))
-                    problems[at] = problem.again(self.loss, Penalty(l1, alphas[place] - l1), trace)
-                solved[place] |= (found := self._solve(problems, ws, way_on))
+                    problems[at] = self._penalised(problem, jobs[at][0], alphas[place])
+                found = self._solve(problems, ws, way_on)
                 ws = {at: _weights(each) for at, each in found.items()} if warm else ws
+                for at, each in found.items():
+                    solved[place][at] = self._in_users_terms(each, jobs[at], problems[at])
                 state = {"done": sum(map(len, solved)), "total": len(jobs) * len(alphas)}
                 _fits.info("fit %(done)d of %(total)d", state, extra=state)
         return [[self._whole(job, each.get(at)) for at, job in enumerate(jobs)] for each in solved]
+
+    def _start(self, job: Job, w: np.ndarray | None) -> np.ndarray:
+        """With a log link and nothing to go on from, the score of the mean target."""
+        source, target = job
+        start = _narrowed(target, _zeros(*job) if w is None else w).copy()
+        if self.loss.link and self.intercept and self.settings.solver == "auto" and w is None:
+            start[-1] = log_of_mean(source, _encoder(target), self.loss)
+        elif isinstance(source, OffsetSource):
+            start[-1] += source.shift
+        return start
+
+    def _loss_on(self, source: Source) -> Loss:
+        return source.loss if isinstance(source, OffsetSource) else self.loss
+
+    def _penalised(self, problem: Problem, source: Source, alpha: float) -> Problem:
+        trace = Trace(bool(self._model.verbose))
+        trace.unit = unit_of(source)
+        l1 = (alpha := alpha / trace.unit) * self.l1_ratio
+        return problem.again(self._loss_on(source), Penalty(l1, alpha - l1), trace)
+
+    def _in_users_terms(self, solution: Solution, job: Job, problem: Problem) -> Solution:
+        source, schema = job[0], job[0].schema
+        if isinstance(source, OffsetSource):
+            solution = unfolded(solution, source, _encoder(job[1]))
+        is_settled = problem.penalty or solution.rank is not None or self._partly
+        if is_settled or not (schema and schema.from_frame and schema.has_levels):
+            return solution
+        return with_centred_levels(solution, problem, schema)
 
     def _problems(
         self, jobs: Sequence[Job], may_be_empty: bool = False
@@ -148,7 +177,7 @@ class Fitter:
                 if isinstance(encode, ClassIndex):
                     problems[at] = softmax.SoftmaxProblem(rows, len(encode.kept), *rest)
                 else:
-                    problems[at] = Problem(rows, self.loss, *rest)
+                    problems[at] = Problem(rows, self._loss_on(source), *rest)
                 problems[at].shared = shared[source]
             yield problems
 
@@ -158,10 +187,10 @@ class Fitter:
         ws: dict[int, np.ndarray],
         way_on: Callable[[int, np.ndarray], Progress] | None,
     ) -> dict[int, Solution]:
-        settings = self.settings
-
         def task(at: int, problem: Problem) -> Task[Solution]:
-            w = ws[at]
+            w, settings = ws[at], self.settings
+            if settings.step and problem.trace.unit != 1:  # the step is on the user's objective
+                settings = replace(settings, step=settings.step * problem.trace.unit)
             if isinstance(problem, softmax.SoftmaxProblem):
                 return softmax.solve(problem, w, settings.tol, settings.max_iter)
             if settings.solver == "auto":

@@ -10,9 +10,11 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
+from sklearn.utils import _safe_indexing
 
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array, on_host
 
+from ..io.formats.frame import is_frame
 from ..rows import Source, is_in_memory
 from ..rows.arrays import is_sparse
 from ..rows.subset import Subset
@@ -39,7 +41,12 @@ class Folds:
         self._model, self._X = model, X
         self._scorer, self._takes_scores = _scorer(model, scoring, X)
         targets, weights = zip(*source.map_targets(_both), strict=True)
-        self._y = y = unpacked(np.concatenate(targets))
+        y, self._offset, self._schema = np.concatenate(targets), None, source.schema
+        if source.has_offsets:
+            y, self._offset = y["target"], y["offset"]
+            if not self._takes_scores:
+                raise ValueError("with an offset, scoring must be a name or come from make_scorer")
+        self._y = y = unpacked(y)
         self._weights = None if weights[0] is None else np.concatenate(weights)
         if isinstance(cv, Integral) or cv is None:
             if groups is not None:
@@ -84,17 +91,19 @@ class Folds:
         for first in range(0, len(path), most):
             tables = [table_of(solutions) for solutions in path[first : first + most]]
             numbers, scores = split.held_out.scores(np.vstack(tables))
+            if self._offset is not None:
+                scores += self._offset[numbers]
             places = np.searchsorted(numbers, split.test)
             yield from ((identity, each.T[places]) for each in np.split(scores, len(tables)))
 
     def _on_rows(self, split: Split, path: Sequence[list[Solution]]) -> Iterator[tuple[Any, Any]]:
         X = on_host(self._X)
         X = X.tocsr() if is_sparse(X) else X
-        X = X.iloc[split.test] if hasattr(X, "iloc") else _as_indexable(X)[split.test]
+        X = _safe_indexing(X if is_sparse(X) or is_frame(X) else np.asarray(X), split.test)
         for solutions in path:
             model = copy(self._model)
             model._keep(solutions)
-            model._note_columns(X, reset=True)
+            model._record_columns(X, self._schema)
             yield model, X
 
 
@@ -110,10 +119,6 @@ def refuse_weightless_fold(fold: int) -> None:
         f"in fold {fold} (counting from 0), every training row or every test row has a "
         "sample weight of zero: shuffle the folds, or leave such rows out"
     )
-
-
-def _as_indexable(X: Any) -> Any:
-    return X if is_sparse(X) else np.asarray(X)
 
 
 def _takes_weights(scorer: Callable[..., float]) -> bool:

@@ -1,7 +1,7 @@
 """Model files: versioned JSON that holds numbers and names, never code.
 
-Version 2 is version 1 with softmax, several targets, links, frames, and more entries. Each entry may be absent or
-null, so one reader serves both.
+Version 2 is version 1 with softmax, several targets, links, frames, and more entries. Each entry
+may be absent or null, so one reader serves both.
 """
 
 import json
@@ -51,12 +51,9 @@ def save_model(
 def load_model(path: str | os.PathLike[str]) -> Model:
     """Read a file from `save_model` or `wdbc-gd train`, as an estimator that can predict."""
     model, schema = read_model(path)
-    names = schema.encoded_names() if schema.named else []
-    if schema.from_frame:
-        names, model.n_features_in_ = [each.name for each in schema.listed_features()], schema.file_columns
     if schema.named:
-        model.feature_names_in_ = np.array(names, dtype=object)
-    model._schema = schema
+        model.feature_names_in_ = np.array(schema.encoded_names(), dtype=object)
+    model._record_columns(None, schema)
     return model
 
 
@@ -208,12 +205,13 @@ def _estimator(document: dict[str, Any], width: int) -> Model:
     if isinstance(settings.get("class_weight"), list):
         settings["class_weight"] = dict(settings["class_weight"])
     model = _TASKS[document["task"]](loss=loss, **settings)
-    model.n_features_in_, model._link = width, stored.get("link")
+    model.n_features_in_ = width
     if isinstance(model, LinearRegressor):
         rows = max(len(document["coef"]), 1)
         coef = _floats(document["coef"], (rows, width), "coef")
         intercept = _floats(document["intercept"], (rows,), "intercept")
         model._set_table(np.column_stack([coef, intercept]))
+        model._link = stored.get("link")
         return model
     classes = document["classes"]
     _require(isinstance(classes, list) and len(set(classes)) == len(classes) > 1, "classes")

@@ -10,9 +10,9 @@ from sklearn.base import clone
 from ..rows import Source, column_names
 from ..solvers.settings import check_number
 from ..solvers.solution import Solution
-from .base import naming_columns
 from .classifier import LinearClassifier
 from .fitter import Fitter, Target
+from .inputs import naming_columns
 from .regressor import LinearRegressor
 
 
@@ -33,6 +33,7 @@ def penalty_path(
     *,
     alphas: Any = None,
     sample_weight: Any = None,
+    offset: Any = None,
 ) -> PenaltyPath:
     """Fit the estimator at each alpha, in place of its own. The estimator is not changed.
 
@@ -41,9 +42,9 @@ def penalty_path(
     if not isinstance(estimator, LinearClassifier | LinearRegressor):
         raise TypeError(f"expected a LinearClassifier or LinearRegressor, not {type(estimator)}")
     model, alphas = clone(estimator), checked_alphas(alphas)
-    with naming_columns(column_names(X)):
-        source = model._open(X, y, sample_weight, resume=False)
-        return path_on(model, source, model._targets(source), alphas, column_names(X))
+    source = model._folded(model._open(X, y, sample_weight, offset))
+    with naming_columns(column_names(X), source.schema):
+        return path_on(model, source, model._targets(source), alphas, X)
 
 
 def path_on(
@@ -51,7 +52,7 @@ def path_on(
     source: Source,
     targets: list[Target],
     alphas: np.ndarray | int | None,
-    names: list[str] | None,
+    X: Any,
 ) -> PenaltyPath:
     """Leaves the model with the last alpha's coefficients."""
     fitter = Fitter(model)
@@ -60,7 +61,7 @@ def path_on(
         alphas = fitter.grid(source, targets, alphas)
     solved = fitter.along([(source, target) for target in targets], alphas.tolist())
     steps = []
-    for solutions in model._reported(solved, names, alphas):
+    for solutions in model._reported(solved, X, source, alphas):
         model._keep(solutions)
         steps.append((model.coef_, model.intercept_, model.solution_))
     coef, intercept, kept = zip(*steps, strict=True)

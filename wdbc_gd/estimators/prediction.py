@@ -1,5 +1,6 @@
 """Predictions for one matrix, computed where it lives. No loss or fitting backend is needed."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,9 @@ import numpy as np
 from wdbc_kernels.residence import adopted
 from wdbc_kernels.selector import array_module, gpu_backend
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array, to_host
+from wdbc_kernels.storage.grouped import GroupedMatrix
 
-from ..rows.arrays import as_matrix, is_sparse, require_finite
+from ..rows.arrays import as_matrix, as_vector, is_sparse, require_finite
 
 _WIDENED_ENTRIES = 1 << 17  # of float32 rows at a time, as NumPy copies them to float64
 
@@ -20,6 +22,15 @@ def scores(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
     return result[:, 0] if len(coef) == 1 else result
 
 
+def finished(finish: Callable[[Any], Any], coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
+    return finish(scores(coef, intercept, X))
+
+
+def shifted(z: Any, offset: Any) -> Any:
+    offset = as_vector(offset, "offset", len(z), where=z)
+    return z + (offset if z.ndim == 1 else offset[:, None])
+
+
 def _products(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
     X = as_matrix(X)
     if is_gpu_array(X):
@@ -28,7 +39,9 @@ def _products(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
             require_finite(X)
         return result
     with np.errstate(all="ignore"):
-        if is_sparse(X) or X.dtype == np.float64:
+        if isinstance(X, GroupedMatrix):
+            result = np.column_stack([X @ each for each in coef])
+        elif is_sparse(X) or X.dtype == np.float64:
             result = X @ coef.T
         else:
             rows = 1 + _WIDENED_ENTRIES // X.shape[1]
@@ -39,9 +52,20 @@ def _products(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
     return result
 
 
-def labels(classes: np.ndarray, coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
+# What follows makes predictions of scores.
+
+
+def unchanged(z: Any) -> Any:
+    return z
+
+
+@np.errstate(over="ignore")
+def inverse_link(link: str | None, z: Any) -> Any:
+    return np.exp(z) if link == "log" else z
+
+
+def labels(classes: np.ndarray, z: Any) -> Any:
     """A score of exactly 0 gives the second class. Only numbers can stay on a GPU."""
-    z = scores(coef, intercept, X)
     xp = array_module(z)
     chosen = xp.where(z >= 0, 1, 0) if z.ndim == 1 else xp.argmax(z, axis=1)
     if classes.dtype.kind in "biuf":
@@ -49,22 +73,21 @@ def labels(classes: np.ndarray, coef: np.ndarray, intercept: np.ndarray, X: Any)
     return classes[to_host(chosen) if is_gpu_array(chosen) else chosen]
 
 
-def probabilities(softmax: bool, coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
+def probabilities(softmax: bool, z: Any) -> Any:
     """The softmax of the scores, or each class's logistic function scaled to add up to 1."""
-    logs = _log_shares(softmax, coef, intercept, X)
+    logs = _log_shares(softmax, z)
     shares = array_module(logs).exp(logs)
     return shares / shares.sum(axis=1, keepdims=True)
 
 
-def log_probabilities(softmax: bool, coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
+def log_probabilities(softmax: bool, z: Any) -> Any:
     """Finite even where a probability rounds to 0."""
-    logs = _log_shares(softmax, coef, intercept, X)
+    logs = _log_shares(softmax, z)
     return logs - np.log(np.exp(logs).sum(axis=1, keepdims=True))
 
 
-def _log_shares(softmax: bool, coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
+def _log_shares(softmax: bool, z: Any) -> Any:
     """The logarithms of the probabilities, less the largest of each row."""
-    z = scores(coef, intercept, X)
     xp = array_module(z)
     if softmax and z.ndim == 2:
         logs = z

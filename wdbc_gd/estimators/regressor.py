@@ -1,5 +1,6 @@
 """LinearRegressor: one numeric target, or several."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -7,11 +8,11 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
-from wdbc_kernels.losses import get_loss
+from wdbc_kernels.losses import BUILT_IN, get_loss
 from wdbc_kernels.losses.loss import Loss
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
-from ..rows import Source, column_names
+from ..rows import Source
 from ..rows.targets import numeric_targets
 from . import device_scores, prediction
 from .base import LinearModel, offers_partial_fit
@@ -28,16 +29,24 @@ class Regressor(RegressorMixin, LinearModel):
 
     def _set_table(self, table: np.ndarray) -> None:
         super()._set_table(table)
+        loss = BUILT_IN.get(self.loss) if isinstance(self.loss, str) else self.loss
+        self._link = getattr(loss, "link", None)
         if len(table) == 1:
             self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
 
-    def predict(self, X: Any) -> Any:
-        """The score x·w + intercept of each row; a column for each of several targets."""
-        return self._apply(prediction.scores, X)
+    def predict(self, X: Any, *, offset: Any = None) -> Any:
+        """Each row's score x·w + intercept + offset, or with a log link exp of that.
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        Several targets get a column each.
+        """
+        return self._apply(partial(prediction.inverse_link, self._link), X, offset)
+
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None
+    ) -> float:
         """R², the share of the variance of y that the predictions explain."""
-        predicted, y, weights = self._paired(prediction.scores, X, y, sample_weight)
+        means = partial(prediction.inverse_link, self._link)
+        predicted, y, weights = self._paired(means, X, y, sample_weight, offset)
         if is_gpu_array(y):
             return device_scores.checked_score(device_scores.r2, y, predicted, weights)
         return r2_score(y, predicted, sample_weight=weights)
@@ -68,31 +77,32 @@ class LinearRegressor(Regressor):
         warm_start: bool = False,
         random_state: Any = None,
         verbose: bool = False,
+        missing: str | None = None,
     ) -> None:
         self.loss, self.alpha, self.l1_ratio = loss, alpha, l1_ratio
         self.fit_intercept, self.warm_start = fit_intercept, warm_start
         self.solver, self.backend, self.tol, self.max_iter = solver, backend, tol, max_iter
         self.step, self.schedule, self.batch_size = step, schedule, batch_size
         self.average, self.shuffle = average, shuffle
-        self.random_state, self.verbose = random_state, verbose
+        self.random_state, self.verbose, self.missing = random_state, verbose, missing
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """A stream carries its own y. Several columns of y are each fitted as if alone."""
-        return self._fit(X, y, sample_weight, partly=False)
+        return self._fit(X, y, sample_weight, offset, partly=False)
 
     @available_if(offers_partial_fit)
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """One epoch of `sgd` over these rows."""
-        return self._fit(X, y, sample_weight, partly=True)
+        return self._fit(X, y, sample_weight, None, partly=True)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, partly: bool) -> Self:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, offset: Any, partly: bool) -> Self:
         resume = self._resumes(partly)
-        source = self._open(X, y, sample_weight, resume)
+        source = self._folded(self._open(X, y, sample_weight, offset, resume, partly))
+        resume = resume and self._has_known_columns(source)
         targets = self._targets(source)
         if resume and len(targets) != (before := np.size(self.intercept_)):
             raise ValueError(f"y has {len(targets)} targets, but had {before} before")
-        if self._solve(source, targets, resume, partly, column_names(X)) and not resume:
-            self._note_columns(X, reset=True)
+        self._solve(source, targets, resume, partly, X)
         return self
 
     def _targets(self, source: Source) -> list[Target]:

@@ -83,7 +83,9 @@ def _as_table(frame: Frame) -> Table:
             unusable[at] = f"holds {error.holds}"
             columns.append(pa.chunked_array([pa.nulls(frame.rows, pa.string())]))
     header = frame.names if frame.named else None
-    return Table("X", "frame", columns, header, "row {} (counting from 0)".format, unusable=unusable)
+    return Table(
+        "X", "frame", columns, header, "row {} (counting from 0)".format, unusable=unusable
+    )
 
 
 def _as_arrow(cells: Any) -> pa.Array:

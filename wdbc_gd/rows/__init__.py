@@ -8,9 +8,11 @@ import numpy as np
 from wdbc_kernels.residence import adopted, stays_on_gpu
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
+from ..io.schema import Schema
 from .base import Rows, Source
 from .blockwise import read_pieces
 from .device import DeviceSource
+from .kinds import column_names, is_dask, is_in_memory
 from .oversized import MatrixSource
 from .pieces import counted_from
 from .stream import Stream, map_stream, stream_source
@@ -22,45 +24,39 @@ __all__ = [
     "column_names",
     "is_in_memory",
     "map_blocks",
+    "map_computed",
     "map_with_targets",
     "open_source",
 ]
 
 
-def _is_dask(X: Any) -> bool:
-    """Dask is optional and slow to import, so it is imported only for its own collections."""
-    return type(X).__module__.partition(".")[0] in ("dask", "dask_expr")
-
-
-def is_in_memory(X: Any) -> bool:
-    """Whether X is neither a stream nor a Dask collection."""
-    return not isinstance(X, Stream) and not _is_dask(X)
-
-
-def column_names(X: Any) -> list[str] | None:
-    """The names of the features of a frame or a stream, if all are strings."""
-    names = list(getattr(X, "columns", ()))
-    return names if names and all(isinstance(name, str) for name in names) else None
-
-
-def open_source(X: Any, y: Any, sample_weight: Any, backend: str, many: bool = False) -> Source:
+def open_source(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    backend: str,
+    many: bool = False,
+    offset: Any = None,
+    schema: Schema | None = None,
+) -> Source:
     """The data behind the arguments of `Objective`, `least_squares` or `fit`.
 
-    With `many`, y may have a column for each of several numeric targets.
+    With `many`, y may have a column for each of several numeric targets. With a `schema`, X is
+    `encoded` by it. With an `offset`, y is `with_offsets`, and so on the host.
     """
     y = np.asarray(y) if many and isinstance(y, list | tuple) else adopted(y)
     targets = _target_count(y) if many else 1
     source: Source
-    if _is_dask(X):
+    if is_dask(X):
         from .dask.source import DaskSource
 
-        source = DaskSource(X, y, sample_weight, backend, targets)
-    elif is_gpu_array(y) and stays_on_gpu(X, backend):
+        source = DaskSource(X, y, sample_weight, backend, targets, offset, schema)
+    elif is_gpu_array(y) and stays_on_gpu(X, backend) and offset is None:
         source = DeviceSource(X, y, sample_weight, backend, targets)
     else:
         opener = stream_source if isinstance(X, Stream) else MatrixSource
-        source = opener(X, packed(y) if targets > 1 else y, sample_weight, backend)
-    source.targets = targets
+        source = opener(X, packed(y) if targets > 1 else y, sample_weight, backend, offset)
+    source.targets, source.has_offsets, source.schema = targets, offset is not None, schema
     return source
 
 
@@ -69,24 +65,41 @@ def _target_count(y: Any) -> int:
     return int(y.shape[1]) if getattr(y, "ndim", 0) == 2 and y.shape[1] > 1 else 1
 
 
-def map_blocks(function: Callable[[Any], Any], X: Any) -> Any:
+def map_blocks(function: Callable[[Any], Any], X: Any, schema: Schema | None = None) -> Any:
     """`function`, which gives a result for each row of a matrix in memory, over all of X.
 
-    For a Dask collection, the result is a Dask array and nothing is computed yet.
+    For a Dask collection, the result is a Dask array and nothing is computed yet. Its blocks are
+    encoded by the `schema`, if there is one; any other X is `encoded` already.
     """
     if isinstance(X, Stream):
         return map_stream(function, X)
-    if _is_dask(X):
+    if is_dask(X):
         from .dask.input import map_lazily
 
-        return map_lazily(function, X)
+        return map_lazily(function, X, schema)
     return function(X)
 
 
+def map_computed(
+    function: Callable[[Any], Any], X: Any, schema: Schema | None, *vectors: Any
+) -> tuple[Any, ...]:
+    """As `map_blocks`, but computed, and with the entries of the vectors for the same rows."""
+    if is_dask(X):
+        from .dask.input import map_paired
+
+        return map_paired(function, X, schema, *vectors)
+    return map_blocks(function, X), *vectors
+
+
 def map_with_targets(
-    function: Callable[[Any], Any], X: Any, y: Any, sample_weight: Any
-) -> tuple[Any, Any, Any]:
-    """As `map_blocks`, but computed, and with the y and the weights of the same rows.
+    function: Callable[[Any], Any],
+    X: Any,
+    schema: Schema | None,
+    y: Any,
+    sample_weight: Any,
+    offset: Any,
+) -> tuple[Any, ...]:
+    """`map_computed` with y, the weights and the offset.
 
     Without a y, a stream gives its own, and its own weights unless others are passed.
     """
@@ -98,11 +111,7 @@ def map_with_targets(
         results, targets, weights = zip(*parts, strict=True)
         if sample_weight is None and X.weight is not None:
             sample_weight = np.concatenate(weights)
-        return np.concatenate(results), np.concatenate(targets), sample_weight
+        return np.concatenate(results), np.concatenate(targets), sample_weight, offset
     if y is None:
         raise ValueError("score needs y: pass it, or name its column in stream(path, target=...)")
-    if _is_dask(X):
-        from .dask.input import map_paired
-
-        return map_paired(function, X, y, sample_weight)
-    return map_blocks(function, X), y, sample_weight
+    return map_computed(function, X, schema, y, sample_weight, offset)

@@ -164,6 +164,11 @@ def require_finite(X: Any, whole: bool = True, name: str = "X") -> None:
         if found := first_non_finite(X):
             refuse(*found)
         return
+    if isinstance(X, GroupedMatrix):  # expanding is dear, so only on a sign of a fault
+        with np.errstate(all="ignore"):
+            if np.isfinite(X @ np.ones(X.shape[1])).all():
+                return
+        X = X.expanded
     if is_sparse(X):
         for at in np.flatnonzero(~np.isfinite(X.data))[:1]:
             refuse(X.data[at], int(np.searchsorted(X.indptr, at, "right")) - 1, X.indices[at])

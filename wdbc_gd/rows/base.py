@@ -16,6 +16,7 @@ from wdbc_kernels.backend import Block, UpdateRule
 from wdbc_kernels.costs import Work
 from wdbc_kernels.losses.loss import Loss
 
+from ..io.schema import Schema
 from .arrays import require_finite
 from .targets import Encoder
 
@@ -70,6 +71,8 @@ class Source(ABC):
 
     columns: int
     targets = 1  # the columns of y; if there are more, it is `packed`
+    has_offsets = False  # whether y is `with_offsets`
+    schema: Schema | None = None  # by which X was encoded, if it was
     work = Work()
 
     def expect(self, work: Work) -> None:
@@ -79,6 +82,10 @@ class Source(ABC):
     @abstractmethod
     def map_targets(self, function: Callable[[np.ndarray, np.ndarray | None], T]) -> list[T]:
         """`function(y, weights)` for each block, without reading X. It can be pickled."""
+
+    def map_encoded(self, encode: Encoder, function: Callable[..., T]) -> list[T]:
+        """As `map_targets`, of the y and the weights that `rows(encode)` has."""
+        return self.map_targets(partial(_of_encoded, encode, function))
 
     @abstractmethod
     def rows(self, encode: Encoder) -> Rows:
@@ -102,6 +109,10 @@ def chosen_rows(total: int, count: int, seed: Any = 0) -> np.ndarray:
     """A seeded choice of `count` indices below `total`, one from each of as many equal runs."""
     bounds = np.arange(count + 1) * total // count
     return np.random.default_rng(seed).integers(bounds[:-1], bounds[1:])
+
+
+def _of_encoded(encode: Encoder, function: Callable[..., T], y: Any, weights: Any) -> T:
+    return function(*encode(y, weights))
 
 
 def _loss_grad(loss: Loss, w: np.ndarray, precise: bool, block: Block) -> np.ndarray:

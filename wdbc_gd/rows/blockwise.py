@@ -13,11 +13,11 @@ import numpy as np
 from wdbc_kernels.backend import Block
 from wdbc_kernels.selector import backend_for
 
-from .arrays import as_targets, as_weights, require_finite
+from .arrays import as_targets, as_vector, as_weights, require_finite
 from .base import Rows, Source, T, chosen_rows
 from .memory import MemoryRows
 from .pieces import chosen_within, counted_from, stacked
-from .targets import Encoder, tagged
+from .targets import Encoder, tagged, with_offsets
 
 
 class Piece(NamedTuple):
@@ -72,6 +72,7 @@ class BlockwiseSource(Source):
         sample_weight: Any,
         backend: str,
         sparse: bool = False,
+        offset: Any = None,
     ) -> None:
         self.parts, self.columns, self.sparse = parts, columns, sparse
         self.count = sum(part.length for part in parts)
@@ -79,6 +80,7 @@ class BlockwiseSource(Source):
         self.backend = backend_for(backend, self.count, 8 * self.count * columns)
         self._y = None if y is None else as_targets(y, self.count)
         self._weights = as_weights(sample_weight, self.count)
+        self._offset = None if offset is None else as_vector(offset, "offset", self.count)
         self._sampled: dict[int, tuple[Any, ...]] = {}
         self._groups: np.ndarray | None = None
 
@@ -92,6 +94,8 @@ class BlockwiseSource(Source):
             rows = slice(piece.start, piece.start + piece.length)
             y = piece.y if self._y is None else self._y[rows]
             weights = piece.weights if self._weights is None else self._weights[rows]
+            if self._offset is not None:
+                y = with_offsets(y, self._offset[rows])
             if self._groups is not None:
                 y = tagged(y, piece.start, self._groups[rows])
             yield piece._replace(y=y, weights=weights)

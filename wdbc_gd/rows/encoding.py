@@ -27,7 +27,9 @@ def is_table(X: Any) -> bool:
     if isinstance(X, Stream):
         return True
     X = getattr(X, "_meta", None) if is_dask(X) else X
-    return (isinstance(X, np.ndarray) and X.ndim == 2) or (is_frame(X) and not is_gpu_array(X))
+    return (isinstance(X, np.ndarray) and X.ndim == 2 and not np.ma.is_masked(X)) or (
+        is_frame(X) and not is_gpu_array(X)
+    )
 
 
 def learn_encoding(X: Any, fills: bool) -> tuple[Schema, Any]:

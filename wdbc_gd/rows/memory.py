@@ -10,10 +10,11 @@ from wdbc_kernels.backend import Block, UpdateRule
 from wdbc_kernels.losses.loss import Loss
 from wdbc_kernels.residence import device_of
 from wdbc_kernels.selector import place, will_compile
+from wdbc_kernels.storage.grouped import GroupedMatrix
 
 from .arrays import as_matrix, as_targets, as_weights, require_finite
 from .base import Rows, Source, T, chosen_rows
-from .targets import Encoder, tagged
+from .targets import Encoder, tagged, with_offsets
 
 
 class MemoryRows(Rows):
@@ -56,17 +57,21 @@ class MemoryRows(Rows):
 
     def require_finite(self) -> None:
         block = self.block
-        require_finite(block.X if block.backend.on_device else block.to_host().X)
+        as_it_is = block.backend.on_device or isinstance(block.X, GroupedMatrix)
+        require_finite(block.X if as_it_is else block.to_host().X)
 
 
 class MemorySource(Source):
     _placed: Block | None = None
     _y: Any
 
-    def __init__(self, X: Any, y: Any, sample_weight: Any, backend: str) -> None:
+    def __init__(
+        self, X: Any, y: Any, sample_weight: Any, backend: str, offset: Any = None
+    ) -> None:
         self._X, self._backend = as_matrix(X), backend
         count, self.columns = self._X.shape
-        self._y, self._weights = as_targets(y, count), as_weights(sample_weight, count)
+        self._y = with_offsets(as_targets(y, count), offset)
+        self._weights = as_weights(sample_weight, count)
 
     def map_targets(self, function: Callable[[np.ndarray, np.ndarray | None], T]) -> list[T]:
         return [function(self._y, self._weights)]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from wdbc_kernels.backend import Data
+from wdbc_kernels.storage.grouped import expanded
 
 from .arrays import as_matrix, is_sparse
 
@@ -31,6 +32,7 @@ def chosen_within(chosen: np.ndarray, start: int, length: int) -> np.ndarray:
 def stacked(blocks: Sequence[tuple[Any, ...]]) -> Data:
     """One X, y and vector of weights, from those of each block."""
     matrices, targets, weights = zip(*blocks, strict=True)
+    matrices = tuple(map(expanded, matrices))
     if any(map(is_sparse, matrices)):
         from scipy import sparse
 

@@ -3,15 +3,17 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
-from ..io.formats.data_file import DataFile, Key
+from ..io.formats.data_file import Arrays, DataFile, Key, plain_values
 from ..io.formats.folder import data_files, index_columns, listed, require_same_columns
+from ..io.formats.frame import Frame, frame_of
 from ..io.names import name_key
+from ..io.schema import Schema
 from .blockwise import BlockwiseSource, Part, Piece, read_pieces
 from .pieces import counted_from
 
@@ -42,6 +44,8 @@ def stream(
 class Stream:
     """What `stream` returns. `shape` and `columns` are those of the features."""
 
+    _schema: Schema | None = None  # by which its blocks are encoded
+
     def __init__(
         self,
         files: Sequence[DataFile],
@@ -55,7 +59,9 @@ class Stream:
         self.columns = _features(files, columns, self.target, self.weight)
         self.shape = (sum(file.length for file in files), len(self.columns))
 
-        types = {_type(file, column) for file in files for column in self.columns}
+        kinds = [(key, _type(file, key, text=True)) for file in files for key in self.columns]
+        self.text = list(dict.fromkeys(key for key, kind in kinds if kind.kind == "O"))
+        types = {kind for _, kind in kinds}
         narrow = all(each.kind == "f" and each.itemsize <= 4 for each in types)
         self.dtype = np.dtype(np.float32 if narrow else np.float64)
         self._target_type = None if self.target is None else _label_type(files, self.target)
@@ -86,14 +92,35 @@ def with_parts(X: Stream, parts: Sequence[Part]) -> Stream:
     return other
 
 
-def stream_source(X: Stream, y: Any, sample_weight: Any, backend: str) -> BlockwiseSource:
+def with_schema(X: Stream, schema: Schema) -> Stream:
+    """A stream of the encoded rows."""
+    bare = with_parts(X, [])
+    bare._schema, bare.shape = schema, (X.shape[0], schema.width)
+    return with_parts(bare, [replace(span, stream=bare) for span in _spans(X)])
+
+
+def frames_of(X: Stream) -> Iterator[Frame]:
+    """Each block's features as they are stored."""
+    for span in _spans(X):
+        for cells in span.file.batches(span.rows, X._block_rows, X.columns):
+            yield frame_of(X.columns, cells)
+
+
+def _spans(X: Stream) -> "Sequence[Span]":
+    return cast("Sequence[Span]", X._parts)
+
+
+def stream_source(
+    X: Stream, y: Any, sample_weight: Any, backend: str, offset: Any = None
+) -> BlockwiseSource:
     if y is None and X.target is None:
         raise ValueError("the stream has no y: name its column, as in stream(path, target=...)")
     if y is not None and X.target is not None:
         raise ValueError(f"y was passed, but the stream has its own in column {X.target!r}")
     if sample_weight is not None and X.weight is not None:
         raise ValueError(f"sample_weight was passed, but the stream has weights in {X.weight!r}")
-    return BlockwiseSource(X._parts, X.shape[1], y, sample_weight, backend)
+    sparse = X._schema is not None and X._schema.has_levels
+    return BlockwiseSource(X._parts, X.shape[1], y, sample_weight, backend, sparse, offset)
 
 
 def map_stream(function: Callable[[Any], Any], X: Stream) -> np.ndarray:
@@ -124,9 +151,7 @@ class Span:
             yield Piece(None, None, None, 0, self.length)
             return
         self.file.require_unchanged()
-        for X, values in self.file.arrays(
-            self.rows, stream._block_rows, columns, stream.dtype, others
-        ):
+        for X, values in self._arrays(columns, others):
             y = weights = None
             if others and stream.target is not None:
                 y = values[0].astype(stream._target_type, copy=False)
@@ -136,9 +161,33 @@ class Span:
                 weights = values[-1].astype(np.float64, copy=False)
                 usable = np.isfinite(weights) & (weights >= 0)
                 self._require(usable, stream.weight, "a weight that is negative, NaN or inf", start)
-            length = len(X if columns else values[0])
+            length = X.shape[0] if columns else len(values[0])
             yield Piece(X, y, weights, start, length)
             start += length
+
+    def _arrays(self, columns: list[Key], others: list[Key]) -> Iterator[Arrays]:
+        stream, file = self.stream, self.file
+        if columns and stream._schema:
+            return self._encoded(stream._schema, others)
+        if columns and stream.text:
+            raise ValueError(
+                f"{file.name}: column {stream.text[0]!r} holds text, not numbers, which only an "
+                "estimator's fit encodes: encode it first, or choose the other columns"
+            )
+        return file.arrays(self.rows, stream._block_rows, columns, stream.dtype, others)
+
+    def _encoded(self, schema: Schema, others: list[Key]) -> Iterator[Arrays]:
+        from ..io.frames import encode_frame
+
+        columns, start = self.stream.columns, 0
+        for cells in self.file.batches(self.rows, self.stream._block_rows, [*columns, *others]):
+            rest = cells[len(columns) :]
+            for key, each in zip(others, rest, strict=True):
+                self._require(each.is_valid().to_numpy(False), key, "a missing value", start)
+            with counted_from(self.rows[start]):
+                X = encode_frame(schema, frame_of(columns, cells[: len(columns)]))
+            yield X, [plain_values(each) for each in rest]
+            start += X.shape[0]
 
     def _require(self, valid: np.ndarray, column: Key | None, fault: str, start: int) -> None:
         if not valid.all():

@@ -23,6 +23,7 @@ class Subset(Source):
     def __init__(self, source: Source, counts: np.ndarray | None) -> None:
         self.source, self.counts = source, counts
         self.columns, self.targets = source.columns, source.targets
+        self.has_offsets, self.schema = source.has_offsets, source.schema
 
     def expect(self, work: Work) -> None:
         self.source.expect(work)

@@ -63,6 +63,15 @@ def numeric_targets(count: int) -> list[Encoder]:
     return [OneColumn(index) for index in range(count)] if count > 1 else [Numbers()]
 
 
+def with_offsets(y: np.ndarray, offset: Any) -> np.ndarray:
+    """Records of each row's target and offset, if there is one."""
+    if offset is None:
+        return y
+    records = np.empty(len(y), [("target", y.dtype), ("offset", np.float64)])
+    records["target"], records["offset"] = y, as_vector(offset, "offset", len(y))
+    return records
+
+
 def tagged(y: np.ndarray, start: int, groups: np.ndarray) -> np.ndarray:
     """Records of each row's target, number and group."""
     records = np.empty(len(y), [("given", y.dtype), ("row", np.int64), ("group", groups.dtype)])

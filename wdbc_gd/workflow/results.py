@@ -123,7 +123,9 @@ class RegressionTally:
     own: Mean
 
     def __add__(self, other: "RegressionTally") -> "RegressionTally":
-        return RegressionTally(self.rows + other.rows, self.columns + other.columns, self.own + other.own)
+        return RegressionTally(
+            self.rows + other.rows, self.columns + other.columns, self.own + other.own
+        )
 
     def measures(self) -> dict[str, Any]:
         (_, bias, mae), (spread, scatter, _) = self.columns.means, self.columns.spreads

@@ -134,7 +134,9 @@ def read_streamed(
                 f"{path}, {table.mention(at)} does not hold numbers, which --stream and "
                 "--scheduler need; encode it first"
             )
-            faults.append(Fault(text) if at not in features else leaving_out(table, at, f"{text}, or"))
+            faults.append(
+                Fault(text) if at not in features else leaving_out(table, at, f"{text}, or")
+            )
     refuse(table.source, faults)
     stream = Stream(files, keys[target], None, [keys[at] for at in features])
     whole_parts = spans_of(Stream(files, keys[target], None, [keys[at] for at in read]), files)
@@ -162,9 +164,13 @@ def read_streamed(
     ]
     reasons = {table.name(at): why for at, why in sorted(left_out.items())}
     described = table.format, replace(schema, features=learnt), classes, reasons, rows, 0
-    held = {name: np.concatenate([each[name] for each in survey.asides]) for name in _asides(schema)}
+    held = {
+        name: np.concatenate([each[name] for each in survey.asides]) for name in _asides(schema)
+    }
     parts = spans_of(stream, files)
-    return StreamedData(*described, stream, parts, cluster, survey.columns, coding, whole_parts, **held)
+    return StreamedData(
+        *described, stream, parts, cluster, survey.columns, coding, whole_parts, **held
+    )
 
 
 def _asides(schema: Schema) -> list[str]:
@@ -206,7 +212,9 @@ def _total_of_part(function: Callable[[Span, Piece], Any], part: Span) -> Any:
     return reduce(operator.add, (function(part, piece) for piece in part.read(True, True)))
 
 
-def _survey(mentions: list[str], asides: list[str], most_labels: int, part: Span, piece: Piece) -> _Survey:
+def _survey(
+    mentions: list[str], asides: list[str], most_labels: int, part: Span, piece: Piece
+) -> _Survey:
     X, held = _split(piece.X, asides)
     with np.errstate(invalid="ignore"):
         columns = moments(X)
@@ -228,7 +236,9 @@ def _whole(part: _Prepared) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(X), np.concatenate(y)
 
 
-def _tally(model: Any, coding: _Coding, share: float, asides: list[str], part: Span, piece: Piece) -> Any:
+def _tally(
+    model: Any, coding: _Coding, share: float, asides: list[str], part: Span, piece: Piece
+) -> Any:
     random = np.random.default_rng([part.rows.start, piece.start])
     X, held = _split(piece.X, asides)
     return tally(model, Examples(X, coding(piece.y), **held), random.random(piece.length) < share)

@@ -38,7 +38,9 @@ class Tuning:
         }
 
 
-def tune(model: Model, X: Any, y: Any, folds: int, classes: list[Any] | None, **per_row: Any) -> Tuning:
+def tune(
+    model: Model, X: Any, y: Any, folds: int, classes: list[Any] | None, **per_row: Any
+) -> Tuning:
     """Fits the model. Files are often sorted, so the folds are drawn at random."""
     measure, scoring = _measure(model, len(classes or ()))
     options = {"cv": folds, "scoring": scoring, "seed": model.random_state, "name": "--cv"}

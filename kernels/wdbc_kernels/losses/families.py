@@ -69,7 +69,9 @@ def variance_power(loss: Loss) -> float | None:
     """The p of a family whose variance goes as meanᵖ. None for any other loss."""
     if loss.formula == tweedie.formula:
         return float(loss.values[0])
-    return 1.0 if loss.formula == poisson.formula else 2.0 if loss.formula == gamma.formula else None
+    return (
+        1.0 if loss.formula == poisson.formula else 2.0 if loss.formula == gamma.formula else None
+    )
 
 
 def require_domain(loss: Loss, y: np.ndarray) -> None:
@@ -77,5 +79,7 @@ def require_domain(loss: Loss, y: np.ndarray) -> None:
     power = variance_power(loss)
     if power is not None and (outside := y <= 0 if power == 2 else y < 0).any():
         wanted, at = "above 0" if power == 2 else "of 0 or more", int(outside.argmax())
-        hint = "for zeros, use tweedie with a power below 2; " * (y[at] == 0)
-        raise ValueError(f"loss {loss} needs targets {wanted}; {hint}y holds {y[at]:g}, at index {at}")
+        hint = "for zeros, use tweedie with a power below 2; " * bool(y[at] == 0)
+        raise ValueError(
+            f"loss {loss} needs targets {wanted}; {hint}y holds {float(y[at]):g}, at index {at}"
+        )

@@ -14,7 +14,6 @@ import numpy as np
 from ..caching import cached_property
 from .expr import Formula, Operand, trace
 
-
 LINKS = (None, "log")
 
 
@@ -77,7 +76,11 @@ class Loss:
 
 
 def define_loss(
-    *, margin: bool = False, smooth: bool = True, positive: Sequence[str] = (), link: str | None = None
+    *,
+    margin: bool = False,
+    smooth: bool = True,
+    positive: Sequence[str] = (),
+    link: str | None = None,
 ) -> Callable[[Callable[..., Sequence[Operand]]], Loss]:
     """Turn `function(z, y, *parameters) -> (value, slope, curvature)` into a loss for any backend.
 

@@ -8,6 +8,7 @@ from functools import cache
 
 import numpy as np
 
+from .builtin import is_built_in
 from .checking import probes
 from .expr import Expr, Formula, Operand, log, trace, where
 from .families import variance_power
@@ -68,6 +69,8 @@ def offset_rule(loss: Loss, targets: np.ndarray) -> OffsetRule:
         return InLabels()
     if (power := variance_power(loss)) is not None:
         return Divided(2 - power)
+    if is_built_in(loss):
+        return Subtracted()
     z, y = probes(loss, targets)
     growths = np.log(loss_terms(loss, z + 1, y * np.e)[1] / loss_terms(loss, z, y)[1])
     growths = growths[np.isfinite(growths)]

@@ -42,6 +42,9 @@ class GroupedMatrix:
     def __reduce__(self) -> tuple[Any, ...]:
         return GroupedMatrix, tuple(zip(*self.parts, strict=True))  # without `expanded`
 
+    def __sizeof__(self) -> int:
+        return self.nnz * self.dtype.itemsize  # roughly; Dask moves and spills blocks by it
+
     def __matmul__(self, coef: np.ndarray) -> np.ndarray:
         scores = np.zeros(self.shape[0])
         for group, places in self.parts:

@@ -14,6 +14,14 @@ Key = str | int  # a column's name, or its position in a file without names
 Arrays = tuple[Any, list[np.ndarray]]  # the matrix of features or None, and the other columns
 
 
+def plain_values(column: pa.Array) -> np.ndarray:
+    if pa.types.is_dictionary(column.type):
+        return plain_values(column.dictionary)[column.indices.to_numpy()]
+    if pa.types.is_decimal(column.type):
+        column = column.cast("float64")
+    return column.to_numpy(zero_copy_only=False)
+
+
 class DataFile(ABC):
     """A file's description. It holds nothing open, so it can be sent to another process."""
 

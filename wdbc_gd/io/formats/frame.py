@@ -81,7 +81,9 @@ def needs_encoding(X: Any) -> bool:
 
 
 def frame_of(names: Sequence[Any], columns: Sequence[pa.Array]) -> Frame:
-    return Frame(pa.table(list(columns), names=[str(name) for name in names]))
+    frame = Frame(pa.table(list(columns), names=[str(name) for name in names]))
+    frame.named = all(isinstance(name, str) for name in names)
+    return frame
 
 
 def _is_pandas(X: Any) -> bool:
@@ -158,7 +160,9 @@ def _coded(cells: pa.Array | pa.ChunkedArray) -> Coded:
 def _one_dictionary(cells: pa.ChunkedArray) -> pa.Array:
     """The indices are widened, as the chunks may have more values between them than each."""
     kind = cells.type.value_type
-    return cells.cast(pa.dictionary("int32", "large_string" if _is_text(kind) else kind)).combine_chunks()
+    return cells.cast(
+        pa.dictionary("int32", "large_string" if _is_text(kind) else kind)
+    ).combine_chunks()
 
 
 def as_codes(numbers: np.ndarray) -> Coded:

@@ -15,7 +15,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from .content import Content
-from .data_file import Arrays, DataFile, Key
+from .data_file import Arrays, DataFile, Key, plain_values
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 _BUFFER_BYTES = 1 << 16  # without a buffer, Arrow loads each column of a row group whole
@@ -36,14 +36,6 @@ def _plain_type(kind: pa.DataType) -> np.dtype | str:
     if kind in _TEXT:
         return np.dtype(object)
     return "only nulls" if types.is_null(kind) else str(kind)
-
-
-def _values(column: pa.Array) -> np.ndarray:
-    if pa.types.is_dictionary(column.type):
-        return _values(column.dictionary)[column.indices.to_numpy()]
-    if pa.types.is_decimal(column.type):
-        column = column.cast("float64")
-    return column.to_numpy(zero_copy_only=False)
 
 
 @lru_cache(maxsize=1)  # a footer can be large, and each of a file's spans needs it
@@ -159,13 +151,13 @@ class ParquetFile(DataFile):
         for columns in self.batches(span, block_rows, keys):
             for key, column in zip(keys, columns, strict=True):
                 if column.null_count:
-                    at = row + int(np.argmax(_values(column.is_null())))
+                    at = row + int(np.argmax(plain_values(column.is_null())))
                     raise ValueError(
                         f"{self.name}: column {key!r} has a missing value, in row {at} "
                         "(counting from 0): fill it, or drop the row or the column"
                     )
             row += len(columns[0])
-            yield [_values(column) for column in columns]
+            yield [plain_values(column) for column in columns]
 
 
 def _side_by_side(bands: list[Iterator[Arrays]]) -> Iterator[np.ndarray]:

@@ -14,12 +14,13 @@ from dask.sizeof import sizeof
 from wdbc_kernels.backend import Block, Data
 from wdbc_kernels.selector import host_name, place, requested_name
 
-from ..arrays import as_matrix, as_targets, as_weights
+from ...io.schema import Schema
+from ..arrays import as_targets, as_vector, as_weights
 from ..base import MOST_TOGETHER, Rows, Source, T, chosen_rows
 from ..memory import MemoryRows, MemorySource
 from ..pieces import chosen_within, counted_from, stacked
-from ..targets import Encoder, packed, tagged
-from .input import checked_matrix, delayed_blocks
+from ..targets import Encoder, packed, tagged, with_offsets
+from .input import checked_matrix, delayed_blocks, delayed_matrices
 from .projection import with_used_columns
 from .workers import active_workers
 
@@ -55,16 +56,25 @@ class _Shard:
 
 
 class DaskSource(Source):
-    def __init__(self, X: Any, y: Any, sample_weight: Any, backend: str, targets: int = 1) -> None:
-        X = checked_matrix(X)
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        backend: str,
+        targets: int,
+        offset: Any,
+        schema: Schema | None,
+    ) -> None:
+        X = checked_matrix(X, schema)
         if y is None:
             as_targets(y, 0)  # the usual error, before anything is computed
-        self.columns, self.backend = X.shape[1], requested_name(backend)
+        self.columns, self.backend = schema.width if schema else X.shape[1], requested_name(backend)
         self.workers = workers = active_workers()
 
-        X, y, sample_weight = with_used_columns([X, y, sample_weight])
-        vectors = {"y": y, "sample_weight": sample_weight}
-        delayed = {"X": delayed_blocks(X, 2, as_matrix)}
+        X, y, sample_weight, offset = with_used_columns([X, y, sample_weight, offset])
+        vectors = {"y": y, "sample_weight": sample_weight, "offset": offset}
+        delayed = {"X": delayed_matrices(X, schema)}
         for name, vector in vectors.items():
             if is_dask_collection(vector):
                 if getattr(vector, "ndim", 0) not in (1, 2):
@@ -81,6 +91,8 @@ class DaskSource(Source):
             vectors["y"] = as_targets(packed(y) if targets > 1 else y, self.count)
         if "sample_weight" not in blocks:
             vectors["sample_weight"] = as_weights(sample_weight, self.count)
+        if "offset" not in blocks and offset is not None:
+            vectors["offset"] = as_vector(offset, "offset", self.count)
         cuts = [
             _cut_blocks(name, *blocks[name], bounds) if name in blocks else _cut(vector, bounds)
             for name, vector in vectors.items()
@@ -194,8 +206,16 @@ def _shape(block: Any) -> tuple[int, ...] | None:
     return None if block is None or not block.shape[0] else tuple(block.shape)
 
 
-def _shard(start: int, X: Any, y: list[Any], weights: list[Any], backend: str) -> _Shard:
-    return _Shard(start, X, _joined(y), _joined(weights) if weights else None, backend)
+def _shard(
+    start: int, X: Any, y: list[Any], weights: list[Any], offset: list[Any], backend: str
+) -> _Shard:
+    with counted_from(start):
+        targets = (
+            with_offsets(as_targets(_joined(y), X.shape[0]), _joined(offset))
+            if offset
+            else _joined(y)
+        )
+    return _Shard(start, X, targets, _joined(weights) if weights else None, backend)
 
 
 def _tagged(shard: _Shard, groups: np.ndarray) -> _Shard:
