@@ -30,6 +30,7 @@ def invent(_):
     targets |= {
         "gene": noisy,
         "delay": noisy,
+        "air time": np.exp(noisy / 3).round(),
         "class": np.digitize(noisy, [0, 2]),
         "indicators": np.eye(3)[codes[:, 1]] + 0.1 * numbers[:, :3] ** 2,
     }

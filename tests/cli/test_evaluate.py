@@ -1,3 +1,4 @@
+import math
 import re
 
 import numpy as np
@@ -28,6 +29,7 @@ def test_two_classes(evaluate):
         "sensitivity": 2 / 3,
         "specificity": 0.5,
         "auc": pytest.approx(3 / 6),
+        "log_loss": pytest.approx(sum(math.log1p(math.exp(z)) for z in (-1, -2, 1, 1.5, 0)) / 5),
         "classes": ["no", "yes"],
         "confusion_matrix": [[1, 1], [1, 2]],
         "rows_dropped": 0,

@@ -168,7 +168,7 @@ def test_a_bad_value_is_located(path, column, value, message):
 @pytest.mark.parametrize(
     ("second", "message"),
     [
-        ({"u": ["1"], "y": [1]}, "b.parquet: column 'u' holds text, not numbers"),
+        ({"u": ["1"], "y": [1]}, "column 'u' holds text in one of"),
         ({"u": [[1]], "y": [1]}, "column 'u' holds list"),
         ({"u": [None], "y": [1]}, "column 'u' holds only nulls"),
         ({"u": [pd.Timestamp(0)], "y": [1]}, "column 'u' holds timestamp"),

@@ -114,7 +114,8 @@ class _CrossValidated(LinearModel):
     def _chosen(self) -> LinearClassifier | LinearRegressor:
         """The fitted model as a plain estimator, which is what a model file holds."""
         model = self._unfitted().set_params(alpha=self.alpha_)
-        vars(model).update(_fitted(self, "n_features_in_", "feature_names_in_", "_schema"))
+        for name, value in _fitted(self, "n_features_in_", "feature_names_in_", "_schema").items():
+            setattr(model, name, value)
         return model
 
 

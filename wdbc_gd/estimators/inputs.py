@@ -106,11 +106,12 @@ class TakesInputs(BaseEstimator):
         if schema is None:
             self._note_columns(X, reset=True)
         elif schema.from_frame:
-            vars(self).pop("feature_names_in_", None)
             self.n_features_in_ = schema.file_columns
             if schema.named:
                 names = [feature.name for feature in schema.listed_features()]
                 self.feature_names_in_ = np.array(names, dtype=object)
+            elif hasattr(self, "feature_names_in_"):
+                del self.feature_names_in_
 
     def _encoded(self, X: Any, resume: bool, partly: bool) -> tuple[Any, Schema | None]:
         """Only `partial_fit` is bound to the levels of an earlier fit."""

@@ -27,6 +27,7 @@ def coefficient_table(model: Any) -> Any:
     import pandas as pd
 
     coef, schema = np.atleast_2d(model.coef_), model._schema
+    levels: list[str | None]
     if schema is not None and schema.has_rules:
         names, columns, levels = schema.encoded_names(), [], []
         for feature in schema.listed_features():

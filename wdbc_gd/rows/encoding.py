@@ -1,5 +1,6 @@
 """Which data needs an encoding, and how one is learnt, wherever the rows live."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 from ..io.formats.frame import Frame, is_frame, needs_encoding
 from ..io.frames import encode_frame
 from ..io.schema import Schema
-from ..io.tables.survey import frame_schema, merged, survey
+from ..io.tables.survey import ColumnSurvey, frame_schema, merged, survey
 from .kinds import column_names, is_dask, is_in_memory
 from .stream import Stream, frames_of, with_schema
 
@@ -41,6 +42,7 @@ def learn_encoding(X: Any, fills: bool) -> tuple[Schema, Any]:
         if not frame.rows:
             raise ValueError("X has no rows")
         return frame_schema(frame.names, frame.named, survey(frame, fills), fills), frame
+    surveys: Iterable[list[ColumnSurvey]]
     if isinstance(X, Stream):
         surveys = (survey(frame, fills) for frame in frames_of(X))
     else:

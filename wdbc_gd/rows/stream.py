@@ -59,12 +59,11 @@ class Stream:
         self.columns = _features(files, columns, self.target, self.weight)
         self.shape = (sum(file.length for file in files), len(self.columns))
 
-        kinds = [(key, _type(file, key, text=True)) for file in files for key in self.columns]
-        self.text = list(dict.fromkeys(key for key, kind in kinds if kind.kind == "O"))
-        types = {kind for _, kind in kinds}
-        narrow = all(each.kind == "f" and each.itemsize <= 4 for each in types)
+        types = {column: _common_type(files, column) for column in self.columns}
+        self.text = [column for column, kind in types.items() if kind.kind == "O"]
+        narrow = all(each.kind == "f" and each.itemsize <= 4 for each in types.values())
         self.dtype = np.dtype(np.float32 if narrow else np.float64)
-        self._target_type = None if self.target is None else _label_type(files, self.target)
+        self._target_type = None if self.target is None else _common_type(files, self.target)
         for file in files if self.weight is not None else ():
             _type(file, self.weight)
 
@@ -245,18 +244,18 @@ def _type(file: DataFile, column: Any, text: bool = False) -> np.dtype:
         raise ValueError(f"{file.name} lacks column {column!r}, which the first file has")
     if isinstance(kind, str) or (kind.kind == "O" and not text):
         found = kind if isinstance(kind, str) else "text"
-        way_out = "" if text else ": encode it first, or choose the other columns"
+        way_out = ": encode it first, or choose other columns"
         wanted = "numbers or text" if text else "numbers"
         raise ValueError(f"{file.name}: column {column!r} holds {found}, not {wanted}{way_out}")
     return kind
 
 
-def _label_type(files: Sequence[DataFile], target: Key) -> np.dtype:
-    types = [_type(file, target, text=True) for file in files]
+def _common_type(files: Sequence[DataFile], column: Key) -> np.dtype:
+    types = [_type(file, column, text=True) for file in files]
     for file, kind in zip(files, types, strict=True):
         if (kind.kind == "O") != (types[0].kind == "O"):
             raise ValueError(
-                f"column {target!r} holds text in one of {files[0].name} and {file.name}, "
+                f"column {column!r} holds text in one of {files[0].name} and {file.name}, "
                 "and numbers in the other"
             )
     return np.result_type(*set(types))

@@ -91,8 +91,8 @@ class StreamedData(Description):
     columns: Moments
     coding: _Coding
     whole_parts: list[Span]  # with the offset and the weight after the features
-    offset: np.ndarray | None = None
-    weights: np.ndarray | None = None
+    offset: np.ndarray | None
+    weights: np.ndarray | None
 
     def arrays(self, scaling: tuple[np.ndarray, np.ndarray] | None) -> tuple[Any, Any]:
         """X and y for `fit`. A stream carries its own y."""
@@ -168,9 +168,8 @@ def read_streamed(
         name: np.concatenate([each[name] for each in survey.asides]) for name in _asides(schema)
     }
     parts = spans_of(stream, files)
-    return StreamedData(
-        *described, stream, parts, cluster, survey.columns, coding, whole_parts, **held
-    )
+    rest = survey.columns, coding, whole_parts, held.get("offset"), held.get("weights")
+    return StreamedData(*described, stream, parts, cluster, *rest)
 
 
 def _asides(schema: Schema) -> list[str]:
