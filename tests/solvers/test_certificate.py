@@ -33,6 +33,11 @@ def test_hostile_problems_reach_a_conic_solvers_optimum(seed):
     assert outcome in ("converged", "separable"), case
 
 
+@pytest.mark.parametrize("seed", [254, 341, 430])
+def test_columns_that_agree_beside_a_fill_value_or_a_time_prove_nothing_false(seed):
+    assert hostile.judge(seed)[0] in ("converged", "stalled")
+
+
 @pytest.mark.parametrize("loss", hostile.LOSSES)
 @pytest.mark.parametrize("max_iter", [1, 3, 6])
 def test_a_fit_that_stops_short_gives_a_true_gap(loss, max_iter, recwarn):
@@ -125,6 +130,7 @@ def test_a_level_with_one_class_is_named(loss, tol):
         assert LinearClassifier(loss, alpha=0, tol=tol).fit(frame, y).solution_.stop == "separable"
 
 
+@pytest.mark.filterwarnings("ignore:the curvature of loss")
 def test_a_users_inexact_curvature_changes_nothing():
     @define_loss(margin=True)
     def bounded(z, y):
@@ -136,6 +142,7 @@ def test_a_users_inexact_curvature_changes_nothing():
     assert gap(model.set_params(loss="logistic"), X, y) < 1e-8
 
 
+@pytest.mark.filterwarnings("ignore:the curvature of loss")
 def test_there_is_no_gap_where_there_is_no_bound(monkeypatch):
     @define_loss()
     def cauchy(z, y):

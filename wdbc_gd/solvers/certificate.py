@@ -32,6 +32,7 @@ _NEAR_MISS = 1e4
 _MOST_OVER_TYPICAL = 100  # times a typical row's loss; beyond it, a few rows own the objective
 _MOST_SCORE_ROUNDING = 1e-4  # of the scores' unit, so that wild coefficients excuse nothing
 _LONG_MOVE = 0.1  # of a margin
+_CANCELLED = 1e-4
 
 
 class Guide(NamedTuple):
@@ -88,10 +89,8 @@ class Certifier:
         most = _MOST_SCORE_ROUNDING * problem.score_unit + 4 * EPSILON * abs(glimpse.y)
         blur = np.minimum(2 * EPSILON * (abs(glimpse.X) @ abs(w[:-1]) + abs(w[-1])), most)
         z = glimpse.scores(w)
-        below, here, above = (
-            loss_terms(problem.loss, z + k * blur, glimpse.y)[1] for k in (-1, 0, 1)
-        )
-        slopes = abs(above - below) + (abs(here) if first_order else 0)
+        below, above = (loss_terms(problem.loss, z + k * blur, glimpse.y)[1] for k in (-1, 1))
+        slopes = np.maximum(abs(above), abs(below)) if first_order else abs(above - below)
         return float(glimpse.weights @ np.nan_to_num(slopes * np.minimum(blur, 8 * typical(blur))))
 
     def is_exact_fit(self, point: Point) -> bool:
@@ -189,8 +188,14 @@ class Certifier:
         return Proof(best)
 
     def _runaways(self, ray: np.ndarray) -> tuple[int, ...]:
-        moves = abs(ray) * self.problem.glimpse.spreads
+        glimpse = self.problem.glimpse
+        moves = abs(ray) * glimpse.spreads
         far = (moves > _LONG_MOVE**2) & (moves >= _LONG_MOVE * moves.max())
+        # Columns that nearly agree can move far in opposite ways, and move only a fill value's row.
+        together, apart = np.sort(abs(glimpse.X @ (ray * far))), abs(glimpse.X) @ abs(ray * far)
+        seen = (np.ones(len(apart)) @ abs(glimpse.X))[far].all()
+        if seen and together[:-1].max(initial=0) < _CANCELLED * min(np.median(apart), 1):
+            return ()
         return tuple(np.flatnonzero(far).tolist())
 
     def _from_thetas(self, point: Point, z: np.ndarray, thetas: np.ndarray) -> Task[float]:

@@ -46,9 +46,12 @@ def on_principal_axes(
     rows = MemoryRows(block.backend.place(rotated, y, weights), weights)
     inner = Problem(rows, problem.loss, problem.intercept, problem.penalty, problem.trace)
     _ = inner.glimpse.spreads  # of the entries as they are
-    # The rotated entries carry the rounding of the columns that they came from.
-    sizes = problem.glimpse.magnitudes[used] @ abs(axes)
-    inner.glimpse.magnitudes = np.maximum(RESOLVED * inner.glimpse.magnitudes, sizes)
+    # The rotated entries carry the rounding of the columns that they came from. But an axis that
+    # mixes a large column with a small one must not excuse the small one's pull as rounding.
+    magnitudes = problem.glimpse.magnitudes[used]
+    sizes = np.maximum(RESOLVED * inner.glimpse.magnitudes, magnitudes @ abs(axes))
+    finest = (magnitudes / abs(axes.T)).min(axis=1, initial=np.inf)
+    inner.glimpse.magnitudes = np.minimum(sizes, RESOLVED * finest)
     found = yield from solve(inner, np.append(v[used] @ axes, v[-1] if problem.intercept else 0))
     v = np.zeros(problem.size)
     v[used], v[problem.columns :] = axes @ found.coef, found.intercept
