@@ -6,14 +6,18 @@ with `--emulate` the emulator's AddressSanitizer builds.
 
 import sys
 from contextlib import ExitStack, contextmanager, nullcontext
+from fractions import Fraction
 from unittest import mock
 
 import numpy as np
 
 from tests import oracle
+from wdbc_gd.solvers.row_duals import Recipe, tally_recipe
 from wdbc_kernels import get_backend
 from wdbc_kernels.backend import UpdateRule
-from wdbc_kernels.losses import logistic
+from wdbc_kernels.losses import hinge, logistic
+from wdbc_kernels.storage.grouped import GroupedMatrix
+from wdbc_kernels.storage.groups import Codes, Dense
 
 # rows, columns, layout: between them, every way to sum. On the emulator each thread block of the
 # dense ones goes round its loop several times.
@@ -23,6 +27,7 @@ CASES = {
     "wide": (23, 1031, "C"),
     "two passes": (11, 4099, "C"),
     "sparse": (301, 90, "csr"),
+    "groups": (211, 40, "groups"),
 }
 _SMALL_LIMITS = {
     "dense.ONE_BLOCK_ENTRIES": 0,
@@ -57,10 +62,59 @@ def stepped(rows, steps, rule, batches, mean):
     return w, np.array(values), iterates
 
 
-def _results(case, dtype):
-    count, columns, layout = CASES[case]
-    X, y, weights, w = rows = oracle.make_rows(count, columns, dtype, layout, weighted=True)
-    block, center = get_backend("cupy").place(X, y, weights), np.linspace(-1, 1, columns)
+def make_case(count, columns, layout, dtype):
+    """X as it is placed, and the oracle's rows. Groups are two categories with numbers between."""
+    grouped = layout == "groups"
+    X, *rest = oracle.make_rows(count, columns, dtype, "C" if grouped else layout, weighted=True)
+    if not grouped:
+        return X, (X, *rest)
+    levels = (columns - 1) // 2 - 1
+    first, second = np.random.default_rng(0).integers(-1, levels, (2, count))
+    X = GroupedMatrix([Codes(first, levels), Dense(X[:, 2 * levels :]), Codes(second, levels)])
+    return X, (X.expanded, *rest)
+
+
+def _many_models(block, rows, count):
+    X, y, weights, w = rows
+    W = np.array([np.roll(w, at) for at in range(count)])
+    scores = W @ oracle.with_ones(oracle.dense(X)).T
+    yield "many_scores", block.many_scores(W), scores
+    models = [block, *[block.attach(-y)] * (count - 1)]
+    expected = oracle.loss_grad("logistic", X, -y, None, W[-1])
+    yield "sums", block.sums(logistic, models, W)[-1], np.append(*expected[::-1])
+
+    labels = np.arange(len(y)) % count
+    logs, true = scores - np.log(np.exp(scores).sum(axis=0)), np.arange(count)[:, None] == labels
+    found = block.attach(labels.astype(y.dtype), weights).softmax_sums(W)
+    slopes = (np.exp(logs) - true) * weights
+    yield "softmax's gradient", found[:, :-1], slopes @ oracle.with_ones(oracle.dense(X))
+    yield "softmax's loss", found[:, -1].sum(), -(logs * true).sum(axis=0) @ weights
+
+
+def _accurate_sums(block, rows, center):
+    X, y, weights, w = rows
+    on_host = get_backend("numpy").place(X, y, weights)
+    for recipe in (
+        Recipe(logistic, w, logistic, w, [w / 9, w[::-1] / 7], 0.0, False),
+        Recipe(hinge, w, logistic, 0.9 * w, [w / 9], 0.01, True),
+    ):
+        for found, expected in zip(
+            block.tally(*recipe), tally_recipe(recipe, on_host), strict=True
+        ):
+            yield "tally", found, expected
+    if len(center) < 100:
+        R, centred = block.r_factor(center), np.insert(oracle.dense(X) - center, 0, 1, axis=1)
+        yield "r_factor", R.T @ R, centred.T * weights @ centred
+    found, expected = block.residual_sums(w), on_host.residual_sums(w)
+    yield "residual_sums", found[:, 0], expected[:, 0]
+    beyond = Fraction(found[0, 0]) - Fraction(expected[0, 0]) + Fraction(found[0, 1])
+    yield "residual_sums' low part", 1e16 * float(beyond - Fraction(expected[0, 1])) + 1e3, 1e3
+
+
+def check_block(block, rows):
+    """The name, the result and the expected result of every operation."""
+    (X, _, _, w), (count, columns), sparse = rows, block.shape, block.sparse
+    center = np.linspace(-1, 1, columns)
 
     expected = oracle.loss_grad("logistic", *rows)
     yield "loss_grad", np.append(*block.loss_grad(logistic, w, True)), np.append(*expected)
@@ -75,9 +129,14 @@ def _results(case, dtype):
     numbered = block.attach(np.arange(float(count))).draw(count // 3).host_targets()[0]
     bounds = np.arange(count // 3 + 1) * count // (count // 3)
     yield "draw", np.searchsorted(bounds, numbered, "right"), 1 + np.arange(count // 3)
+    fractions = block.fractions().get()
+    yield "fractions", 1 + (abs(np.sort(fractions) - np.linspace(0, 1, count)) > 2 / count**0.5), 1
+    for models in (3, 17):  # registers hold the first number, and not the second
+        yield from _many_models(block, rows, models)
+    yield from _accurate_sums(block, rows, center)
 
     rule = UpdateRule.plain(columns, True, l1=0.01, l2=1.0)
-    if layout != "csr":
+    if not sparse:
         rule = UpdateRule(center / 4, 1 + center / 2, True, l1=0.01, l2=1.0)
     steps = np.full(3, 1 / (count * columns))
     last, values, _ = stepped(rows, steps, rule, [np.arange(count)] * 3, mean=False)
@@ -88,7 +147,7 @@ def _results(case, dtype):
     order = np.random.default_rng(0).permutation(count)
     batches = np.array_split(order, range(count // 4, count, count // 4))
     steps = np.full(len(batches), 0.01)
-    steps[2] = 1.0 if layout == "csr" else 0.02  # 1 erases w, which restarts the sparse clock
+    steps[2] = 1.0 if sparse else 0.02  # 1 erases w, which restarts the sparse clock
     last, values, iterates = stepped(rows, steps, rule, batches, mean=True)
     found, met, total = block.sweep(logistic, w, steps, rule, order, count // 4, average=True)
     yield "sweep", np.append(found, total), np.append(last, iterates)
@@ -96,11 +155,17 @@ def _results(case, dtype):
 
 
 def exercise(case, dtype=np.float64):
-    """Raises AssertionError for a wrong result, and returns the bytes of the right ones."""
-    checked = b""
+    """Raises AssertionError for a wrong result, and returns the bytes of the right ones.
+
+    `case` is a name in CASES, or a shape and a layout.
+    """
+    checked, shape = b"", CASES.get(case, case)
     for limits in (nullcontext(), as_if_large()):
         with limits:
-            for name, found, expected in _results(case, dtype):
+            X, rows = make_case(*shape, dtype)
+            for name, found, expected in check_block(
+                get_backend("cupy").place(X, *rows[1:3]), rows
+            ):
                 error = oracle.relative_error(found, expected)
                 assert error < 1e-10, f"{name} of the {case} case is off by {error:.1e}"
                 checked += np.asarray(found).tobytes()

@@ -17,7 +17,7 @@ from wdbc_kernels.losses import logistic, squared
 from wdbc_kernels.selector import array_module, is_gpu_array, to_host
 
 from .emulator import Array, EmulatedCupy, emulated_gpu
-from .exercise import CASES, as_if_large, exercise, stepped
+from .exercise import CASES, as_if_large, check_block, exercise, stepped
 from .support import Foreign, need_compiler
 
 every_dtype = pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -138,25 +138,25 @@ def test_late_penalties_are_exact_for_rarely_used_columns(gpu, l2):
     assert relative_error(total, iterates) < 1e-10
 
 
-def test_offsets_beyond_32_bits(cupy, gpu):
-    X, y, _, w = make_rows(3, 8, np.float32)
-    shape = (3, 2**30 + 8)
+@pytest.mark.parametrize("columns", [8, 130])
+def test_offsets_beyond_32_bits(cupy, gpu, columns):
+    X, y, weights, w = make_rows(18, columns, np.float32, weighted=True)
+    X, shape = (9 * X).astype(np.int8), (18, 2**28)
+    w /= 9
     try:
         if isinstance(cupy, EmulatedCupy):  # pages that are never touched cost nothing
-            memory = np.frombuffer(mmap.mmap(-1, 4 * shape[0] * shape[1]), np.float32)
+            memory = np.frombuffer(mmap.mmap(-1, shape[0] * shape[1]), np.int8)
             wide = Array(memory.reshape(shape), 0, cupy)
         else:
-            wide = cupy.empty(shape, np.float32)
+            wide = cupy.empty(shape, np.int8)
     except (MemoryError, OSError):
-        pytest.skip("needs 13 GB of address space")
-    for row in range(3):
-        wide[row : row + 1, :8].set(X[row : row + 1])
-    block = gpu.place(wide[:, :8], y)
+        pytest.skip("needs 5 GB of address space")
+    for row in range(len(X)):
+        wide[row : row + 1, :columns].set(X[row : row + 1])
+    block = gpu.place(wide[:, :columns], y, weights)
     assert block.X.data.ptr == wide.data.ptr
-    assert_pass(block, X, y, w)
-    expected = oracle.hessian("logistic", X, y, None, w, w[:-1])
-    assert relative_error(block.hessian(logistic, w, w[:-1]), expected) < 1e-12
-    assert relative_error(block.hessian_diagonal(logistic, w, w[:-1]), np.diag(expected)) < 1e-12
+    for name, found, expected in check_block(block, (X, y, weights, w)):
+        assert relative_error(found, expected) < 1e-10, name
 
 
 @pytest.mark.parametrize("layout", ["C", "csr"])

@@ -1,7 +1,6 @@
 """Look for races and wild reads on the emulator, and prove that it would find them."""
 
 import os
-import re
 import subprocess
 import sys
 from importlib.resources import files
@@ -13,9 +12,10 @@ import pytest
 from wdbc_kernels.cuda import device
 
 from .emulator import emulated_gpu
-from .emulator.build import address_sanitizer
+from .emulator.build import KERNEL, address_sanitizer
 from .emulator.kernels import KernelFaultError
 from .exercise import CASES, exercise
+from .short_offsets import PLANTS
 from .support import missing_tool, need_compiler
 
 ROOT = Path(__file__).parents[2]
@@ -24,6 +24,11 @@ ROOT = Path(__file__).parents[2]
 @pytest.fixture(autouse=True)
 def _compiler():
     need_compiler()
+
+
+def every_kernel():
+    sources = files("wdbc_kernels.cuda").joinpath("kernels").iterdir()
+    return {name for file in sources for name in KERNEL.findall(file.read_text())}
 
 
 def in_both_orders(case, **options):
@@ -54,11 +59,7 @@ def test_the_order_of_threads_changes_no_bit(case):
 def test_the_cases_reach_every_kernel(emulator):
     for case in CASES:
         exercise(case)
-    text = "".join(
-        file.read_text() for file in files("wdbc_kernels.cuda").joinpath("kernels").iterdir()
-    )
-    kernels = set(re.findall(r"__global__ void .*?(\w+)\($", text, re.MULTILINE))
-    assert {name for event, name in emulator.log if event == "launch"} == kernels
+    assert {name for event, name in emulator.log if event == "launch"} == every_kernel()
 
 
 def test_no_kernel_reads_or_writes_out_of_bounds():
@@ -68,7 +69,7 @@ def test_no_kernel_reads_or_writes_out_of_bounds():
 
 def test_a_planted_missing_barrier_is_caught():
     def edit(source):
-        return source.replace("= part;\n  __syncthreads();", "= part;")
+        return source.replace("= part;\n      __syncthreads();", "= part;")
 
     with pytest.raises(AssertionError, match="loss_grad of the wide case is off"):
         in_both_orders("wide", edit=edit)
@@ -100,6 +101,24 @@ with emulated_gpu(sanitized=True, edit=lambda text: text.replace("r < present &&
     exercise("narrow")
 """
     assert "AddressSanitizer: heap-buffer-overflow" in run_sanitized("-c", program).stderr
+
+
+def with_short_offsets(*arguments):
+    command = [sys.executable, "-m", "tests.cuda.short_offsets", *arguments]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
+
+
+def test_no_kernel_keeps_a_row_or_an_offset_in_32_bits():
+    done = with_short_offsets()
+    assert done.returncode == 0, done.stderr
+    assert set(done.stdout.split()) == every_kernel()
+
+
+@pytest.mark.parametrize("kernel", PLANTS)
+def test_a_planted_32_bit_offset_is_caught(kernel):
+    done = with_short_offsets(kernel)
+    assert done.stdout.startswith("planted")
+    assert done.returncode
 
 
 @pytest.mark.parametrize(

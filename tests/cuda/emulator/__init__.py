@@ -15,6 +15,7 @@ from wdbc_kernels import selector
 from wdbc_kernels.cuda import device
 
 from .arrays import FUNCTIONS, Array, on_device
+from .build import counter
 from .kernels import Kernel
 
 _MARGIN_BYTES = 4096
@@ -47,7 +48,15 @@ class EmulatedCupy:
     ndarray = Array
     linalg = SimpleNamespace(qr=on_device(np.linalg.qr))
 
-    def __init__(self, backward=False, sanitized=False, watchdog=False, edit=lambda source: source):
+    def __init__(
+        self,
+        backward=False,
+        sanitized=False,
+        watchdog=False,
+        counting=False,
+        edit=lambda source: source,
+    ):
+        self.counting = counting
         self.backward, self.sanitized, self.edit = backward, sanitized, edit
         self.largest_allocation, self.log, self._thread = 1 << 32, [], threading.local()
         self.exported = {}  # by address
@@ -73,6 +82,17 @@ class EmulatedCupy:
                 ),
             ),
         )
+
+    @contextmanager
+    def reading(self, array):
+        """Its `bytes` become those that `counting` kernels loaded from a contiguous array."""
+        counter("watched_start").value, counter("bytes_read").value = array.data.ptr, 0
+        counter("watched_end").value = array.data.ptr + array.nbytes
+        yield (read := SimpleNamespace())
+        read.bytes = counter("bytes_read").value
+
+    def ticks(self):
+        return counter("ticks").value
 
     def current_device(self):
         return getattr(self._thread, "device", 0)

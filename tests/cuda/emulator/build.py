@@ -15,7 +15,8 @@ BUILDS = HERE.parents[2] / "build" / "cuda-emulator"
 _COMMON = "g++ -std=c++17 -shared -fPIC -pipe -U_FORTIFY_SOURCE -fcf-protection=none"
 _PLAIN = "-O1 -fno-strict-aliasing -fno-exceptions -fno-gnu-unique -Wl,-Bsymbolic -nostdlib"
 _SANITIZED = "-O0 -fno-gnu-unique -fsanitize=address,undefined -fno-sanitize-recover=all"
-_KERNEL = re.compile(r"__global__ void (?:__launch_bounds__\(.*?\) )?(\w+)\(")
+_COUNTING = f"{_PLAIN} -fsanitize=thread --param tsan-instrument-func-entry-exit=0"
+KERNEL = re.compile(r"__global__ void (?:__launch_bounds__\(.*?\) )?(\w+)\(")
 
 
 def _build(source, flags):
@@ -42,21 +43,34 @@ def _compile(command, source, library):
 
 
 @cache
-def scheduler():
-    """The C function `launch`. Kernels find the scheduler, and libm, among the global symbols."""
+def _runtime():
+    """Kernels find the scheduler, and libm, among the global symbols."""
     source = (HERE / "scheduler.cpp").read_text()
-    launch = ctypes.CDLL(_build(source, "-O2 -Wl,--no-as-needed -lm"), ctypes.RTLD_GLOBAL).launch
+    return ctypes.CDLL(_build(source, "-O2 -Wl,--no-as-needed -lm"), ctypes.RTLD_GLOBAL)
+
+
+def counter(name):
+    """One of the scheduler's 64-bit variables."""
+    return ctypes.c_uint64.in_dll(_runtime(), name)
+
+
+@cache
+def scheduler():
+    """The C function `launch`."""
+    launch = _runtime().launch
     launch.restype = ctypes.c_char_p
     launch.argtypes = [*[ctypes.c_void_p] * 3, ctypes.c_uint, ctypes.c_uint, ctypes.c_bool]
     return launch
 
 
 @cache
-def kernel_library(cuda_source, sanitized):
+def kernel_library(cuda_source, sanitized, counting):
     scheduler()
-    exports = "".join(f"EXPORT_KERNEL({name})\n" for name in _KERNEL.findall(cuda_source))
+    exports = "".join(f"EXPORTKERNEL({name})\n" for name in KERNEL.findall(cuda_source))
     source = (HERE / "cuda.h").read_text() + cuda_source + exports
-    return ctypes.CDLL(_build(source, _SANITIZED if sanitized else _PLAIN))
+    return ctypes.CDLL(
+        _build(source, _SANITIZED if sanitized else _COUNTING if counting else _PLAIN)
+    )
 
 
 def address_sanitizer():

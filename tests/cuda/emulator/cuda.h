@@ -13,6 +13,8 @@ struct Index {
 void barrier(int line);
 unsigned long long shuffle(unsigned mask, unsigned long long bits, unsigned source_lane, int line);
 
+void tick();  // for a test to plant where it wants to count
+
 template <typename T>
 T shuffle_value(unsigned mask, T value, unsigned source_lane, int line) {
   unsigned long long bits = 0;

@@ -32,7 +32,7 @@ def _parameters(library, name):
 class Kernel:
     def __init__(self, gpu, source, name):
         self.gpu, self.name = gpu, name
-        library = kernel_library(source, gpu.sanitized)
+        library = kernel_library(source, gpu.sanitized, gpu.counting)
         self.parameters = _parameters(library, name)
         self.call, self.poison = library[f"call_{name}"], library.poison_shared_memory
 

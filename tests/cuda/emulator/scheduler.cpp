@@ -114,7 +114,25 @@ const char* run_block(bool backward) {
 
 }  // namespace
 
+// Builds that count are compiled as for ThreadSanitizer, whose hooks report every access.
+extern "C" {
+const char *watched_start, *watched_end;
+unsigned long long bytes_read, ticks;
+
+void __tsan_read_range(const char* address, unsigned long size) {
+  if (address >= watched_start && address < watched_end) bytes_read += size;
+}
+void __tsan_write_range(const char*, unsigned long) {}
+void __tsan_init() {}
+#define HOOKS(size)                                                                  \
+  void __tsan_read##size(const char* address) { __tsan_read_range(address, size); } \
+  void __tsan_write##size(const char*) {}
+HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
+}
+
 namespace emulator {
+
+void tick() { ++ticks; }
 
 void barrier(int line) { wait_at(Stop::barrier, line); }
 
