@@ -54,6 +54,15 @@ def test_a_family_is_scikit_learns(loss, family, power, y, backend_name):
 
 
 @every_family
+def test_a_pass_in_float32_gives_half_the_deviance(loss, family, power, y):
+    w = np.linspace(0.01, -0.1, X.shape[1])
+    value, gradient = Objective(X.astype(np.float32), y, loss=loss, backend="numba")(w)
+    means = np.exp(X @ w)
+    assert value == pytest.approx(family.deviance(y, means) / 2, rel=1e-5)
+    assert_allclose(gradient, ((means - y) * means ** (1 - power)) @ X, rtol=1e-4)
+
+
+@every_family
 def test_a_family_with_offsets_and_weights_is_statsmodels(loss, family, power, y):
     model = regressor(loss).fit(FRAME, y, WEIGHTS, offset=OFFSET)
     expected = sm.GLM(y, sm.add_constant(X), family, OFFSET, var_weights=WEIGHTS).fit(tol=1e-13)
@@ -248,11 +257,17 @@ def test_only_a_link_makes_a_users_loss_predict_the_mean(tmp_path):
             assert_allclose(each.predict(X), expected, atol=1e-5)
 
 
+def test_coefficients_that_were_set_by_hand_get_the_link():
+    model = LinearRegressor("gamma")
+    model.coef_, model.intercept_ = np.array([2.0]), 1.0
+    assert pickle.loads(pickle.dumps(model)).predict([[1.0]]) == pytest.approx(np.exp(3))
+
+
 def test_a_stored_loss_named_poisson_is_never_the_built_in_one():
     model = load_model(Path(__file__).parents[1] / "released" / "f37c227" / "own_poisson.json")
     older = pickle.loads(pickle.dumps(model))
     older.loss = "poisson"  # as the release loaded it
-    del older._link
+    del older.missing
     for each in model, pickle.loads(pickle.dumps(older)):
         assert each.predict(np.zeros((1, 3))) == pytest.approx(each.intercept_)
         with pytest.raises(ValueError, match="unknown loss"):

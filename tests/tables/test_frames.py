@@ -68,6 +68,7 @@ FORMS = {
     "arrow": lambda X: X.convert_dtypes(dtype_backend="pyarrow"),
     "numbers as text": lambda X: X.astype({"power": str}),
     "sparse": lambda X: X.astype({"garage": pd.SparseDtype(bool), "age": pd.SparseDtype(float)}),
+    "mixed objects": lambda X: X.assign(garage=[True if each else 0.0 for each in X.garage]),
     "shuffled index": lambda X: X.set_axis(np.arange(ROWS)[::-1]),
     "no names": lambda X: X.set_axis(range(5), axis=1),
     "polars": as_polars,
@@ -137,6 +138,19 @@ def test_without_a_penalty_the_levels_have_the_least_norm(intercept):
     centred = matrix - intercept * matrix.mean(axis=0)
     assert_allclose(model.coef_, np.linalg.lstsq(centred, z - intercept * z.mean())[0], atol=1e-6)
     assert_allclose(model.predict(spare), np.exp(z), rtol=1e-5)
+
+
+def test_softmax_without_a_penalty_centres_its_levels():
+    classes, matrix = np.arange(ROWS) % 3, indicators(X)
+    model = LinearClassifier("softmax", alpha=0, backend="numpy", tol=1e-12).fit(X, classes)
+    expected = LogisticRegression(C=1e8, solver="newton-cg", tol=1e-10).fit(matrix, classes)
+    assert_allclose(model.predict_proba(X), expected.predict_proba(matrix), atol=1e-5)
+    assert_allclose(model.coef_[:, 1:5].sum(axis=1), 0, atol=1e-12)
+
+
+def test_a_date_beside_numbers_is_named():
+    with pytest.raises(ValueError, match="column 'day' of X holds datetime64"):
+        ridge().fit(X[["age"]].assign(day=pd.Timestamp("2020")), KNOWN.cost)
 
 
 def test_paths_and_folds_take_frames():

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from wdbc_kernels.losses import FAMILIES
+from wdbc_kernels.losses import BUILT_IN, FAMILIES
 
 from ..rows import Source, column_names
 from ..solvers.methods.stochastic import Progress
@@ -28,10 +28,10 @@ def offers_partial_fit(model: Any) -> bool:
 
 
 class LinearModel(Predicts):
-    _link: str | None = None  # that of the loss, when the model was fitted
     # What `partial_fit` goes on from. A model from an earlier release may have neither.
     _seen: Seen | None = None
     _progress: Sequence[Progress | None] = ()
+    _stored_link: str | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -45,10 +45,16 @@ class LinearModel(Predicts):
         schema, coef = state.pop("_loaded_with", (None, None))
         if schema is not None and coef is state["coef_"]:
             state["_schema"] = schema
-        is_older = "coef_" in state and "_link" not in state and "classes_" not in state
+        is_older = "coef_" in state and "missing" not in state
         if is_older and isinstance(loss := state["loss"], str) and loss in FAMILIES:
             state["loss"] = f"user's {loss}"
         super().__setstate__(state)
+
+    @property
+    def _link(self) -> str | None:
+        """A loaded model knows a user's loss only by name, so its link is stored."""
+        loss = BUILT_IN.get(self.loss) if isinstance(self.loss, str) else self.loss
+        return self._stored_link if loss is None else loss.link
 
     def set_params(self, **params: Any) -> Self:
         """As in scikit-learn. A name such as `loss__delta` sets a parameter of the loss."""

@@ -19,7 +19,7 @@ from .inputs import naming_columns
 from .path import checked_alphas
 from .regressor import LinearRegressor, Regressor
 
-_FITTED = ("coef_", "intercept_", "classes_", "solution_", "n_iter_", "_seen", "_link")
+_FITTED = ("coef_", "intercept_", "classes_", "solution_", "n_iter_", "_seen")
 
 
 class Choice(NamedTuple):

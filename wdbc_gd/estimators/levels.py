@@ -14,7 +14,7 @@ from ..solvers.solution import Solution
 
 def with_centred_levels(solution: Solution, problem: Problem, schema: Schema) -> Solution:
     """The constants of least norm, so that an unseen level means the same under every method."""
-    zeros = np.zeros(problem.columns + 1)
+    zeros = np.zeros(schema.width + 1)
     weights = problem.rows.fold(methodcaller("hessian_diagonal", half_squared, zeros, zeros[:-1]))
     coef, categories, start = np.atleast_2d(solution.coef).copy(), [], 0
     for feature in schema.listed_features():

@@ -211,7 +211,7 @@ def _estimator(document: dict[str, Any], width: int) -> Model:
         coef = _floats(document["coef"], (rows, width), "coef")
         intercept = _floats(document["intercept"], (rows,), "intercept")
         model._set_table(np.column_stack([coef, intercept]))
-        model._link = stored.get("link")
+        model._stored_link = stored.get("link")
         return model
     classes = document["classes"]
     _require(isinstance(classes, list) and len(set(classes)) == len(classes) > 1, "classes")

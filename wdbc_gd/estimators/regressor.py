@@ -8,7 +8,7 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
-from wdbc_kernels.losses import BUILT_IN, get_loss
+from wdbc_kernels.losses import get_loss
 from wdbc_kernels.losses.loss import Loss
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
@@ -29,8 +29,6 @@ class Regressor(RegressorMixin, LinearModel):
 
     def _set_table(self, table: np.ndarray) -> None:
         super()._set_table(table)
-        loss = BUILT_IN.get(self.loss) if isinstance(self.loss, str) else self.loss
-        self._link = getattr(loss, "link", None)
         if len(table) == 1:
             self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
 

@@ -5,6 +5,7 @@ its index for a column, refuse its sparse columns, and scan its numbers for gaps
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,11 +74,12 @@ def is_frame(X: Any) -> bool:
 
 
 def needs_encoding(X: Any) -> bool:
-    """Whether a frame has text or a category, or sparse columns beside dense ones."""
+    """Whether a frame has text or a category, or else columns that make no one array."""
     if not _is_pandas(X):
         return any(_is_text(kind) or _is_coded(kind) for kind in pa.table(X[:0]).schema.types)
     types = set(X.dtypes)
-    return len(set(map(_is_sparse, types))) > 1 or any(kind.kind in "OSUT" for kind in types)
+    sorts = {(_is_sparse(kind), kind.kind == "M") for kind in types}
+    return len(sorts) > 1 or any(kind.kind in "OSUT" for kind in types)
 
 
 def frame_of(names: Sequence[Any], columns: Sequence[pa.Array]) -> Frame:
@@ -122,14 +124,25 @@ def _from_numpy(values: np.ndarray) -> Cells:
         raise UnusableColumnError(str(values.dtype))
     try:
         return _from_arrow(pa.array(values, from_pandas=True))
-    except (pa.ArrowException, OverflowError):  # objects of several types
-        import pandas as pd
+    except UnusableColumnError:
+        with suppress(TypeError, ValueError):  # such as digits in bytes
+            return values.astype(np.float64)
+        raise
+    except (pa.ArrowException, OverflowError):
+        return _from_mixed_objects(values)
 
-        try:
-            codes, distinct = pd.factorize(values)
-        except TypeError:
-            raise UnusableColumnError("lists or other collections") from None
-        return Coded(codes, _spelled(distinct), is_category=False)
+
+def _from_mixed_objects(values: np.ndarray) -> Cells:
+    import pandas as pd
+
+    try:
+        codes, distinct = pd.factorize(values)
+    except TypeError:
+        raise UnusableColumnError("lists or other collections") from None
+    if not any(isinstance(each, str) for each in distinct):
+        with suppress(TypeError, ValueError, OverflowError):
+            return np.append(distinct.astype(np.float64), np.nan)[codes]
+    return Coded(codes, _spelled(distinct), is_category=False)
 
 
 def _from_arrow(cells: pa.Array | pa.ChunkedArray) -> Cells:
