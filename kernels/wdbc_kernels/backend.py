@@ -6,6 +6,9 @@ Conventions:
 - Results are plain weighted sums over rows, as host float64, so that blocks just add.
 - A row of weight 0 adds nothing, even where its loss is inf.
 - Arithmetic is float64, except in `scores` and `loss_grad` of float32 data without `precise`.
+
+The blocks of a backend that is `on_device` have more, so that no fit moves its rows: `draw`,
+`fractions`, `dense_rows`, `first_non_finite`, `tally` and `has_quick_passes` (see `cuda/`).
 """
 
 from __future__ import annotations
@@ -121,6 +124,12 @@ class Block(Protocol):
 
     def local_scores(self, W: np.ndarray) -> Any:
         """The precise scores where the rows live: a row of them for each row of W."""
+
+    def weighted_rows(self, factors: Any) -> np.ndarray:
+        """Σ factor · (x, 1) for each row of `factors`, which are where the rows live."""
+
+    def take_run(self, start: int, stop: int) -> Block:
+        """A block of these consecutive rows, which may be copies."""
 
     def curvatures(self, loss: Loss, w: np.ndarray) -> Any:
         """weight · curvature for each row, where the rows live."""
