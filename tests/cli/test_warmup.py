@@ -17,6 +17,8 @@ X = np.random.default_rng(1).standard_normal((3000, 17))
 for rows in X, pd.DataFrame(X).astype("float32"), sparse.csc_matrix(X):
     wdbc_gd.LinearClassifier("hinge", alpha=0.1, backend="numba").fit(rows, X[:, 0] > X[:, 1])
     wdbc_gd.LinearRegressor(backend="numba").fit(rows, X[:, 0] ** 2).partial_fit(rows, X[:, 0])
+table = pd.DataFrame(X[:, :2], columns=["a", "b"]).assign(c=np.where(X[:, 2] > 0, "u", "v"))
+wdbc_gd.LinearRegressor("poisson", backend="numba").fit(table, X[:, 3] ** 2, offset=X[:, 4])
 print("done")
 """
 
@@ -24,7 +26,7 @@ print("done")
 def test_a_later_process_compiles_nothing(capsys, monkeypatch):
     monkeypatch.setattr(warmup, "_SHAPES", warmup._SHAPES[:2])  # all of it would take minutes
     monkeypatch.setattr(warmup, "_STORAGES", warmup._STORAGES[:3])
-    monkeypatch.setattr(warmup, "BUILT_IN", ["hinge"])
+    monkeypatch.setattr(warmup, "BUILT_IN", ["hinge", "poisson"])
     with pytest.raises(SystemExit, match="0"):
         main(["warmup", "--json"])
     assert json.loads(capsys.readouterr().out)["kernels"] > 0

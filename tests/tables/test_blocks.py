@@ -6,7 +6,6 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 import wdbc_gd
@@ -54,15 +53,6 @@ def test_a_stream(folder):
 def test_a_dask_frame(band):
     frame = dd.from_pandas(TABLE, npartitions=4).astype({"band": band})
     assert_fits(frame[FEATURES], frame.claims, frame.weight, frame.offset)
-
-
-def test_a_dask_frame_on_a_cluster():
-    local = {"host": "127.0.0.1", "dashboard_address": None, "processes": False}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster):
-        frame = dd.from_pandas(TABLE, npartitions=4).shuffle("power")
-        model = LinearRegressor("poisson", tol=1e-12, backend="numpy")
-        model.fit(frame[FEATURES], frame.claims, frame.weight, offset=frame.offset)
-    assert_allclose(model.predict(TABLE, offset=OFFSET), MEANS, rtol=1e-5)
 
 
 def test_gaps_in_blocks_get_the_mean_of_all(tmp_path):

@@ -259,7 +259,7 @@ def test_only_a_link_makes_a_users_loss_predict_the_mean(tmp_path):
 
 def test_coefficients_that_were_set_by_hand_get_the_link():
     model = LinearRegressor("gamma")
-    model.coef_, model.intercept_ = np.array([2.0]), 1.0
+    model.coef_, model.intercept_, model.n_features_in_ = np.array([2.0]), 1.0, 1
     assert pickle.loads(pickle.dumps(model)).predict([[1.0]]) == pytest.approx(np.exp(3))
 
 

@@ -19,6 +19,8 @@ from wdbc_kernels.losses import BUILT_IN, get_loss
 from .. import lab
 from ..estimators import LinearClassifier, LinearRegressor
 from ..objective import Objective
+from ..rows import open_source
+from ..rows.targets import Numbers
 from ..solvers import least_squares
 from ..solvers.surrogates import never_flat, smoothed
 
@@ -106,9 +108,9 @@ def _each_loss(X: Any, classes: np.ndarray, loss: str) -> None:
     y = classes % 2 * 2 - 1 if built.margin else classes + 1
     Objective(X, y, loss=built, backend=_BACKEND)
     if X.dtype == np.float64:  # the solvers turn to these on data too awkward to make here
-        rounded = smoothed(built, 1.0)
+        rounded, rows = smoothed(built, 1.0), open_source(X, y, None, _BACKEND).rows(Numbers())
         for stand_in in rounded, never_flat(rounded, 1.0), never_flat(built, 1.0):
-            Objective(X, y, loss=stand_in, backend=_BACKEND)
+            rows.loss_grad(stand_in, np.zeros(X.shape[1] + 1))
     kind = LinearClassifier if built.margin else LinearRegressor
     for settings in _METHODS[:2]:
         kind(built, backend=_BACKEND, **settings).fit(X, y)
