@@ -1,10 +1,10 @@
-"""Check and measure the CuPy backend on a real GPU, in under 8 minutes.
+"""Measure and check the CuPy backend on a real GPU, in under 10 minutes.
 
-    PYTHONPATH=.:kernels python scripts/gpu_check.py [--out FOLDER]
+    PYTHONPATH=.:kernels python scripts/gpu_check.py [--out FOLDER] [--only STEP]
 
-It runs the tests, compute-sanitizer if that is installed, and the benchmarks, then measures the
-threshold of backend `auto`. Two files named after the card go to FOLDER: the benchmark results, and
-a summary. The exit status is 1 if a step fails or a target is missed, and 2 without a GPU.
+The benchmarks come first, then the tests, then compute-sanitizer if that is installed. Two files
+named after the card go to FOLDER, and grow as the run goes: the benchmark results, and a summary.
+The exit status is 1 if a step fails or a target is missed, and 2 without a GPU.
 """
 
 import argparse
@@ -20,32 +20,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from wdbc_gd.bench.measure.gpu import card_name
 from wdbc_gd.bench.report.figures import standings
-from wdbc_gd.bench.results import Results, load_results
+from wdbc_gd.bench.results import Measured, Results, load_results
+from wdbc_gd.io.atomic import replacing
 from wdbc_kernels import get_backend
 from wdbc_kernels.backend import BackendUnavailableError
-from wdbc_kernels.losses import logistic
 
 ROOT = Path(__file__).resolve().parents[1]
 Record = dict[str, Any]
 
-# Each step is stopped after its seconds. The benchmarks get what the others leave of the total.
-TOTAL_SECONDS, TEST_SECONDS, SANITIZER_SECONDS, THRESHOLD_SECONDS = 450, 130, 45, 40
-SHAPES = ("4GBx30", "4GBx256", "4GBx4096")
-SHARE_OF_BANDWIDTH, PASS_SPEED_UP, DESCENT_SPEED_UP = 0.85, 1.7, 20.0
-
-FIT_PASSES = 50  # about what a quasi-Newton fit takes
-THRESHOLD_COLUMNS = 256
-THRESHOLD_SIZES = tuple(1 << power for power in range(22, 33))
-_START_UP = """
-import time, wdbc_kernels
-start = time.perf_counter()
-wdbc_kernels.get_backend("cupy").self_check()
-print(time.perf_counter() - start)
-"""
+TOTAL_SECONDS = 570
+SHARES = {"benchmarks": 0.5, "tests": 0.8, "sanitizers": 1.0}  # of the time that is left
+SHARE_OF_BANDWIDTH, PASS_SPEED_UP, DESCENT_SPEED_UP, MOST_READS = 0.85, 1.7, 20.0, 15.0
+TEST_FILES = ["kernels/test_contract", "cuda/test_backend", "cuda/test_estimators"]
+TEST_FILES += ["cuda/test_hardware", "tables/test_on_device"]
 
 
 def run_step(name: str, command: Sequence[str], seconds: float) -> Record:
@@ -62,31 +51,26 @@ def run_step(name: str, command: Sequence[str], seconds: float) -> Record:
     return {"step": name, "outcome": outcome}
 
 
-def run_tests() -> Record:
-    files = ["tests/kernels/test_contract.py", "tests/cuda/test_backend.py"]
-    files.append("tests/cuda/test_hardware.py")
-    workers = min(os.cpu_count() or 1, 8)
-    options = ["-q", "-n", str(workers), "-k", "cupy or test_backend or test_hardware"]
-    return run_step("tests", [sys.executable, "-m", "pytest", *options, *files], TEST_SECONDS)
-
-
-def run_sanitizers() -> Iterator[Record]:
-    toolkit = Path(os.environ.get("CUDA_PATH", "/usr/local/cuda")) / "bin"
-    program = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=toolkit)
-    for tool in ("memcheck", "racecheck"):
-        if program is None:
-            yield {"step": tool, "outcome": "skipped: compute-sanitizer is not installed"}
-        else:
+def steps(name: str, seconds: int, saved: Path) -> Iterator[Record]:
+    module = [sys.executable, "-m"]
+    if name == "benchmarks":
+        yield run_step(name, [*module, "scripts.gpu_benchmarks", str(saved)], seconds)
+    elif name == "tests":
+        wanted = "cupy or test_backend or test_estimators or test_hardware or test_on_device"
+        options = ["-q", "-n", str(min(os.cpu_count() or 1, 8)), "-k", wanted]
+        files = [f"tests/{file}.py" for file in TEST_FILES]
+        yield run_step(name, [*module, "pytest", *options, *files], seconds)
+    elif program := _sanitizer():
+        for tool in ("memcheck", "racecheck"):
             watcher = [program, "--tool", tool, "--error-exitcode", "1"]
-            watched = [sys.executable, "-m", "tests.cuda.exercise"]
-            yield run_step(tool, [*watcher, *watched], SANITIZER_SECONDS)
+            yield run_step(tool, [*watcher, *module, "tests.cuda.exercise"], seconds // 2)
+    else:
+        yield {"step": name, "outcome": "skipped: compute-sanitizer is not installed"}
 
 
-def run_benchmarks(saved: Path, seconds: float) -> Record:
-    options = ["--backend", "cupy", "--suite", "large", "--suite", "descent", "--rounds", "7"]
-    options += [word for shape in SHAPES for word in ("--shape", shape)]
-    command = [sys.executable, "-m", "wdbc_gd", "bench", *options, "--save", str(saved)]
-    return run_step("benchmarks", command, seconds)
+def _sanitizer() -> str | None:
+    toolkit = Path(os.environ.get("CUDA_PATH", "/usr/local/cuda")) / "bin"
+    return shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=toolkit)
 
 
 def judge(results: Results) -> Iterator[Record]:
@@ -98,80 +82,74 @@ def judge(results: Results) -> Iterator[Record]:
                 ("share of bandwidth", standing.share, SHARE_OF_BANDWIDTH),
                 ("speed-up", standing.speed_up, PASS_SPEED_UP),
             ]
-        for figure, found, target in figures:
+        for figure, found, target in figures if "precise" not in standing.case.name else []:
             met = found is not None and found >= target and not standing.above_ceiling
             described = {"case": standing.case.name, "figure": figure}
             yield described | {"found": found, "target": target, "met": met}
+    if case := _logistic_fit(results):
+        reads = _seconds(case)["cupy"] / _read_seconds(case)
+        described = {"case": case.name, "figure": "reads of X, at most"}
+        yield described | {"found": reads, "target": MOST_READS, "met": reads <= MOST_READS}
 
 
-def start_up_seconds() -> float:
-    """What a new process pays before `auto` trusts the GPU. The tests have filled CuPy's cache."""
-    command = [sys.executable, "-c", _START_UP]
-    return float(subprocess.check_output(command, cwd=ROOT, timeout=THRESHOLD_SECONDS / 2))
-
-
-def fit_seconds(backend: str, X: np.ndarray) -> float:
-    """The time to place X and make a fit's passes, without compiling."""
-    y, w = np.ones(len(X)), np.full(X.shape[1] + 1, 0.01)
-    get_backend(backend).place(X[:1000], y[:1000]).loss_grad(logistic, w)
-    start = time.perf_counter()
-    block = get_backend(backend).place(X, y)
-    for _ in range(FIT_PASSES):
-        block.loss_grad(logistic, w)
-    return time.perf_counter() - start
-
-
-def break_even(points: Sequence[Record], start_up: float) -> int | None:
-    """The smallest size from which the GPU, after `start_up` seconds, wins at every size."""
-    lost = [point["bytes"] for point in points if point["cupy"] + start_up >= point["numba"]]
-    larger = [point["bytes"] for point in points if point["bytes"] > max(lost, default=0)]
-    return min(larger, default=None)
-
-
-def measure_threshold(sizes: Sequence[int], start_up: float) -> Record:
-    points, deadline = [], time.monotonic() + THRESHOLD_SECONDS / 2
-    rows = np.random.default_rng(0).standard_normal((1024, THRESHOLD_COLUMNS))
-    for size in sizes:
-        if time.monotonic() > deadline:
-            break
-        X = np.resize(rows, (size // rows[0].nbytes, THRESHOLD_COLUMNS))
-        points.append({"bytes": size} | {name: fit_seconds(name, X) for name in ("numba", "cupy")})
+def rates(results: Results) -> Record:
+    """This machine's values for the estimates in wdbc_kernels/costs.py."""
+    if not (case := _logistic_fit(results)):
+        return {}
+    seconds = _seconds(case)
+    upload = seconds["cupy, with the upload"] - seconds["cupy"]
     return {
-        "measured_bytes": break_even(points, start_up),
-        "measured_bytes_once_started": break_even(points, 0),
-        "start_up_seconds": start_up,
-        "seconds": points,
+        "UPLOAD_BYTES_A_SECOND": case.x_bytes / upload,
+        "GPU_BYTES_A_SECOND": case.x_bytes / _read_seconds(case),
     }
 
 
+def _logistic_fit(results: Results) -> Measured | None:
+    return next((case for case in results.cases if case.name == "logistic on the card"), None)
+
+
+def _seconds(case: Measured) -> dict[str, float]:
+    return {entry.name: entry.typical for entry in case.entries}
+
+
+def _read_seconds(case: Measured) -> float:
+    return min(entry.typical for entry in case.having("ceiling"))
+
+
 def main() -> int:
-    parser = argparse.ArgumentParser(description="Check and measure the CuPy backend on a GPU.")
+    parser = argparse.ArgumentParser(description="Measure and check the CuPy backend on a GPU.")
     parser.add_argument("--out", type=Path, default=ROOT / "benchmarks" / "results")
-    folder = parser.parse_args().out.resolve()
+    parser.add_argument("--only", choices=SHARES, help="give one step all of the time")
+    options = parser.parse_args()
     try:
         description = get_backend("cupy").describe()
     except BackendUnavailableError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
     os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), str(ROOT / "kernels")])
-    folder.mkdir(parents=True, exist_ok=True)
-    name = re.sub(r"[^a-z0-9]+", "-", card_name().lower()).strip("-")
-    saved, summary_file = folder / f"{name}.json", folder / f"{name}-check.txt"
+    (folder := options.out.resolve()).mkdir(parents=True, exist_ok=True)
+    card = re.sub(r"[^a-z0-9]+", "-", card_name().lower()).strip("-")
+    saved = folder / f"{card}.json"
+    summary_file = folder / f"{card}-{options.only or 'check'}.txt"
 
-    deadline = time.monotonic() + TOTAL_SECONDS - THRESHOLD_SECONDS
-    steps = [run_tests(), *run_sanitizers()]
-    steps.append(run_benchmarks(saved, round(deadline - time.monotonic())))
-    targets = list(judge(load_results(saved))) if steps[-1]["outcome"] == "passed" else []
-    summary: Record = {"gpu": description, "steps": steps, "targets": targets}
-    try:
-        summary["threshold"] = measure_threshold(THRESHOLD_SIZES, start_up_seconds())
-    except Exception as error:  # the other steps' findings must still be written
-        steps.append({"step": "threshold", "outcome": f"failed: {error}"})
-    text = json.dumps(summary, indent=2)
-    summary_file.write_text(text + "\n", encoding="utf-8")
-    print(text, f"Written to {summary_file}", sep="\n")
-    sound = all(step["outcome"].startswith(("passed", "skipped")) for step in steps)
-    return 0 if sound and all(target["met"] for target in targets) else 1
+    deadline, earlier = time.monotonic() + TOTAL_SECONDS, _stamp(saved)
+    summary: Record = {"gpu": description, "steps": [], "targets": []}
+    for name, share in ({options.only: 1.0} if options.only else SHARES).items():
+        for step in steps(name, round(share * (deadline - time.monotonic())), saved):
+            summary["steps"].append(step)
+            if _stamp(saved) != earlier:
+                results = load_results(saved)
+                summary |= {"targets": list(judge(results)), "rates": rates(results)}
+            with replacing(summary_file) as draft:
+                draft.write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+    print(json.dumps(summary, indent=2), f"Written to {summary_file}", sep="\n")
+    sound = all(step["outcome"].startswith(("passed", "skipped")) for step in summary["steps"])
+    return 0 if sound and all(target["met"] for target in summary["targets"]) else 1
+
+
+def _stamp(path: Path) -> int | None:
+    """So that an earlier run's results are never judged as this one's."""
+    return path.stat().st_mtime_ns if path.exists() else None
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Data, a loss and a backend, as a function of w."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ class Objective:
     last. A contiguous X of floats or small integers is used in place: leave it unchanged.
     """
 
+    _repeated: Callable[[np.ndarray], tuple[float, np.ndarray]] | None = None
+
     def __init__(
         self,
         X: Any,
@@ -43,6 +46,8 @@ class Objective:
         self._given = slice(*self._shape)  # made once: on small data, Python's time counts
         if not np.isfinite(np.append(*self(np.zeros(self._shape)))).all():
             self._rows.require_finite()
+        if make := getattr(getattr(self._rows, "block", None), "repeated_pass", None):
+            self._repeated = make(self._loss)
 
     @property
     def backend(self) -> str:
@@ -55,6 +60,10 @@ class Objective:
         if w.shape != self._shape:
             extra = " and an intercept" if self._intercept else ""
             raise ValueError(f"w has shape {w.shape}, but X has {self._columns} columns{extra}")
+        if self._repeated and w.flags.carray:
+            value, gradient = self._repeated(w)
+            if math.isfinite(value + gradient.item(-1)):
+                return value, gradient[self._given]
         full = np.zeros(self._columns + 1)
         full[self._given] = w
         value, gradient = self._rows.loss_grad(self._loss, full)

@@ -84,6 +84,7 @@ def _add_residual_sums(tile: np.ndarray, w: np.ndarray, lanes: np.ndarray) -> No
     weighted, low = _exact_product(weights, residual)
     factors = np.vstack([columns, residual])
     products, errors = _exact_product(factors, weighted)
+    errors[-1] += remainder * weighted
     high, low = _folded(products.T, (errors + factors * (low + weights * remainder)).T)
     lanes[:, 0], error = _exact_sum(lanes[:, 0], high)
     lanes[:, 4] += low + error

@@ -1,6 +1,7 @@
 """The suite `real`, on small invented data in place of each set."""
 
 import contextlib
+import ctypes
 import gzip
 import json
 import math
@@ -133,6 +134,20 @@ def test_the_time_limit_passes_a_library_that_catches_errors():
 
     with pytest.raises(OutOfTime):
         timed_within(stubborn, 0.01)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_interruption_inside_compiled_code_is_no_failure(capsys):
+    def wrapping():
+        try:
+            time.sleep(3600)
+        except OutOfTime as error:
+            raise SystemError("returned a result with an exception set") from error
+
+    with pytest.raises(OutOfTime):
+        timed_within(wrapping, 0.01)
+    timed_within(ctypes.CFUNCTYPE(None)(lambda: time.sleep(3600)), 0.01)
+    assert capsys.readouterr().err == ""
 
 
 @pytest.mark.parametrize("power", [1, 2])

@@ -26,12 +26,12 @@ def _bindings():
 
 
 def compile_source(source, architecture):
-    """The assembler's report, kept for later runs. A compiler's error or warning fails the test."""
+    """The assembler's report and the PTX, kept for later runs. A warning fails the test."""
     nvrtc = _bindings()
     options = [*OPTIONS, *_ADDED_BY_CUPY, f"-arch={architecture}", "--ptxas-options=-v"]
     if nvrtc.nvrtcVersion()[1:] >= (12, 9):
         options.append("--no-cache")  # a cached compilation comes without a report
-    job = source, options, nvrtc.nvrtcVersion()[1:]
+    job = "with PTX", source, options, nvrtc.nvrtcVersion()[1:]
     kept = REPORTS / hashlib.sha256(repr(job).encode()).hexdigest()[:24]
     if not kept.exists():
         report = _compile(nvrtc, source, options)
@@ -47,11 +47,13 @@ def _compile(nvrtc, source, options):
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
     log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
     nvrtc.nvrtcGetProgramLog(program, log)
+    ptx = b" " * (nvrtc.nvrtcGetPTXSize(program)[1] or 0)
+    nvrtc.nvrtcGetPTX(program, ptx)
     nvrtc.nvrtcDestroyProgram(program)
     report = log.decode()
     assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, report
     assert "warning" not in report, report
-    return report
+    return report + ptx.decode()
 
 
 def local_bytes(report):

@@ -37,6 +37,11 @@ def nearly_dependent(cupy, X):
     return cupy.asarray(np.column_stack([X, X[:, 0] + 1e-9 * X[:, 1].astype(float) ** 2]))
 
 
+def widened(cupy, X):
+    """So wide that Newton's method chooses among the columns."""
+    return cupy.asarray(np.pad(X, [(0, 0), (0, 126)]))
+
+
 def as_csr(cupy, X):
     return sparse_on(cupy, sparse.csr_array(np.where(X > 0.5, X, 0)))
 
@@ -48,6 +53,7 @@ FITS = {
     "hinge": (LinearClassifier("hinge", alpha=0.1, tol=1e-3), "two", None),
     "ill-conditioned least squares": (LinearRegressor(), "number", nearly_dependent),
     "sparse": (LinearClassifier(l1_ratio=1, alpha=0.01), "two", as_csr),
+    "some columns": (LinearClassifier(l1_ratio=1, alpha=0.05), "two", widened),
     "folds": (LinearClassifierCV(alphas=2, cv=2, scoring="neg_log_loss"), "two", None),
     "lasso path": (LinearRegressorCV(alphas=2, cv=2, l1_ratio=1), "number", None),
 }
@@ -68,6 +74,8 @@ def test_no_transfer_grows_with_the_rows(emulator, monkeypatch, name):
     model.score(X, y, weights)
     assert np.ravel(model.solution_)[0].converged
     moved = [size for event, size in emulator.log if event in ("upload", "download")]
+    if form is widened:  # its glimpse is larger, but of a fixed size
+        moved = [size for size in moved if size != 32 * X[0].nbytes]
     assert max(moved) <= 15 * 15 * 8 < rows / 2  # softmax's Hessian
 
 

@@ -1,5 +1,6 @@
-"""What the host code asks for compiles under NVRTC, and on sm_90 stays in registers."""
+"""What the host code asks for compiles under NVRTC, and stays in registers."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
 from types import SimpleNamespace
@@ -13,9 +14,10 @@ from wdbc_kernels.backend import UpdateRule
 from wdbc_kernels.cuda.backend import CupyBackend
 from wdbc_kernels.losses import LOSSES, logistic
 
-from .emulator import EmulatedCupy
-from .exercise import as_if_large
+from .emulator import EmulatedCupy, emulated_gpu
+from .exercise import CASES, as_if_large, exercise
 from .nvrtc import compile_source, local_bytes
+from .support import need_compiler
 
 every_architecture = pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90"])
 NARROW, MEDIUM, WIDE, TWO_PASSES = 30, 256, 4096, 4099
@@ -41,7 +43,7 @@ class Recorder(EmulatedCupy):
         with ThreadPoolExecutor(4) as pool:
             reports = pool.map(compile_source, self.sources, repeat(architecture))
             for source, report in zip(self.sources, reports, strict=True):
-                assert architecture != "sm_90" or local_bytes(report) == 0, source[:300] + report
+                assert local_bytes(report) == 0, source[:300] + report[:3000]
 
 
 @every_architecture
@@ -74,6 +76,35 @@ def test_the_other_kernels(dtype, architecture):
                 block, _ = recorder.place(columns, dtype, layout)
                 block.sweep(logistic, w, steps, rule, np.arange(2), 1)
     recorder.assert_compiles(architecture)
+
+
+@every_architecture
+def test_every_kernel_that_the_emulator_runs(architecture):
+    need_compiler()
+    recorder = Recorder()
+    with emulated_gpu(edit=lambda source: recorder.sources.add(source) or source):
+        for case in CASES:
+            exercise(case)
+    recorder.assert_compiles(architecture)
+
+
+@pytest.mark.parametrize("columns", [NARROW, MEDIUM, WIDE])
+@pytest.mark.parametrize("precise", [False, True])
+def test_a_float32_pass_has_no_float64_arithmetic_in_its_inner_loop(columns, precise):
+    recorder = Recorder()
+    block, w = recorder.place(columns, np.float32)
+    recorder.sources.clear()
+    block.loss_grad(logistic, w, precise)
+    (source,) = (each for each in recorder.sources if "dense_pass(" in each)
+    ptx = compile_source(source, "sm_80")
+    loops = [
+        ptx[label.end() : ptx.rindex(f"{label[1]};")]
+        for label in re.finditer(r"^(\$L__BB\w+):", ptx, re.MULTILINE)
+        if f"{label[1]};" in ptx[label.end() :]
+    ]
+    inner = min((loop for loop in loops if loop.count("bar.sync") == 2), key=len)
+    assert "ld.global" in inner
+    assert bool(re.search(r"\b(add|sub|mul|fma|div|cvt)\S*\.f64", inner)) == precise
 
 
 def test_an_error_is_never_kept_and_local_memory_is_counted():

@@ -2,11 +2,16 @@
 
 import json
 import sys
+from dataclasses import replace
 
 import pytest
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from scripts import gpu_check
-from wdbc_gd.bench.results import Entry, Machine, Measured, Results, save_results
+from scripts import gpu_benchmarks, gpu_check, gpu_fits
+from tests.io.support import run
+from wdbc_gd.bench.measure import gpu
+from wdbc_gd.bench.measure.contest import Contestant
+from wdbc_gd.bench.results import Entry, Machine, Measured, Results, load_results, save_results
 
 from .emulator import standing_in
 
@@ -29,11 +34,42 @@ def test_a_pass_must_be_fast_but_not_faster_than_memory(seconds, met):
     assert found == [(pytest.approx(0.9 / seconds), met), (pytest.approx(1.8 / seconds), met)]
 
 
-@pytest.mark.parametrize(("start_up", "size"), [(0, 30), (5, 40), (50, None)])
-def test_the_threshold_is_where_the_gpu_stays_ahead(start_up, size):
-    times = [(10, 2, 1), (20, 2, 3), (30, 6, 4), (40, 20, 5)]
-    points = [{"bytes": size, "numba": cpu, "cupy": gpu} for size, cpu, gpu in times]
-    assert gpu_check.break_even(points, start_up) == size
+@pytest.mark.parametrize(("seconds", "met"), [(28, True), (32, False)])
+def test_a_fit_is_counted_in_reads_of_x(seconds, met):
+    entries = [Entry("read", "ceiling", "gpu", [2.0]), Entry("cupy", "ours", "gpu", [seconds])]
+    entries.append(Entry("cupy, with the upload", "ours", "gpu", [seconds + 40]))
+    case = gpu_fits.CardCase("logistic", 10).record(1)
+    found = Results("", Machine("", "", 1), {}, [replace(case, entries=entries)])
+    (target,) = gpu_check.judge(found)
+    assert (target["found"], target["met"]) == (seconds / 2, met)
+    assert gpu_check.rates(found) == {"UPLOAD_BYTES_A_SECOND": 100, "GPU_BYTES_A_SECOND": 2000}
+
+
+def test_the_cases_run_and_each_is_saved_before_the_next(emulator, monkeypatch, tmp_path):
+    def regression(loss, X, y, tol):
+        C, rows = 1 / (gpu_fits.ALPHA * len(y)), (X.get().astype(float), y.get())
+        model = LinearRegression() if loss == "half_squared" else LogisticRegression(C=C, tol=tol)
+        return model.fit(*rows).coef_, model.intercept_
+
+    for name, stand_in in {
+        "card_name": lambda: "Some Card",
+        "free_bytes": lambda: 1 << 30,
+        "synchronise": lambda: None,
+        "upload": lambda *arrays: [*map(emulator.asarray, arrays)],
+        "ceilings": lambda X, there: [Contestant(Entry("read", "ceiling", "gpu"), X.sum)],
+    }.items():
+        monkeypatch.setattr(gpu, name, stand_in)
+    monkeypatch.setattr(gpu_benchmarks, "ROUNDS", 1)
+    monkeypatch.setattr(gpu_fits, "_PEERS", {"sklearn": ("a peer", regression)})
+    cases = [case.shrunk() for case in gpu_benchmarks.cases()[:5]]
+    with pytest.raises(ValueError, match="needs about"):
+        gpu_benchmarks.measure([*cases, gpu_fits.CardCase("logistic", 10**12)], tmp_path / "r.json")
+    found = load_results(tmp_path / "r.json")
+    assert [case.name for case in found.cases] == [case.record(1).name for case in cases]
+    peers = [entry for case in found.cases for entry in case.having("peer")]
+    assert [entry.reached for entry in peers] == [True] * 3
+    assert [target["case"] for target in gpu_check.judge(found)] == ["logistic on the card"]
+    assert "softmax on the card" in run("bench", "--from", tmp_path / "r.json").out
 
 
 @pytest.mark.parametrize(
@@ -62,7 +98,7 @@ def test_without_a_gpu_it_says_why_and_writes_nothing(monkeypatch, tmp_path, cap
 @pytest.mark.parametrize(("failing", "status"), [(None, 0), ("tests", 1), ("benchmarks", 1)])
 def test_the_summary_is_named_after_the_card(emulator, monkeypatch, tmp_path, failing, status):
     def run_step(name, command, seconds):
-        if name == "benchmarks" != failing:
+        if name == "benchmarks":  # what it saved counts, even if it was cut short
             save_results(results(1.0), command[-1])
         return {"step": name, "outcome": "failed" if name == failing else "passed"}
 
@@ -70,9 +106,7 @@ def test_the_summary_is_named_after_the_card(emulator, monkeypatch, tmp_path, fa
     monkeypatch.setenv("PYTHONPATH", "")  # so that it is put back
     monkeypatch.setattr(gpu_check, "run_step", run_step)
     monkeypatch.setattr(gpu_check, "card_name", lambda: "Some Card (80GB)")
-    monkeypatch.setattr(gpu_check, "start_up_seconds", lambda: 1.0)
-    monkeypatch.setattr(gpu_check, "THRESHOLD_SIZES", [4096])
     assert gpu_check.main() == status
     summary = json.loads((tmp_path / "some-card-80gb-check.txt").read_text())
-    assert len(summary["targets"]) == (0 if failing == "benchmarks" else 2)
-    assert summary["threshold"]["seconds"][0].keys() == {"bytes", "numba", "cupy"}
+    assert len(summary["targets"]) == 2
+    assert [step["step"] for step in summary["steps"][:2]] == ["benchmarks", "tests"]

@@ -115,3 +115,9 @@ def test_each_kind_of_model_keeps_its_rules_on_both_sides():
     model = LinearRegressor("poisson", missing="mean", backend="numpy").fit(gappy, TABLE.claims)
     save_model(model, "fitted.json")
     assert_allclose(predicted("fitted.json", "later.csv"), model.predict(later))
+
+
+def test_a_level_that_separates_the_classes_is_named():
+    X.assign(y=KNOWN["any"] & (X.town != "Arles")).to_csv("pure.csv", index=False)
+    warning = train("pure.csv", "--target", "y", "--alpha", "0").err
+    assert "the classes are separable in some rows, by column 'town=Arles'" in warning

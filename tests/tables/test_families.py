@@ -10,6 +10,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from sklearn import linear_model, metrics
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
 import wdbc_gd
@@ -282,3 +283,22 @@ def test_a_parameter_of_the_loss_can_be_searched():
     assert model.loss == "quantile"
     with pytest.raises(ValueError, match="no parameter 'delta'"):
         model.set_params(loss__delta=2)
+
+
+@pytest.mark.parametrize("loss", ["poisson", "tweedie"])
+def test_a_level_without_any_claim_has_no_optimum(loss):
+    claims = KNOWN.claims.where(FRAME.town != "Arles", 0)
+    with pytest.warns(ConvergenceWarning, match="targets of 0 are separable.*Arles"):
+        model = LinearRegressor(loss, backend="numpy").fit(FRAME, claims)
+    assert model.solution_.stop == "separable"
+    assert model.predict(FRAME)[FRAME.town == "Arles"].max() < 1e-4
+    assert_proved(LinearRegressor(loss, alpha=1e-3, backend="numpy").fit(FRAME, claims))
+
+
+@every_family
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_grid_of_alphas_follows_the_units_of_y(loss, family, power, y, l1_ratio):
+    """A family's loss grows by c^(2 − power) when y grows by c."""
+    model = regressor(loss, l1_ratio=l1_ratio, tol=1e-6)
+    small, large = (wdbc_gd.penalty_path(model, X, c * y, alphas=3).alphas for c in (1, 1e6))
+    assert_allclose(large, small * 1e6 ** (2 - power), rtol=1e-6)

@@ -59,8 +59,8 @@ def _cold_start(problem: Problem) -> np.ndarray:
     """Zero; but where scores are to match the targets, the intercept starts among those."""
     v = np.zeros(problem.size)
     if problem.intercept and not problem.loss.margin:
-        middle = problem.glimpse.middle_target
-        there, at_zero = loss_terms(problem.loss, np.array([middle, 0]), np.full(2, middle))[0]
+        middle, y = problem.middle_score, np.full(2, problem.glimpse.middle_target)
+        there, at_zero = loss_terms(problem.loss, np.array([middle, 0]), y)[0]
         v[-1] = middle if there < at_zero else 0
     return v
 

@@ -181,4 +181,5 @@ def _solution(
         rank=trace.rank,
         gap=gap,
         _runaways=runaways,
+        _of_zeros=not problem.loss.margin,
     )

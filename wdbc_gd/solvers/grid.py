@@ -36,7 +36,7 @@ def l2_grid(problem: Problem, count: int | None) -> Task[np.ndarray]:
     variances = squares - (means[:-1] - plain.center) ** 2
     variances = variances[variances > _CONSTANT * squares]
     low, high = (variances.min(), variances.max()) if len(variances) else (1.0, 1.0)
-    curvature = problem.top_curvature() or 1 / problem.score_unit
+    curvature = problem.usual_curvature()
     low, high = curvature * low * _BELOW_CURVATURES, curvature * high * _ABOVE_CURVATURES
     return np.geomspace(high, low, count or min(round(2 * math.log10(high / low)), _MOST_L2_COUNT))
 
@@ -63,6 +63,8 @@ def zeroing_l1(problem: Problem) -> Task[float]:
 
 def _targets(problem: Problem) -> Task[tuple[np.ndarray, np.ndarray]]:
     """The distinct targets, and the weight of each."""
+    if there := problem.gpu_targets(problem.loss.margin):
+        return there
     parts = yield Fold(problem.rows, _distinct_targets)
     return tuple(map(np.concatenate, zip(*parts, strict=True)))  # type: ignore[return-value]
 
@@ -76,7 +78,7 @@ def _distinct_targets(block: Block) -> list[tuple[np.ndarray, np.ndarray]]:
 def _best_constant(problem: Problem, y: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
     """Two scores that are all but equal, with the best between them."""
     slope = partial(_summed_slope, problem.loss, y, weights)
-    middle = 0.0 if problem.loss.margin else problem.glimpse.middle_target
+    middle = problem.middle_score
     for reach in 4.0 ** np.arange(-2, 250):
         if slope(middle - reach) <= 0 <= slope(middle + reach):
             break
@@ -90,4 +92,4 @@ def _best_constant(problem: Problem, y: np.ndarray, weights: np.ndarray) -> tupl
 
 
 def _summed_slope(loss: Loss, y: np.ndarray, weights: np.ndarray, score: float) -> float:
-    return float(loss_terms(loss, np.full(len(y), score), y, weights)[1].sum())
+    return float(loss_terms(loss, np.full_like(y, score), y, weights)[1].sum())

@@ -8,8 +8,6 @@ import numpy as np
 from wdbc_kernels.backend import Block
 from wdbc_kernels.losses import half_squared
 from wdbc_kernels.losses.loss import Loss
-from wdbc_kernels.losses.terms import loss_terms
-from wdbc_kernels.storage.gpu_arrays import is_gpu_array, to_host
 
 from .problem import Point, Problem
 from .quadratic import model_step
@@ -91,17 +89,11 @@ def working_columns(problem: Problem, point: Point) -> np.ndarray | None:
     return np.sort(chosen[urges[chosen] > 0])
 
 
-def host_scores(block: Block, w: np.ndarray) -> np.ndarray:
-    scores = block.scores(w, precise=True)
-    return to_host(scores) if is_gpu_array(scores) else scores
-
-
 def _narrowed(
     loss: Loss, w: np.ndarray, center: np.ndarray, columns: np.ndarray, block: Block
 ) -> np.ndarray:
-    y, weights = block.host_targets()
-    curvatures = loss_terms(loss, host_scores(block, w), y, weights)[2]
+    curvatures = block.curvatures(loss, w)
     if not len(columns):
-        return np.full((1, 1), curvatures.sum())
-    narrow = block.take_columns(columns).attach(y, curvatures)
+        return np.full((1, 1), float(curvatures.sum()))
+    narrow = block.take_columns(columns).attach(block.local_targets()[0], curvatures)
     return narrow.hessian(half_squared, np.zeros(len(columns) + 1), center)

@@ -13,7 +13,7 @@ from wdbc_kernels.losses.loss import Loss
 from wdbc_kernels.losses.terms import loss_terms
 
 from ..rows import Rows
-from .glimpse import Glimpse
+from .glimpse import Glimpse, typical
 from .penalty import Penalty
 from .requests import Fold, LossGrad, Task
 from .trace import Trace
@@ -71,13 +71,20 @@ class Problem:
         other.shared, other._lowest = {} if rows else self.shared, None
         return other
 
+    @property
+    def _block(self) -> Any:
+        return getattr(self.rows, "block", None)
+
+    @property
+    def on_device(self) -> bool:
+        return bool(self._block and self._block.backend.on_device)
+
     def quickened(self) -> "Problem":
         """The problem in float32 passes where those are faster, and otherwise itself.
 
         Its points serve to get near the optimum. None of them may be claimed.
         """
-        block = getattr(self.rows, "block", None)
-        if not (block and block.backend.on_device and block.has_quick_passes and self.loss.smooth):
+        if not (self.on_device and self.loss.smooth and self._block.has_quick_passes):
             return self
         if (abs(self.glimpse.center) > _MOST_QUICK_OFFSET * self.glimpse.spreads).any():
             return self
@@ -193,10 +200,9 @@ class Problem:
 
     def gpu_targets(self, labels: bool) -> tuple[Any, Any] | None:
         """Targets and the weight of each, if the rows are on a GPU. Only labels leave it."""
-        block = getattr(self.rows, "block", None)
-        if not (block and block.backend.on_device):
+        if not self.on_device:
             return None
-        y, weights = block.local_targets()
+        y, weights = self._block.local_targets()
         if labels:
             totals = label_totals(y, weights)
             return np.array(list(totals), np.float64), np.array(list(totals.values()))
@@ -228,8 +234,23 @@ class Problem:
 
     @cached_property
     def score_unit(self) -> float:
-        """A change of the scores that matters: a margin, or the spread of the targets."""
-        return 1.0 if self.loss.margin else self.glimpse.target_spread
+        """A change of the scores that matters: a margin, a factor of e, or the targets' spread."""
+        return 1.0 if self.loss.margin or self.loss.link else self.glimpse.target_spread
+
+    @property
+    def middle_score(self) -> float:
+        """The score that suits a typical target."""
+        if self.loss.link:
+            return math.log(typical(self.glimpse.y) or 1.0)
+        return 0.0 if self.loss.margin else self.glimpse.middle_target
+
+    def usual_curvature(self) -> float:
+        """Of a typical row, roughly."""
+        if not self.loss.link:
+            return self.top_curvature() or 1 / self.score_unit
+        z = np.full(1, self.middle_score)
+        curvature = float(loss_terms(self.loss, z, np.exp(z))[2][0])
+        return curvature if 0 < curvature < math.inf else 1.0
 
     def top_curvature(self) -> float | None:
         """The curvature at an undecided or a perfect score: the greatest, for most losses."""
@@ -238,13 +259,16 @@ class Problem:
         return curvature if self.loss.smooth and 0 < curvature < math.inf else None
 
     def falls_for_ever(self) -> bool:
-        """Whether separated classes would leave no optimum."""
-        if self.penalty or not self.loss.margin:
+        """Whether separated classes, or separated targets of 0, would leave no optimum."""
+        if self.penalty or not (self.loss.margin or self.loss.link):
             return False
-        return bool(loss_terms(self.loss, np.full(1, 30.0), np.ones(1))[1][0] < 0)
+        if self.loss.margin:
+            return bool(loss_terms(self.loss, np.full(1, 30.0), np.ones(1))[1][0] < 0)
+        value, slope, _ = loss_terms(self.loss, np.full(1, -30.0), np.zeros(1))
+        return bool(slope[0] > 0 and np.isfinite(value[0]))
 
     def has_no_optimum(self, value: float) -> bool:
         """Whether the value shows that all rows are separated."""
-        if value > _SEPARATED or not self.falls_for_ever():
+        if value > _SEPARATED or not (self.loss.margin and self.falls_for_ever()):
             return False
         return bool(0 <= value <= _SEPARATED * loss_terms(self.loss, np.zeros(1), np.ones(1))[0][0])

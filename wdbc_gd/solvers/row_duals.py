@@ -14,8 +14,7 @@ from wdbc_kernels.backend import Block
 from wdbc_kernels.losses import half_squared, is_built_in
 from wdbc_kernels.losses.loss import Loss
 from wdbc_kernels.losses.terms import loss_terms
-
-from .local_model import host_scores
+from wdbc_kernels.storage.gpu_arrays import on_host
 
 EPSILON = float(np.finfo(np.float64).eps)
 
@@ -49,15 +48,17 @@ class Tally(NamedTuple):
 
 @np.errstate(all="ignore")
 def tally_recipe(recipe: Recipe, block: Block) -> Tally:
+    if own := getattr(block, "tally", None):  # a GPU's rows stay there
+        return Tally(*own(*recipe))
     y, weights = block.host_targets()
-    z = host_scores(block, recipe.w)
+    z = _scores(block, recipe.w)
     terms = guided = loss_terms(recipe.loss, z, y)
     if recipe.guide is not recipe.loss:
         same = recipe.anchor is recipe.w
-        guided = loss_terms(recipe.guide, z if same else host_scores(block, recipe.anchor), y)
+        guided = loss_terms(recipe.guide, z if same else _scores(block, recipe.anchor), y)
     thetas, moves = guided[1], 0 * z
     for step in recipe.steps:
-        move = host_scores(block, step)
+        move = _scores(block, step)
         thetas, moves = thetas + guided[2] * move, moves + move
     shares, thetas = _shares(recipe.loss, z, y, terms, thetas, recipe.width)
     longest = float(abs(moves if weights is None else np.where(weights, moves, 0)).max())
@@ -72,6 +73,10 @@ def tally_thetas(loss: Loss, z: np.ndarray, thetas: np.ndarray, block: Block) ->
     terms = loss_terms(loss, z, y)
     shares, thetas = _shares(loss, z, y, terms, thetas, 0.0)
     return _tally(block, weights, shares, thetas, thetas, 0.0)
+
+
+def _scores(block: Block, w: np.ndarray) -> np.ndarray:
+    return on_host(block.scores(w, precise=True))
 
 
 def _tally(

@@ -4,7 +4,7 @@ from .problem import Problem
 
 _CHEAP_HESSIAN = 2e7  # rows × columns²
 _COLUMNS_A_PASS = 20  # a Hessian takes about as long as one pass for this many columns
-_FACTOR_SPEED = 60  # columns³ that are factored while a pass reads one entry
+FACTOR_SPEED = 60  # columns³ that are factored while a pass reads one entry
 _SAMPLE_SHARE = 1 / 32
 _SPARSE_ROW = 64  # entries; a guess, since a stream does not know how many it has
 
@@ -18,7 +18,7 @@ def hessian_passes(problem: Problem, columns: int | None = None) -> int:
     size = problem.size if columns is None else columns
     rows, row = problem.rows.shape
     entries = rows * (min(row, _SPARSE_ROW) if problem.rows.sparse else row)
-    return 2 + size // _COLUMNS_A_PASS + size**3 // (_FACTOR_SPEED * max(entries, 1 << 17))
+    return 2 + size // _COLUMNS_A_PASS + size**3 // (FACTOR_SPEED * max(entries, 1 << 17))
 
 
 def sample_size(problem: Problem, columns: int | None = None) -> int:

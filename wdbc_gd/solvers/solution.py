@@ -26,6 +26,7 @@ class Solution:
     rank: int | None = None  # of the (centred) columns, from the closed form
     gap: float | None = None  # a bound on (objective − optimum) / |objective|, if there is one
     _runaways: tuple[int | str, ...] = field(default=(), repr=False)  # columns that separate
+    _of_zeros: bool = field(default=False, repr=False)  # what they separate, if not classes
 
     @property
     def objective(self) -> float:
@@ -50,8 +51,9 @@ class Solution:
                 "fill values and columns that nearly agree"
             )
         if self.stop == "separable":
+            what = "targets of 0" if self._of_zeros else "classes"
             return (
-                f"the classes are separable{self._where()}, so without a penalty there is no "
+                f"the {what} are separable{self._where()}, so without a penalty there is no "
                 "optimum: this model separates them; set alpha above 0 for a well-defined one"
             )
         return "converged"

@@ -75,6 +75,7 @@ def _the_rest() -> None:
         model = kind(loss, alpha=1e-3, l1_ratio=l1_ratio, backend=_BACKEND, max_iter=5)
         for X in words, words.astype(np.float32):
             model.fit(sparse.hstack([X, X], format="csr"), classes % 2 + 1)
+    LinearRegressor(alpha=0.1, l1_ratio=1.0, backend=_BACKEND).fit(dense[:50], classes[:50])
     table = sparse.csr_array(np.hstack([dense[:, :3], np.eye(40)[np.arange(600) % 40]]))
     for X in dense, dense.astype(np.float32), abs(dense).astype(np.uint8), table:
         for loss in "logistic", "softmax":

@@ -66,7 +66,7 @@ def scheduler():
 @cache
 def kernel_library(cuda_source, sanitized, counting):
     scheduler()
-    exports = "".join(f"EXPORTKERNEL({name})\n" for name in KERNEL.findall(cuda_source))
+    exports = "".join(f"EXPORT_KERNEL({name})\n" for name in KERNEL.findall(cuda_source))
     source = (HERE / "cuda.h").read_text() + cuda_source + exports
     return ctypes.CDLL(
         _build(source, _SANITIZED if sanitized else _COUNTING if counting else _PLAIN)

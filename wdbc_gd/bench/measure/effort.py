@@ -2,10 +2,12 @@
 
 import math
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, NamedTuple
 
 from numba.core import event
@@ -117,6 +119,12 @@ def _interrupt(*_: object) -> None:
     raise OutOfTime
 
 
+def _report_unless_out_of_time(report: Callable[[Any], object], unraisable: Any) -> None:
+    """A library's C code cannot be interrupted from its callback, and runs to its end."""
+    if unraisable.exc_type is not OutOfTime:
+        report(unraisable)
+
+
 def timed_within(call: Call, limit: float) -> tuple[Any, float, float]:
     """The result, the seconds that it took besides compiling, and those of compiling.
 
@@ -128,8 +136,15 @@ def timed_within(call: Call, limit: float) -> tuple[Any, float, float]:
         if alarms:
             before = signal.signal(signal.SIGALRM, _interrupt)
             stack.callback(signal.signal, signal.SIGALRM, before)
+            stack.callback(setattr, sys, "unraisablehook", sys.unraisablehook)
+            sys.unraisablehook = partial(_report_unless_out_of_time, sys.unraisablehook)
         stack.enter_context(event.install_listener("numba:compiler_lock", clock))
         stack.callback(clock.set_alarm, 0)
         clock.set_alarm(limit)
-        result, seconds = timed(call)
+        try:
+            result, seconds = timed(call)
+        except SystemError as error:  # what compiled code makes of an interruption
+            if isinstance(error.__cause__, OutOfTime | SystemError):
+                raise OutOfTime from None
+            raise
     return result, seconds - clock.compile_seconds, clock.compile_seconds

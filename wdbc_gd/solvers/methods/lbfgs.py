@@ -1,4 +1,4 @@
-"""L-BFGS with a diagonal preconditioner, for data too wide for a Hessian.
+"""Preconditioned L-BFGS, for data too wide for a Hessian.
 
 Under an L1 penalty it is orthant-wise (OWL-QN): coefficients stop at exactly zero.
 """
@@ -16,6 +16,7 @@ from ..line_search import search
 from ..local_model import working_columns
 from ..problem import Point, Problem
 from ..requests import Reached, Task
+from .common_block import common_block
 
 _MEMORY = 20
 _MOST_REMEMBERED_ENTRIES = 1 << 25
@@ -24,6 +25,7 @@ _LEAST_PATIENCE = 12  # iterations without progress, before the preconditioner i
 _MOST_RESTARTS = 3  # in a row
 _HEAVY = 1e3  # times the median column's curvature
 _MOST_HEAVY = 64
+_RENEWALS = (0, 3, 12, 40)  # the iterations at which the common block is measured
 
 Pair = tuple[np.ndarray, np.ndarray]  # a step, and the change of the gradient over it
 
@@ -40,8 +42,14 @@ def lbfgs(
     pairs: deque[Pair] = deque(maxlen=min(_MEMORY, 3 + _MOST_REMEMBERED_ENTRIES // (2 * len(v))))
     values, slopes = [point.value], problem.steepest(point)
     strictness, least, idle, restarts = 0.5, math.inf, 0, 0
-    for _ in count() if budget is None else range(budget):
-        direction = diagonal_direction(problem, point, slopes, scale, pairs)
+    block, precondition = common_block(problem), None
+    for iteration in count() if budget is None else range(budget):
+        if block and iteration in _RENEWALS:
+            precondition = yield from block.preconditioner(point.v, diagonal)
+        if precondition:
+            direction = -two_loops(slopes, precondition, pairs)
+        else:
+            direction = diagonal_direction(problem, point, slopes, scale, pairs)
         found = yield from search(passes, point, direction, keep_signs=bool(problem.penalty.l1))
         if found:
             pairs.append((found[0].v - point.v, found[0].gradient - point.gradient))
@@ -75,7 +83,7 @@ def lbfgs(
             # A huge entry rules its column's mean square, even once its row has no curvature.
             true = (yield from problem.curvatures(point.v))[: problem.size]
             scale, heavy, resistance = _scales(problem, np.where(true > 0, true, diagonal))
-            least, idle = math.inf, 0
+            least, idle, block, precondition = math.inf, 0, None, None
             pairs.clear()
     return point, False
 
@@ -83,8 +91,7 @@ def lbfgs(
 def _even_curvatures(problem: Problem) -> Task[np.ndarray]:
     """The Hessian's diagonal, were the curvature the same in every row."""
     squares = yield from problem.mean_squares(problem.center)
-    curvature = problem.top_curvature() or 1 / problem.score_unit
-    return curvature * np.append(squares, 1.0)[: problem.size]
+    return problem.usual_curvature() * np.append(squares, 1.0)[: problem.size]
 
 
 def _scales(problem: Problem, diagonal: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

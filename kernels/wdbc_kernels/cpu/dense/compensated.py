@@ -38,4 +38,4 @@ def add_residual_sums(columns: Any, w: Any, sums: Any) -> None:
             lanes = out + 8 * j
             total, error = _add_product(load(lanes, w), load(lanes + 4, w) + x * low, x, high)
             store(lanes, total)
-            store(lanes + 4, error)
+            store(lanes + 4, error if j < width else error + remainder * high)
