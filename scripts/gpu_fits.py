@@ -60,7 +60,7 @@ def objective(loss: str, alpha: float, X: np.ndarray, y: np.ndarray, model: Mode
             total += np.logaddexp(0, z[:, 0] * (1 - 2 * some)).sum()
         else:
             total += ((z[:, 0] - some) ** 2).sum() / 2
-    return total / len(y) + alpha * (coef**2).sum() / 2
+    return float(total / len(y) + alpha * (coef**2).sum() / 2)
 
 
 def _cuml(loss: str, X: Any, y: Any, tol: float) -> Model:

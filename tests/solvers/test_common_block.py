@@ -36,7 +36,7 @@ def test_the_block_halves_the_passes_to_the_same_optimum(counts, monkeypatch):
     gradient = X.T @ slopes + ALPHA * found.coef
     assert found.converged
     assert abs(slopes.sum()) < 1e-5
-    assert gradient @ gradient / (2 * ALPHA) < 1e-4 * found.objective
+    assert (gradient**2 / (X.power(2).mean(axis=0) + ALPHA)).sum() < 1e-7 * found.objective
     monkeypatch.setattr(lbfgs, "common_block", lambda problem: None)
     plain = model.fit(X, y).solution_
     assert found.objective == pytest.approx(plain.objective, rel=1e-8)

@@ -120,4 +120,4 @@ def test_each_kind_of_model_keeps_its_rules_on_both_sides():
 def test_a_level_that_separates_the_classes_is_named():
     X.assign(y=KNOWN["any"] & (X.town != "Arles")).to_csv("pure.csv", index=False)
     warning = train("pure.csv", "--target", "y", "--alpha", "0").err
-    assert "the classes are separable in some rows, by column 'town=Arles'" in warning
+    assert "the classes are separable in some rows, by column 'town_Arles'" in warning

@@ -58,7 +58,8 @@ def tiling(
     """
     held = 4 if columns <= 4 * WARP else 8
     team = max(power_of_two(ceil_div(columns, held)), 4)
-    rows = min(_TILE_BYTES // (held * real.itemsize), team)
+    room = _TILE_BYTES // 2 if alone and held > 4 else _TILE_BYTES  # steps keep more state
+    rows = min(room // (held * real.itemsize), team)
     pack = min(_LOAD_BYTES // stored.itemsize, 4)
     while columns % pack or pitch % pack or address // stored.itemsize % pack:
         pack //= 2

@@ -171,14 +171,17 @@ __device__ __forceinline__ void sum_rows(
       __syncthreads();
 
 #pragma unroll
-      for (int r = 0; r < ROWS; ++r) {
-        const Real slope = factors[team_offset + r];
+      for (int slot = 0; slot < COLUMNS; ++slot) {
+        Real sum = TILES == 1 ? gradients[slot][threadIdx.x] : recent[slot];
 #pragma unroll
-        for (int slot = 0; slot < COLUMNS; ++slot) recent[slot] += slope * entry(tile, r, slot);
+        for (int r = 0; r < ROWS; ++r) sum += factors[team_offset + r] * entry(tile, r, slot);
+        if constexpr (TILES == 1) gradients[slot][threadIdx.x] = sum;
+        else recent[slot] = sum;
       }
     }
 #pragma unroll
-    for (int slot = 0; slot < COLUMNS; ++slot) gradients[slot][threadIdx.x] += recent[slot];
+    for (int slot = 0; slot < (TILES == 1 ? 0 : COLUMNS); ++slot)
+      gradients[slot][threadIdx.x] += recent[slot];
     slopes += recent_slopes;
     values += recent_values;
   }
