@@ -11,7 +11,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from ..runtime.jit import helper
-from ..runtime.pointers import CACHE_LINE, I64, Lowered, Pointer, call_llvm, prefetch
+from ..runtime.pointers import CACHE_LINE, I64, Lowered, Pointer, address, call_llvm, prefetch
 from ..runtime.private import cgutils, target
 from ..runtime.simd import Vector, splat
 
@@ -19,6 +19,7 @@ STRIP = 8 if "+avx512f" in target()[2] else 4
 DEPTH = 96  # rows in a buffer
 STRIP_SIZE = DEPTH * STRIP
 
+_PANEL = 192 // STRIP  # strips of `left` that stay in the second cache while `right` goes by
 _VECTOR = Vector(types.float64, 8 * STRIP)
 
 
@@ -80,18 +81,22 @@ def add_product(
     pitch = strips * STRIP
     fetched, last = upcoming
     share = 6 * (last - fetched) // (strips * (strips + 3)) + 1
-    for end in range(strips, 0, -3):
-        for strip in range(end):
-            stop = min(fetched + share, last)
-            while fetched < stop:
-                prefetch(fetched)
-                fetched += CACHE_LINE
-            first = max(strip, end - 3)
-            a, b = left + strip * STRIP_SIZE, right + first * STRIP_SIZE
-            patch = out + (strip * pitch + first) * STRIP
-            if end - first == 3:
-                _times_three(a, b, depth, patch, pitch)
-            elif end - first == 2:
-                _times_two(a, b, depth, patch, pitch)
-            else:
-                _times_one(a, b, depth, patch, pitch)
+    for top in range(0, strips, _PANEL):
+        for end in range(strips, top, -3):
+            for strip in range(top, min(top + _PANEL, end)):
+                stop = min(fetched + share, last)
+                while fetched < stop:
+                    prefetch(fetched)
+                    fetched += CACHE_LINE
+                first = max(strip, end - 3)
+                a, b = left + strip * STRIP_SIZE, right + first * STRIP_SIZE
+                patch = out + (strip * pitch + first) * STRIP
+                for row in range(STRIP if strips > _PANEL else 0):
+                    for across in range(end - first):
+                        prefetch(address(patch + (row * pitch + across * STRIP)))
+                if end - first == 3:
+                    _times_three(a, b, depth, patch, pitch)
+                elif end - first == 2:
+                    _times_two(a, b, depth, patch, pitch)
+                else:
+                    _times_one(a, b, depth, patch, pitch)
