@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from wdbc_kernels.losses import get_loss, half_squared, logistic, perceptron, squared
+from wdbc_kernels.losses import get_loss, logistic, perceptron
 from wdbc_kernels.losses.loss import Loss
 
 from ..rows import Rows, Source
@@ -27,6 +27,7 @@ from ..solvers.seen import Seen
 from ..solvers.settings import Settings, check_flag, check_number
 from ..solvers.sharing import in_groups
 from ..solvers.solution import Solution
+from ..solvers.surrogates import PARABOLAS
 from ..solvers.trace import Trace
 from .glm import log_of_mean, unfolded, unit_of
 from .levels import with_centred_levels
@@ -107,20 +108,23 @@ class Fitter:
         """
         self.expect(jobs[0][0], len(jobs), alphas)
         solved: list[dict[int, Solution]] = [{} for _ in alphas]
+        state = {"done": 0, "total": len(jobs) * len(alphas)}
         warm = self.settings.solver == "auto"  # where the start does not change the result
         for problems in self._problems(jobs, may_be_empty=way_on is not None):
             if not problems:
                 return []
             ws = {at: self._start(jobs[at], starts[at] if starts else None) for at in problems}
-            for place in np.argsort(np.negative(alphas), kind="stable").tolist():
-                for at, problem in problems.items():
-                    problems[at] = self._penalised(problem, jobs[at][0], alphas[place])
-                found = self._solve(problems, ws, way_on)
-                ws = {at: _weights(each) for at, each in found.items()} if warm else ws
-                for at, each in found.items():
-                    solved[place][at] = self._in_users_terms(each, jobs[at], problems[at])
-                state = {"done": sum(map(len, solved)), "total": len(jobs) * len(alphas)}
-                _fits.info("fit %(done)d of %(total)d", state, extra=state)
+            with solving(next(iter(problems.values())).rows):
+                for place in sorted(range(len(alphas)), key=lambda place: -alphas[place]):
+                    for at, problem in problems.items():
+                        problems[at] = self._penalised(problem, jobs[at][0], alphas[place])
+                    found = self._solve(problems, ws, way_on)
+                    if warm and len(alphas) > 1:
+                        ws = {at: _weights(each) for at, each in found.items()}
+                    for at, each in found.items():
+                        solved[place][at] = self._in_users_terms(each, jobs[at], problems[at])
+                    state["done"] += len(found)
+                    _fits.info("fit %(done)d of %(total)d", dict(state), extra=state)
         return [[self._whole(job, each.get(at)) for at, job in enumerate(jobs)] for each in solved]
 
     def _start(self, job: Job, w: np.ndarray | None) -> np.ndarray:
@@ -163,7 +167,7 @@ class Fitter:
         shared: dict[Source, dict[str, Any]] = {source: {} for source, _ in jobs}
         groups: Iterator[list[Rows]] = ([source.rows(encode)] for source, encode in live.values())
         if self.settings.solver == "auto":
-            squares = self.loss.formula in (half_squared.formula, squared.formula)
+            squares = self.loss.formula.digest in PARABOLAS
             one_factor = squares and not self.l1_ratio and len(shared) == 1
             groups = in_groups(list(live.values()), hessians=not one_factor)
         places = iter(live)
@@ -202,13 +206,12 @@ class Fitter:
             return follow(problem, stochastic_descent(problem, progress, settings, keep), w)
 
         at, first = next(iter(problems.items()))
-        with solving(first.rows):
-            tasks = [task(*each) for each in problems.items()]
-            found = dict(zip(problems, run(list(problems.values()), tasks), strict=True))
-            if self.seen is None and (last := self.progresses.get(at)):
-                self.seen = last.seen()
-            if self.seen is None and not isinstance(first, softmax.SoftmaxProblem):
-                self.seen = Seen.at_optimum(first, found[at].objective)
+        tasks = [task(*each) for each in problems.items()]
+        found = dict(zip(problems, run(list(problems.values()), tasks), strict=True))
+        if self.seen is None and (last := self.progresses.get(at)):
+            self.seen = last.seen()
+        if self.seen is None and not isinstance(first, softmax.SoftmaxProblem):
+            self.seen = Seen.at_optimum(first, found[at].objective)
         return found
 
     def _whole(self, job: Job, solution: Solution | None) -> Solution:

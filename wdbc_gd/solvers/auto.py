@@ -7,7 +7,7 @@ import numpy as np
 
 from wdbc_kernels.compiling import NotCompiledError
 from wdbc_kernels.coordinates import coordinates_of
-from wdbc_kernels.losses import half_squared, squared
+from wdbc_kernels.losses import half_squared
 from wdbc_kernels.losses.terms import loss_terms
 
 from ..rows.memory import MemoryRows
@@ -27,22 +27,22 @@ from .problem import Point, Problem
 from .requests import Task
 from .sampling import hessian_is_cheap, hessian_passes, sample_size
 from .solution import Solution
-from .surrogates import with_true_curvature
+from .surrogates import PARABOLAS, with_true_curvature
 
 _MOST_NEWTON_FIRST_COLUMNS = 256
 _LEAST_COORDINATE_COLUMNS = 1024
 _LEAST_DENSE_SET_COLUMNS = 128
 _MOST_UNEVEN = 100  # the largest entry over a typical one
-_MOST_DUAL_ROWS = 20  # for each column; with more, a pass that reads them in order wins
+# For each column, and fewer if they are shorter. With more, a pass that reads them in order wins.
+_MOST_DUAL_ROWS = 20
 _DEFAULT_ITERATIONS = 20_000
-_SQUARES = {half_squared.formula.digest: 1.0, squared.formula.digest: 2.0}
 
 
 def solve(
     problem: Problem, w: np.ndarray, tol: float, max_iter: int | None, rotated: bool = False
 ) -> Task[Solution]:
     max_iter = max_iter or _DEFAULT_ITERATIONS
-    factor = _SQUARES.get(problem.loss.formula.digest)
+    factor = PARABOLAS.get(problem.loss.formula.digest)
     if factor and not rotated and suits_closed_form(problem):
         problem.loss, problem.penalty = half_squared, problem.penalty.scaled(1 / factor)
         problem.trace.unit = factor
@@ -99,7 +99,8 @@ def _by_coordinates(judge: Certifier, v: np.ndarray) -> Task[np.ndarray] | None:
         return None
     if problem.penalty.l1:
         return None if has_corners(problem) else working_set(judge, block, kernels, v)
-    if has_corners(problem) or rows <= _MOST_DUAL_ROWS * columns:
+    most_rows = min(_MOST_DUAL_ROWS, block.X.nnz / rows) * columns
+    if has_corners(problem) or rows <= most_rows:
         return dual_descent(judge, block, kernels, v)
     return None
 

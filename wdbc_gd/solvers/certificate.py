@@ -216,17 +216,19 @@ class Certifier:
         l1_share, forces = penalty.gaps(point.v[:d], pull[:d])
         forces = abs(forces) + doubt[:d]
         bound = share + l1_share
-        if penalty.l2 and (rest := float(forces @ forces) / (2 * penalty.l2)) <= self.allowed(
-            point
-        ):
-            return bound + rest
-        forces = np.maximum(forces - slack * problem.glimpse.magnitudes, 0)
+        if not (rest := self._cost_of(forces, point)) <= self.allowed(point) - bound:
+            rest = self._cost_of(np.maximum(forces - slack * problem.glimpse.magnitudes, 0), point)
+        return bound + rest if bound + rest >= 0 else math.inf
+
+    def _cost_of(self, forces: np.ndarray, point: Point) -> float:
+        """What the forces that are left on the coefficients add to the gap."""
+        penalty = self.problem.penalty
         if penalty.l2:
-            bound += float(forces @ forces) / (2 * penalty.l2)
-        elif excess := float(forces.max()):
-            # A smaller θ pulls less than the L1 penalty resists, and the gap is convex in θ.
-            bound += 2 * excess / penalty.l1 * self._over_floor(point) if penalty.l1 else math.inf
-        return bound if bound >= 0 else math.inf
+            return float(forces @ forces) / (2 * penalty.l2)
+        if not (excess := float(forces.max())):
+            return 0.0
+        # A smaller θ pulls less than the L1 penalty resists, and the gap is convex in θ.
+        return 2 * excess / penalty.l1 * self._over_floor(point) if penalty.l1 else math.inf
 
     def _pull(self, point: Point) -> np.ndarray:
         pull, d = point.gradient.copy(), self.problem.columns
@@ -239,7 +241,9 @@ class Certifier:
 
     def _typical_slope(self, guide: Guide) -> float:
         glimpse = self.problem.glimpse
-        z = glimpse.scores(self.problem.to_w(guide.point.v))
+        z = glimpse.scores(
+            guide.point.w if len(guide.point.w) else self.problem.to_w(guide.point.v)
+        )
         return float(glimpse.weights @ abs(loss_terms(guide.problem.loss, z, glimpse.y)[1]))
 
     def _is_settled(self, guide: Guide) -> bool:
@@ -253,7 +257,4 @@ class Certifier:
 
     @cached_property
     def _most_scale(self) -> float:
-        loss, glimpse = self.problem.loss, self.problem.glimpse
-        y = np.append(glimpse.y, glimpse.middle_target)
-        values = loss_terms(loss, np.zeros(len(y)), y)[0]
-        return _MOST_OVER_TYPICAL * typical(values[:-1] - values[-1]) or math.inf
+        return _MOST_OVER_TYPICAL * self.problem.typical_loss or math.inf

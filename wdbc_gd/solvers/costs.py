@@ -3,14 +3,12 @@
 from numbers import Integral
 from typing import Any
 
-import numpy as np
-
 from wdbc_kernels.costs import Work
-from wdbc_kernels.losses import half_squared, squared
 from wdbc_kernels.losses.loss import Loss
 
 from ..rows import Source
 from .settings import Settings
+from .surrogates import PARABOLAS
 
 _USUAL_ALPHAS = 25
 _USUAL_ITERATIONS = {"gd": 300, "sgd": 20}
@@ -36,7 +34,7 @@ def expected_work(
         batch_size = int(settings.batch_size) if settings.solver == "sgd" else None
         passes = count * min(settings.max_iter or usual, usual)
         return Work(passes, models, batch_size, verbose=verbose)
-    if loss.formula in (half_squared.formula, squared.formula) and not l1_ratio:
+    if loss.formula.digest in PARABOLAS and not l1_ratio:
         passes = 1 + count + min(source.columns / _COLUMNS_A_PASS, _LBFGS_PASSES)
     elif not loss.smooth:
         passes = count * _CORNER_PASSES
@@ -44,5 +42,5 @@ def expected_work(
         passes = count * (
             _LBFGS_PASSES if source.columns > _MOST_NEWTON_COLUMNS else _NEWTON_PASSES
         )
-    penalised = not listed or bool(np.any(alphas))
+    penalised = not listed or any(alphas)
     return Work(passes, models, None, penalised, verbose)

@@ -55,6 +55,7 @@ class Problem:
         self._samples: dict[int, Rows] = {}  # by number of rows; shared with variants
         self._value_at_zero: float | None = None
         self.last_hessian: list[tuple[float, np.ndarray]] = []  # with its L2 penalty, for `again`
+        self.last_set: list[Any] = []  # likewise, of a working set
         self.shared: dict[str, Any] = {}  # with problems of the same X and weights; see `once`
 
     def again(self, loss: Loss, penalty: Penalty, trace: Trace) -> "Problem":
@@ -67,7 +68,7 @@ class Problem:
         """The same problem, in the same coordinates, with another loss or on a sample."""
         center, other = self.center, self._copy()
         other.center, other.loss, other.rows = center, loss or self.loss, rows or self.rows
-        other._value_at_zero, other.last_hessian = None, []
+        other._value_at_zero, other.last_hessian, other.last_set = None, [], []
         other.shared, other._lowest = {} if rows else self.shared, None
         return other
 
@@ -236,6 +237,13 @@ class Problem:
     def score_unit(self) -> float:
         """A change of the scores that matters: a margin, a factor of e, or the targets' spread."""
         return 1.0 if self.loss.margin or self.loss.link else self.glimpse.target_spread
+
+    @cached_property
+    def typical_loss(self) -> float:
+        """At a score of 0, beside that of the middle target."""
+        y = np.append(self.glimpse.y, self.glimpse.middle_target)
+        values = loss_terms(self.loss, np.zeros(len(y)), y)[0]
+        return typical(values[:-1] - values[-1])
 
     @property
     def middle_score(self) -> float:

@@ -24,16 +24,16 @@ class Seen:
 
     @classmethod
     def at_optimum(cls, problem: Problem, objective: float) -> "Seen":
-        """From the glimpse, so that no fit pays a pass for a `partial_fit` that may never come."""
-        glimpse, rows = problem.glimpse, problem.rows
-        with np.errstate(all="ignore"):
-            if glimpse.sparse:
-                X, center = glimpse.X, np.zeros(problem.columns)
-                terms = np.repeat(glimpse.weights, np.diff(X.indptr)) * X.data * X.data
-                squares = np.bincount(X.indices, terms, problem.columns).astype(np.float64)
-            else:
-                center = glimpse.means
-                squares = glimpse.variances
+        """From what the fit knows, so that none pays for a `partial_fit` that may never come."""
+        rows = problem.rows
+        if "gram" in problem.shared and not problem.intercept:
+            center, squares = problem.center, problem.shared["gram"][1].diagonal().copy()
+        elif (glimpse := problem.glimpse).sparse:
+            X, center = glimpse.X, np.zeros(problem.columns)
+            terms = np.repeat(glimpse.weights, np.diff(X.indptr)) * X.data * X.data
+            squares = np.bincount(X.indices, terms, problem.columns).astype(np.float64)
+        else:
+            center, squares = glimpse.means, glimpse.variances
         count, weight = rows.shape[0], float(rows.total_weight)
         return cls(count, weight, center, squares, count, weight, abs(objective))
 

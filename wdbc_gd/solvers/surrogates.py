@@ -6,11 +6,13 @@ from functools import cache
 
 import numpy as np
 
-from wdbc_kernels.losses import is_built_in
+from wdbc_kernels.losses import half_squared, is_built_in, squared
 from wdbc_kernels.losses.derivative import derivative
 from wdbc_kernels.losses.expr import Expr, Formula, Operand, trace, where
 from wdbc_kernels.losses.loss import Loss, define_loss
 from wdbc_kernels.losses.terms import loss_terms
+
+PARABOLAS = {half_squared.formula.digest: 1.0, squared.formula.digest: 2.0}  # their curvatures
 
 _FAINT = 1e-8
 _PROBED_TARGETS = 16

@@ -35,6 +35,7 @@ _SHRUNK_ROWS = 1000
 
 # Ours, and any peer while none has reached the gap, may take this long for one fit.
 _PATIENCE_SECONDS = 40.0
+_PATIENCE_TIMES_OURS = 15  # a peer gets this if it is more, so that a large lead can show
 # After that a peer is given up on at this many times the fastest, unless it is quick anyway.
 _PATIENCE_TIMES_FASTEST = 1.5
 _QUICK_SECONDS = 2.0
@@ -158,7 +159,8 @@ class RealCase:
                 if ours.call and ours.known_seconds < _QUICK_SECONDS and entry.device == "cpu":
                     entry.extra_bytes = extra_bytes(ours.call)
 
-        patience, peers = _PATIENCE_SECONDS, []
+        slowest = max(each.known_seconds for each in found)
+        patience, peers = max(_PATIENCE_SECONDS, _PATIENCE_TIMES_OURS * slowest), []
         for method in self.peers:
             if field.has_peer(method.package):
                 with optional_peer(method.name):

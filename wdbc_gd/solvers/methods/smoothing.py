@@ -15,7 +15,7 @@ from ..local_model import working_columns
 from ..problem import Point, Problem
 from ..requests import Task
 from ..row_duals import EPSILON
-from ..surrogates import smoothed
+from ..surrogates import PARABOLAS, smoothed
 
 _SHARPENING = 10
 _STAGE_SHARE = 1e-3  # of the gap that smoothing leaves, to which a stage is solved
@@ -31,7 +31,7 @@ def has_corners(problem: Problem) -> bool:
 
 def _is_corner(problem: Problem, width: float) -> bool:
     """Whether a smooth loss is all but straight this far from its target, on both sides."""
-    if problem.loss.margin:
+    if problem.loss.margin or problem.loss.formula.digest in PARABOLAS:
         return False
     y = np.full(3, problem.glimpse.middle_target)
     left, middle, right = loss_terms(problem.loss, y + np.array([-width, 0, width]), y)[2]

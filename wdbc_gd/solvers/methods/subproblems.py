@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from wdbc_kernels.coordinates import Coordinates, Quadratic
-from wdbc_kernels.losses import half_squared, squared
 from wdbc_kernels.losses.terms import loss_terms
 
 from ..problem import Problem
+from ..surrogates import PARABOLAS
 
 _SWEEPS = 3  # between extrapolations
 _MOST_SWEEPS = 150  # on one model
@@ -18,7 +18,6 @@ _REPEATS, _REPEATED_SHARE = 5, 0.1  # after a sweep, on so much of the set's ent
 _VISIT_COST = 10  # entries
 _MOST_MODELS = 20  # on one set
 _MOST_HALVINGS = 20
-_PARABOLAS = {half_squared.formula.digest, squared.formula.digest}
 
 
 class Subproblem(ABC):
@@ -43,7 +42,7 @@ class Subproblem(ABC):
         intercept = v[-1] - self.uncentred @ coef if problem.intercept else 0.0
         scores, reached = self.X @ coef + intercept, False
         values, slopes, curvatures = loss_terms(problem.loss, scores, self.y, self.shares)
-        is_model = problem.loss.formula.digest in _PARABOLAS
+        is_model = problem.loss.formula.digest in PARABOLAS
         for _ in range(_MOST_MODELS):
             gradient, level = self.X.T @ slopes, slopes.sum() * problem.intercept
             worst = max(abs(penalty.steepest(coef, gradient + penalty.l2 * coef)).max(), abs(level))

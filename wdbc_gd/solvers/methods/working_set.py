@@ -12,6 +12,7 @@ import numpy as np
 from wdbc_kernels.coordinates import Coordinates
 
 from ..certificate import Certifier, Claim
+from ..problem import Point, Problem
 from ..requests import Reached, Task
 from .subproblems import DenseSubproblem, SparseSubproblem, Subproblem
 
@@ -27,8 +28,8 @@ def working_set(
     problem, d, l1 = judge.problem, judge.problem.columns, judge.problem.penalty.l1
     problem.trace.method = "working set"
     kind = SparseSubproblem if block.sparse else DenseSubproblem
-    point = yield from problem.start_at(v)
-    subproblem: Subproblem | None = None
+    subproblem: Subproblem | None
+    point, subproblem = _inherited(problem, v) or ((yield from problem.start_at(v)), None)
     slow, strictness, least_value, least_slope = 0, 1.0, math.inf, math.inf
     while slow < _MOST_SLOW_SETS:
         # Most coefficients are 0, so all that can be is done on the few that are not.
@@ -39,6 +40,7 @@ def working_set(
         # The certificate's gap grows with the worst slope, over the penalty that resists it.
         enough = strictness * l1 * judge.allowed(point) / (4 * abs(point.value) or 1.0)
         if subproblem and steepest <= enough:
+            problem.last_set[:] = [(problem.penalty, point, subproblem)]
             yield Claim(point, _NO_COLUMNS)
             slow, strictness, enough = slow + 1, strictness / 10, enough / 10
         elif not (point.value < least_value or steepest < least_slope / 2):
@@ -54,6 +56,19 @@ def working_set(
         point, slow = (yield from problem.at(v)), slow + (not reached)
         yield Reached(point.w, [point.value])
     return point.v
+
+
+def _inherited(problem: Problem, v: np.ndarray) -> tuple[Point, Subproblem] | None:
+    """Along a path, the last alpha's pass and columns serve again."""
+    if not problem.last_set:
+        return None
+    penalty, point, subproblem = problem.last_set.pop()
+    if not np.array_equal(coef := v[: problem.columns], point.v[: problem.columns]):
+        return None
+    if more := problem.penalty.l2 - penalty.l2:
+        point.gradient[: problem.columns] += more * coef
+    subproblem.problem, used = problem, coef[subproblem.columns]
+    return point._replace(value=point.value - penalty(used) + problem.penalty(used)), subproblem
 
 
 def _worst_outside(pulls: np.ndarray, columns: np.ndarray, l1: float) -> float:

@@ -65,6 +65,13 @@ class Packed:
 _packed: WeakKeyDictionary[GroupedMatrix, Packed] = WeakKeyDictionary()
 
 
+def _fill(out: np.ndarray, levels: np.ndarray, places: np.ndarray, none: int) -> None:
+    if len(places) and places[-1] - places[0] == len(places) - 1 and levels.min() >= 0:
+        np.add(levels, out.dtype.type(places[0]), out=out, dtype=out.dtype, casting="unsafe")
+    else:
+        out[:] = np.append(places, none).astype(out.dtype)[levels]
+
+
 def pack(X: GroupedMatrix) -> Packed:
     """Done once for a matrix. Kinds of column without a kernel of their own join the rest."""
     if X not in _packed:
@@ -74,7 +81,7 @@ def pack(X: GroupedMatrix) -> Packed:
         others = [part for part in parts if not isinstance(part[0], Dense | Codes)]
         codes = blank_codes(X.shape, len(coded))
         for category, (group, places) in enumerate(coded):
-            codes[:n, category] = np.append(places, d).astype(codes.dtype)[group.codes]
+            _fill(codes[:n, category], group.codes, places, d)
         numbers = joined_numbers(dense) if dense else None
         rest = joined_csr(others, d) if others else None
         _packed[X] = Packed(X.shape, numbers, places_of(dense), codes, places_of(coded), rest)
