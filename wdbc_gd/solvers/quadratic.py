@@ -1,7 +1,7 @@
 """Minimise a quadratic model of the objective, with or without an L1 penalty, on the host."""
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 _JITTER = 1e-13  # on a unit diagonal: enough to factorise collinear columns
 _LEAST_ADDED = 8
@@ -33,6 +33,11 @@ def model_step(
     scaled = np.where(varies, v / scale, 0)
     step = _active_set(matrix, scale * gradient, scaled, thresholds)
     return np.where(step == -scaled, -v, scale * step)
+
+
+def cholesky_solve(upper: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """For one vector; LAPACK's own routine would copy the factor, twice."""
+    return blas.dtrsv(upper, blas.dtrsv(upper, right, trans=1), overwrite_x=True)
 
 
 def _solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from scipy.linalg import lapack
 
 from ..local_model import hessian_on
 from ..problem import Problem
+from ..quadratic import cholesky_solve
 from ..requests import Task
 from ..sampling import FACTOR_SPEED, sample_size
 
@@ -45,7 +46,7 @@ class CommonBlock(NamedTuple):
 
         def precondition(slopes: np.ndarray) -> np.ndarray:
             result = scale * slopes
-            result[entries] = lapack.dpotrs(upper, slopes[entries])[0]
+            result[entries] = cholesky_solve(upper, slopes[entries])
             return result
 
         return None if failed else precondition

@@ -19,6 +19,7 @@ from wdbc_kernels import accurate
 
 from ..local_model import hessian_on
 from ..problem import Problem
+from ..quadratic import cholesky_solve
 from ..requests import Fold, Task
 from ..row_duals import EPSILON
 from ..sharing import once
@@ -84,7 +85,7 @@ def _cholesky(problem: Problem, gram: np.ndarray) -> Factor | None:
             problem.shared["rank"] = lapack.dpstrf(plain, tol=least)[2]
         rank = problem.shared["rank"]
     return Factor(
-        lambda gradient: scale * lapack.dpotrs(upper, scale * gradient)[0],
+        lambda gradient: scale * cholesky_solve(upper, scale * gradient),
         rank - problem.intercept,
         _cancellation(problem, scale) / inverse_condition,
     )
@@ -108,7 +109,7 @@ def _pivoted(problem: Problem, gram: np.ndarray) -> Task[Factor | None]:
 
     def basic(gradient: np.ndarray) -> np.ndarray:
         step = np.zeros(len(scale))
-        step[kept] = lapack.dpotrs(upper, (scale * gradient)[kept])[0]
+        step[kept] = cholesky_solve(upper, (scale * gradient)[kept])
         return scale * step
 
     probe = null @ np.random.default_rng(0).standard_normal(null.shape[1])

@@ -13,7 +13,7 @@ import numpy as np
 from ..certificate import Claim
 from ..goal import Goal
 from ..line_search import search
-from ..local_model import working_columns
+from ..local_model import MOST_COLUMNS, working_columns
 from ..problem import Point, Problem
 from ..requests import Reached, Task
 from .common_block import common_block
@@ -73,7 +73,8 @@ def lbfgs(
             if not near:
                 continue
         if goal.claims and near:
-            yield Claim(point, heavy if l2 else working_columns(problem, point))
+            few = not l2 and np.count_nonzero(point.v) <= MOST_COLUMNS // 2
+            yield Claim(point, working_columns(problem, point) if few else heavy)
             strictness = min(strictness, estimate / allowed if allowed else 0) / 30
         if progress > allowed or estimate < least / 2:
             least, idle, restarts = min(least, estimate), 0, restarts * (progress <= allowed)

@@ -13,11 +13,14 @@ from ..problem import Problem
 from ..surrogates import PARABOLAS
 
 _SWEEPS = 3  # between extrapolations
-_MOST_SWEEPS = 150  # on one model
-_REPEATS, _REPEATED_SHARE = 5, 0.1  # after a sweep, on so much of the set's entries
+_MOST_SWEEPS = 60  # on one model
+_REPEATS = ((4, 0.1), (20, 0.01))  # after a sweep: so many, on so much of the set's entries
 _VISIT_COST = 10  # entries
-_MOST_MODELS = 20  # on one set
+_MOST_MODELS = 40  # on one set
 _MOST_HALVINGS = 20
+_FLOOR = 0.2  # of the mean curvature
+_LITTLE = 0.02  # of the gain so far
+_REACH = 20  # score units that a row may ask to move
 
 
 class Subproblem(ABC):
@@ -30,25 +33,31 @@ class Subproblem(ABC):
         self, problem: Problem, block: Any, kernels: Coordinates, columns: np.ndarray
     ) -> None:
         self.problem, self.kernels, self.columns = problem, kernels, columns
+        self._is_model = problem.loss.formula.digest in PARABOLAS
         self.y, weights = block.host_targets()
         self.shares = (np.ones(len(self.y)) if weights is None else weights) / np.float64(
             problem.rows.total_weight
         )
 
-    def solve(self, v: np.ndarray, goal: float) -> tuple[np.ndarray, bool]:
-        """The next v, and whether no slope in the set is then steeper than the goal."""
+    def solve(self, v: np.ndarray, goal: float, rough: bool) -> tuple[np.ndarray, bool]:
+        """The next v, and whether no slope in the set is then steeper than the goal.
+
+        If `rough`, it is enough that a step adds little to the gain.
+        """
         problem, penalty = self.problem, self.problem.penalty
         coef = v[self.columns]
         intercept = v[-1] - self.uncentred @ coef if problem.intercept else 0.0
         scores, reached = self.X @ coef + intercept, False
         values, slopes, curvatures = loss_terms(problem.loss, scores, self.y, self.shares)
-        is_model = problem.loss.formula.digest in PARABOLAS
+        first = values.sum() + penalty(coef)
         for _ in range(_MOST_MODELS):
             gradient, level = self.X.T @ slopes, slopes.sum() * problem.intercept
             worst = max(abs(penalty.steepest(coef, gradient + penalty.l2 * coef)).max(), abs(level))
+            if not self._is_model:
+                curvatures = self._damped(slopes, curvatures, min(worst / penalty.l1, 1))
             if (reached := bool(worst <= goal)) or not curvatures.sum() > 0:
                 break
-            inner = max(goal / 2, 0 if is_model else worst * min(0.2, worst / penalty.l1))
+            inner = max(goal / 2, 0 if self._is_model else worst * min(0.2, worst / penalty.l1))
             target = self._minimum(coef, gradient, level, curvatures, inner)
             before, moves = values.sum() + penalty(coef), self.X @ (step := target - coef)
             shift = -(level + curvatures @ moves) / curvatures.sum() * problem.intercept
@@ -63,10 +72,19 @@ class Subproblem(ABC):
             coef = coef + length * step if halving else target
             scores, intercept = scores + length * moves, intercept + length * shift
             values, slopes, curvatures = tried
+            after = values.sum() + penalty(coef)
+            if reached := rough and before - after < _LITTLE * (first - after):
+                break
         v = np.zeros(len(v))
         v[self.columns] = coef
         v[problem.columns :] = intercept + self.uncentred @ coef
         return v, reached
+
+    def _damped(self, slopes: np.ndarray, curvatures: np.ndarray, distance: float) -> np.ndarray:
+        """Flat rows would allow wild steps. `distance` falls from 1 to 0 near the optimum."""
+        floor = self.shares * (curvatures.sum() * _FLOOR * distance)
+        asked = abs(slopes) / (_REACH * self.problem.score_unit)
+        return np.maximum(curvatures, np.maximum(floor, asked))
 
     @abstractmethod
     def _minimum(
@@ -119,6 +137,7 @@ class SparseSubproblem(Subproblem):
         super().__init__(problem, block, kernels, columns)
         self.X, self.uncentred = kernels.gather_columns(block.X, columns), problem.center[columns]
         self._rng = np.random.default_rng(0)
+        self._costs = np.diff(self.X.indptr) + _VISIT_COST
         self._share_of_data = self.X.nnz / max(block.X.nnz, 1)
         problem.count_passes(1)
 
@@ -144,7 +163,7 @@ class SparseSubproblem(Subproblem):
             return float(slopes @ (at - coef) + centred @ centred / 2 + rise)
 
         coefs, moves = np.empty((_SWEEPS + 1, len(coef))), np.empty((_SWEEPS + 1, len(curvatures)))
-        coefs[0], moves[0] = coef, 0
+        coefs[0], moves[0], least = coef, 0, 0.0
         for sweep in range(_MOST_SWEEPS):
             if not sweep % _SWEEPS:  # in their own order, correlated columns converge slowly
                 order = self._rng.permutation(len(coef))
@@ -155,22 +174,31 @@ class SparseSubproblem(Subproblem):
             if at == _SWEEPS:
                 mix = _anderson(np.diff(coefs, axis=0) * np.sqrt(bends))
                 tried, plain = (mix @ coefs[1:], mix @ moves[1:]), (coefs[-1], moves[-1])
-                coefs[0], moves[0] = tried if value(*tried) < value(*plain) else plain
+                values = value(*tried), value(*plain)
+                coefs[0], moves[0] = tried if values[0] < values[1] else plain
+                if not self._is_model and least - min(values) < -_LITTLE * min(values):
+                    return coefs[0]
+                least = min(values)
         return coefs[at]
 
     def _sweep(
         self, X: Any, model: Quadratic, order: np.ndarray, coef: np.ndarray, moves: np.ndarray
     ) -> float:
         """Returns the steepest slope met. Columns that gained most for their cost go again."""
-        before, costs = coef.copy(), np.diff(self.X.indptr) + _VISIT_COST
+        before = coef.copy()
         self.kernels.primal_sweep(X, model, order, coef, moves)
-        steps = abs(coef - before)
-        best = np.argsort(-(steps**2) * model.bends / costs)[: np.count_nonzero(steps)]
-        best = best[: np.searchsorted(np.cumsum(costs[best]), _REPEATED_SHARE * self.X.nnz)]
-        again = self._rng.permuted(np.tile(best, (_REPEATS, 1)), axis=1).ravel()
-        self.kernels.primal_sweep(X, model, again, coef, moves)
-        self.problem.count_passes((1 + _REPEATS * _REPEATED_SHARE) * self._share_of_data)
-        return float((steps * (model.bends + model.l2)).max())
+        steps, work = abs(coef - before), 1.0
+        steepest, best = float((steps * (model.bends + model.l2)).max()), np.flatnonzero(steps)
+        for repeats, share in _REPEATS:
+            costs = self._costs[best]
+            gains = (coef[best] - before[best]) ** 2 * model.bends[best] / costs
+            ranked = np.argsort(-gains.astype(np.float32))
+            best = best[ranked[: np.searchsorted(np.cumsum(costs[ranked]), share * self.X.nnz)]]
+            before[best], work = coef[best], work + repeats * share
+            again = np.tile(self._rng.permutation(best), repeats)
+            self.kernels.primal_sweep(X, model, again, coef, moves)
+        self.problem.count_passes(work * self._share_of_data)
+        return steepest
 
 
 def _anderson(steps: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from .subproblems import DenseSubproblem, SparseSubproblem, Subproblem
 
 _FORCING = 0.3  # of the worst slope outside the set, to which the set is solved
 _MOST_SLOW_SETS = 3
+_GROWTH = 4  # of the columns in use, at most
 _NO_COLUMNS = np.empty(0, int)
 
 
@@ -52,7 +53,7 @@ def working_set(
             subproblem = kind(problem, block, kernels, columns)
             left_out = _worst_outside(pulls, columns, l1)
         goal = max(_FORCING * left_out, kind.DISTRUST * worst, 0.9 * enough)
-        v, reached = subproblem.solve(point.v, goal)
+        v, reached = subproblem.solve(point.v, goal, rough=goal > enough)
         point, slow = (yield from problem.at(v)), slow + (not reached)
         yield Reached(point.w, [point.value])
     return point.v
@@ -82,7 +83,7 @@ def _chosen(pulls: np.ndarray, used: np.ndarray, l1: float, least: int) -> np.nd
     near = np.flatnonzero(pulls > l1 / 2)
     near_pulls = pulls[near]
     wanting = len(used) + np.count_nonzero(near_pulls > l1)
-    count = min(max(2 * len(used), least), int(1.25 * wanting) + least) - len(used)
+    count = min(max(_GROWTH * len(used), least), int(1.25 * wanting) + least) - len(used)
     if len(near) > count:
         near = near[np.argpartition(near_pulls, -count)[-count:]]
     return np.sort(np.append(used, near)) if len(used) or len(near) else np.zeros(1, int)

@@ -15,6 +15,7 @@ from wdbc_kernels.losses.softmax import complements, probabilities
 from wdbc_kernels.residence import device_of
 from wdbc_kernels.selector import array_module
 
+from ..quadratic import cholesky_solve
 from ..requests import Fold, Task
 from .problem import SoftmaxProblem
 
@@ -62,7 +63,7 @@ def block_inverse(problem: SoftmaxProblem, v: np.ndarray, exact: bool) -> Task[I
     def inverse(slopes: np.ndarray) -> np.ndarray:
         table = problem.table(slopes)
         for row, (upper, scale) in zip(table[:, :side], factors, strict=True):
-            row[:] = scale * lapack.dpotrs(upper, scale * row)[0]
+            row[:] = scale * cholesky_solve(upper, scale * row)
         return problem.flat(table)
 
     return inverse
@@ -70,7 +71,8 @@ def block_inverse(problem: SoftmaxProblem, v: np.ndarray, exact: bool) -> Task[I
 
 def _factor(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     scale = np.where(block.diagonal() > 0, block.diagonal(), np.inf) ** -0.5
-    matrix = block * scale * scale[:, None]
+    matrix = block * scale
+    matrix *= scale[:, None]
     matrix.flat[:: len(scale) + 1] = 1 + _JITTER
     upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
     return np.eye(len(scale), order="F") if failed else upper, scale
