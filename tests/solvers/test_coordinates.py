@@ -116,3 +116,18 @@ def test_working_sets_of_dense_columns(loss, plain, l1_ratio):
     assert_optimal(model, X, y, weights)
     if loss in ("half_squared", "logistic"):
         assert model.solution_.solver == "working set"
+
+
+def test_short_texts_with_many_copies_stay_with_the_working_set():
+    """Rare words all but separate the labels, which leaves most rows flat."""
+    rng = np.random.default_rng(0)
+    words = rng.choice(4000, (3000, 8), p=(odds := 1 / np.arange(2, 4002)) / odds.sum())
+    X = sparse.csr_array((np.full(words.size, 0.35), words.ravel(), 8 * np.arange(3001)))
+    picks = rng.integers(3000, size=12_000)
+    X, y = X[picks], rng.choice([-1.0, 1.0], 3000)[picks]
+    X.sum_duplicates()
+    alpha = 0.1 / len(y)
+    model = estimator("logistic", alpha=alpha, l1_ratio=1, tol=1e-2, backend="numba").fit(X, y)
+    assert model.solution_.solver == "working set"
+    slopes = -y / (1 + np.exp(y * model.decision_function(X))) / len(y)
+    assert abs(X.T @ slopes).max() < 1.01 * alpha

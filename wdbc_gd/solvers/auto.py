@@ -126,7 +126,7 @@ def _smooth(problem: Problem, v: np.ndarray, goal: Goal) -> Task[Point]:
 
 def _uses_too_many_columns(point: Point) -> bool:
     """For a Hessian. Only an L1 penalty can have hoped for fewer."""
-    return np.count_nonzero(point.v) > local_model.MOST_COLUMNS + 1
+    return int(np.count_nonzero(point.v)) > local_model.MOST_COLUMNS + 1
 
 
 def _prefers_rotation(problem: Problem, goal: Goal) -> bool:
