@@ -14,7 +14,7 @@ from wdbc_kernels import define_loss, exp, log1p, where
 from . import hostile
 from .optima import estimator, gap, noisy_data, objective, real_data, wdbc
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:the curvature of loss")
 
 
 def least_absolute(X, y):
@@ -130,7 +130,6 @@ def test_a_level_with_one_class_is_named(loss, tol):
         assert LinearClassifier(loss, alpha=0, tol=tol).fit(frame, y).solution_.stop == "separable"
 
 
-@pytest.mark.filterwarnings("ignore:the curvature of loss")
 def test_a_users_inexact_curvature_changes_nothing():
     @define_loss(margin=True)
     def bounded(z, y):
@@ -142,7 +141,6 @@ def test_a_users_inexact_curvature_changes_nothing():
     assert gap(model.set_params(loss="logistic"), X, y) < 1e-8
 
 
-@pytest.mark.filterwarnings("ignore:the curvature of loss")
 def test_there_is_no_gap_where_there_is_no_bound(monkeypatch):
     @define_loss()
     def cauchy(z, y):

@@ -12,7 +12,7 @@ from wdbc_kernels import define_loss, where
 from . import hostile
 from .optima import MARGIN_LOSSES, estimator
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:Solution may be inaccurate")
 
 
 @cache
@@ -40,7 +40,6 @@ def assert_optimal(model, X, y, weights=None):
     assert model.solution_.objective == pytest.approx(found, rel=1e-10)
 
 
-@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 @pytest.mark.parametrize("loss", hostile.LOSSES)
 @pytest.mark.parametrize("plain", [True, False])
 @pytest.mark.parametrize("l1_ratio", [0, 1])

@@ -32,6 +32,7 @@ from .source import Program, program
 
 # One thread block gets through this many entries in about the time of a step's three launches.
 ONE_BLOCK_ENTRIES = 1 << 17
+_MOST_ROOMY_STEPS = 64  # of a formula
 _TILE_BLOCKS = 4  # for each multiprocessor
 _MOST_SLICES = 4096  # of partial column sums, which few threads then add
 
@@ -111,7 +112,9 @@ class GpuDenseBlock(SweepingBlock):
     ) -> tuple[Program, Tiling]:
         """A file that includes `dense_sums.cuh`, with the types and constants that it needs."""
         stored, real, address = self.X.dtype, self._real(precise), self.device.address(self.X)
-        tiles = tiling(self.shape[1], self._pitch, address, stored, real, file == "dense_steps")
+        long = real.itemsize == 8 and len(loss.formula.steps) > _MOST_ROOMY_STEPS
+        alone = file == "dense_steps"
+        tiles = tiling(self.shape[1], self._pitch, address, stored, real, alone, long)
         types = {"Stored": stored, "Real": real, "Target": self.targets.y.dtype}
         sizes = dict(zip(("TEAM", "COLUMNS", "ROWS", "PACK", "MAX_THREADS"), tiles, strict=True))
         return program(

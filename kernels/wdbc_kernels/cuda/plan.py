@@ -50,15 +50,22 @@ class Tiling(NamedTuple):
 
 
 def tiling(
-    columns: int, pitch: int, address: int, stored: np.dtype, real: np.dtype, alone: bool
+    columns: int,
+    pitch: int,
+    address: int,
+    stored: np.dtype,
+    real: np.dtype,
+    alone: bool,
+    crowded: bool = False,
 ) -> Tiling:
     """For rows `pitch` entries apart, the first at `address`; at most WIDEST_FUSED columns.
 
     Unless a block works `alone`, two share a multiprocessor: one loads while the other waits.
+    A lone block's steps, and a long formula, leave the rows fewer registers: those are `crowded`.
     """
     held = 4 if columns <= 4 * WARP else 8
     team = max(power_of_two(ceil_div(columns, held)), 4)
-    room = _TILE_BYTES // 2 if alone and held > 4 else _TILE_BYTES  # steps keep more state
+    room = _TILE_BYTES // 2 if crowded or (alone and held > 4) else _TILE_BYTES
     rows = min(room // (held * real.itemsize), team)
     pack = min(_LOAD_BYTES // stored.itemsize, 4)
     while columns % pack or pitch % pack or address // stored.itemsize % pack:

@@ -9,16 +9,22 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg
 
+from wdbc_kernels.losses.terms import loss_terms
+
 from ...rows.memory import MemoryRows
 from ..certificate import RESOLVED, Certifier, Claim
-from ..problem import Problem
+from ..glimpse import typical
+from ..problem import Point, Problem
 from ..requests import Reached, Task
 from ..row_duals import EPSILON
 from ..solution import Solution
 
 _MOST_ENTRIES = 1 << 25
 _MOST_AXES = 2048
+_OUTLYING = 100  # times a typical row's largest entry
 _ROUNDED = 64 * EPSILON  # of the terms of a rotated entry
+
+Solver = Callable[[Problem, np.ndarray], Task[Solution]]
 
 
 def can_rotate(problem: Problem) -> bool:
@@ -30,9 +36,7 @@ def can_rotate(problem: Problem) -> bool:
     return fits and not problem.penalty.l1
 
 
-def on_principal_axes(
-    judge: Certifier, v: np.ndarray, solve: Callable[[Problem, np.ndarray], Task[Solution]]
-) -> Task[None]:
+def on_principal_axes(judge: Certifier, v: np.ndarray, solve: Solver) -> Task[None]:
     problem = judge.problem
     block = next(problem.sample(problem.rows.shape[0]).blocks())
     X, y, weights = block.to_host()
@@ -41,9 +45,31 @@ def on_principal_axes(
     used = np.unique(X.indices) if block.sparse else np.flatnonzero(X.any(axis=0))
     X = np.asarray(X[:, used].toarray() if block.sparse else X[:, used], np.float64)
     problem.require_finite(X)
-    axes, rotated = _rotation(X, problem.center[used])
+    point, center = (yield from problem.at(v)), problem.center[used]
+    sizes = abs(X - center).max(axis=1, initial=0)
+    shaping = np.ones(len(X), bool)
+    for _ in range(2):
+        axes, rotated = _rotation(X, center, shaping)
+        rows = MemoryRows(block.backend.place(rotated, y, weights), weights)
+        point = yield from _solve_rotated(problem, rows, used, axes, point, solve)
+        # A huge entry hides how well its column agrees with others. Its row may now be flat.
+        slopes = loss_terms(problem.loss, X @ point.w[used] + point.w[-1], y)[1]
+        shaping = (slopes != 0) | (sizes <= _OUTLYING * typical(sizes))
+        if shaping.all() or np.count_nonzero(shaping) < len(used):
+            return
+
+
+def _solve_rotated(
+    problem: Problem,
+    rows: MemoryRows,
+    used: np.ndarray,
+    axes: np.ndarray,
+    start: Point,
+    solve: Solver,
+) -> Task[Point]:
+    """Claims the result. If that is refused, returns the lower of it and the start."""
     problem.count_passes(1)
-    rows = MemoryRows(block.backend.place(rotated, y, weights), weights)
+    v = start.v
     inner = Problem(rows, problem.loss, problem.intercept, problem.penalty, problem.trace)
     _ = inner.glimpse.spreads  # of the entries as they are
     # The rotated entries carry the rounding of the columns that they came from. But an axis that
@@ -64,15 +90,25 @@ def on_principal_axes(
         ray[used] = axes @ problem.trace.ray
     yield Reached(problem.to_w(v), [])
     yield Claim(point, bound=bound, ray=ray)
+    if start.value < point.value:  # the way back lost too many digits
+        yield Reached(start.w, [])
+        return start
+    return point
 
 
-def _rotation(X: np.ndarray, center: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Orthonormal axes, and the centred X on them. There is none for what is only rounding."""
+def _rotation(
+    X: np.ndarray, center: np.ndarray, shaping: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Orthonormal axes, and the centred X on them. There is none for what is only rounding.
+
+    Only the `shaping` rows choose the axes, and they must span all the rows.
+    """
     centred = X - center
-    order = np.argsort(-abs(centred).max(axis=0))  # largest first, or QR would blur the small ones
+    some = centred if shaping.all() else centred[shaping]
+    order = np.argsort(-abs(some).max(axis=0))  # largest first, or QR would blur the small ones
     axes = np.empty((X.shape[1], min(X.shape)))
     if X.shape[1]:
-        axes[order] = linalg.qr(centred.T[order], mode="economic", pivoting=True)[0]
+        axes[order] = linalg.qr(some.T[order], mode="economic", pivoting=True)[0]
     rotated = centred @ axes
     kept = (abs(rotated) > _ROUNDED * (abs(X) + abs(center)) @ abs(axes)).any(axis=0)
     if not kept.any():

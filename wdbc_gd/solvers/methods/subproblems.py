@@ -20,6 +20,8 @@ _MOST_MODELS = 40  # on one set
 _MOST_HALVINGS = 20
 _FLOOR = 0.2  # of the mean curvature
 _LITTLE = 0.02  # of the gain so far
+_PLAIN_SWEEPS, _CONJUGATE_STEPS = 12, 60
+_STIFFENING = 1e-6  # of a column's curvature, as some depend on others exactly
 _REACH = 20  # score units that a row may ask to move
 
 
@@ -174,12 +176,44 @@ class SparseSubproblem(Subproblem):
             if at == _SWEEPS:
                 mix = _anderson(np.diff(coefs, axis=0) * np.sqrt(bends))
                 tried, plain = (mix @ coefs[1:], mix @ moves[1:]), (coefs[-1], moves[-1])
-                values = value(*tried), value(*plain)
-                coefs[0], moves[0] = tried if values[0] < values[1] else plain
-                if not self._is_model and least - min(values) < -_LITTLE * min(values):
+                best = min((value(*each), k, each) for k, each in enumerate([plain, tried]))
+                if sweep >= _PLAIN_SWEEPS:
+                    tried = self._along_face(X, model, coef, *best[2])
+                    best = min(best, (value(*tried), 2, tried))
+                reached, _, (coefs[0], moves[0]) = best
+                if not self._is_model and least - reached < -_LITTLE * reached:
                     return coefs[0]
-                least = min(values)
+                least = reached
         return coefs[at]
+
+    def _along_face(
+        self, X: Any, model: Quadratic, start: np.ndarray, coef: np.ndarray, moves: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Conjugate gradients with the signs held, for columns so alike that sweeps creep."""
+        used = np.flatnonzero(coef)
+        X, units, means = X[:, used].astype(np.float64), model.units[used], model.means[used]
+        roots, scale = model.roots, 1 / (model.bends[used] + model.l2)
+
+        def curved(moved: np.ndarray, shift: float) -> np.ndarray:
+            centred = moved - roots * shift
+            return units * (X.T @ centred) - means * (roots @ centred)
+
+        own, signs = coef[used], np.sign(coef[used])
+        left = -curved(moves, model.means @ (coef - start))
+        left -= model.slopes[used] + model.l1 * signs + model.l2 * own
+        direction, size = scale * left, left @ (scale * left)
+        for _ in range(_CONJUGATE_STEPS):
+            change = curved(X @ (units * direction), means @ direction)
+            change += (model.l2 + _STIFFENING / scale) * direction
+            if not (bend := direction @ change) > 0:
+                break
+            own, left = own + size / bend * direction, left - size / bend * change
+            size, before = left @ (scale * left), size
+            direction = scale * left + size / before * direction
+        self.problem.count_passes(_CONJUGATE_STEPS * X.nnz / self.X.nnz * self._share_of_data)
+        found = coef.copy()
+        found[used] = np.where(own * signs > 0, own, 0)
+        return found, moves + X @ (units * (found - coef)[used])
 
     def _sweep(
         self, X: Any, model: Quadratic, order: np.ndarray, coef: np.ndarray, moves: np.ndarray
