@@ -7,18 +7,21 @@ import sys
 import warnings
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
 from scipy import optimize, sparse
 
 from tests import oracle
+from wdbc_gd.bench.measure.effort import OutOfTime, timed_within
 
 from .optima import MARGIN_LOSSES, estimator
 
 LOSSES = ["logistic", "squared_hinge", "exponential", "hinge", "half_squared", "huber", "absolute"]
 KINDS = ["offset", "scales", "fill", "agreeing", "levels", "target units", "target fill"]
 TOL = 1e-8
+MOST_SECONDS = 300
 
 
 @dataclass
@@ -214,7 +217,12 @@ if __name__ == "__main__":
     first, stop = [0, *map(int, sys.argv[1:])][-2:]
     counts = Counter()
     for seed in range(first, stop):
-        outcome, found, case = judge(seed)
+        try:
+            outcome, found, case = timed_within(partial(judge, seed), MOST_SECONDS)[0]
+        except OutOfTime:
+            counts["out of time"] += 1
+            print(seed, "out of time", draw(seed), flush=True)
+            continue
         counts[outcome.partition(":")[0]] += 1
         if outcome not in ("converged", "separable") or found.n_iter > 1000:
             print(seed, outcome, found.solver, found.n_iter, found.gap, case, flush=True)

@@ -33,7 +33,11 @@ def test_hostile_problems_reach_a_conic_solvers_optimum(seed):
     assert outcome in ("converged", "separable"), case
 
 
-@pytest.mark.parametrize("seed", [254, 341, 430])
+def test_columns_that_agree_behind_a_fill_value_are_proved():
+    assert hostile.judge(254)[0] == "converged"
+
+
+@pytest.mark.parametrize("seed", [341, 430])
 def test_columns_that_agree_beside_a_fill_value_or_a_time_prove_nothing_false(seed):
     assert hostile.judge(seed)[0] in ("converged", "stalled")
 
