@@ -45,9 +45,9 @@ def compile_source(source, architecture):
 def _compile(nvrtc, source, options):
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
     nvrtc.nvrtcGetProgramLog(program, log)
-    ptx = b" " * (nvrtc.nvrtcGetPTXSize(program)[1] or 0)
+    ptx = bytearray(nvrtc.nvrtcGetPTXSize(program)[1] or 0)
     nvrtc.nvrtcGetPTX(program, ptx)
     nvrtc.nvrtcDestroyProgram(program)
     report = log.decode()

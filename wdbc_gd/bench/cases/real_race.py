@@ -159,7 +159,7 @@ class RealCase:
                 if ours.call and ours.known_seconds < _QUICK_SECONDS and entry.device == "cpu":
                     entry.extra_bytes = extra_bytes(ours.call)
 
-        slowest = max(each.known_seconds for each in found)
+        slowest = max((each.known_seconds for each in found), default=0.0)
         patience, peers = max(_PATIENCE_SECONDS, _PATIENCE_TIMES_OURS * slowest), []
         for method in self.peers:
             if field.has_peer(method.package):
