@@ -116,17 +116,12 @@ def _smooth(problem: Problem, v: np.ndarray, goal: Goal) -> Task[Point]:
         size = min(size, local_model.MOST_COLUMNS)
         budget = 2 * hessian_passes(problem, size) if has_newton or rotates else None
         point, finished = yield from lbfgs(problem, v, goal, budget)
-        if not finished and has_newton and _uses_too_many_columns(point):
-            (point, finished), has_newton = (yield from lbfgs(problem, point.v, goal, None)), False
         if finished or not has_newton:
             return point
+        if np.count_nonzero(point.v) > local_model.MOST_COLUMNS + 1:  # L1 has kept too many
+            return (yield from lbfgs(problem, point.v, goal, None))[0]
         v = point.v
     return (yield from newton(problem, v, goal))
-
-
-def _uses_too_many_columns(point: Point) -> bool:
-    """For a Hessian. Only an L1 penalty can have hoped for fewer."""
-    return int(np.count_nonzero(point.v)) > local_model.MOST_COLUMNS + 1
 
 
 def _prefers_rotation(problem: Problem, goal: Goal) -> bool:
