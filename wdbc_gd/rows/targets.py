@@ -126,7 +126,7 @@ def class_totals(y: np.ndarray, weights: np.ndarray | None) -> dict[Any, float]:
     """Each label's summed weight. Labels keep their NumPy type."""
     if is_gpu_array(y):
         return label_totals(y, weights)
-    if weights is None and y.dtype.kind in "biuf":  # two classes need no table
+    if weights is None and len(y) and y.dtype.kind in "biuf":  # two classes need no table
         ends = np.array([y.min(), y.max()])
         counts = [float(np.count_nonzero(y == end)) for end in ends]
         if sum(counts) == len(y):
