@@ -40,9 +40,8 @@ def room_for_copy(plan: Plan) -> int:
 
 
 @inlined
-def _pack(job: Pass, row: int, count: int, panels: Pointer) -> None:
-    n, d = job.plan.rows, job.plan.columns
-    row_stride, column_stride = (1, n) if job.plan.fortran else (d, 1)
+def _pack(job: Pass, row: int, count: int, panels: Pointer, d: int, fortran: bool) -> None:
+    row_stride, column_stride = (1, job.plan.rows) if fortran else (d, 1)
     height = 4 * lanes(double_width(panels))
     for first in range(0, count, height):
         for column in range(d):
@@ -110,7 +109,10 @@ def _sum_chunk(job: Pass, chunk: int) -> None:
     start, stop = span(job.plan.rows, job.plan.chunks, chunk)
     for row in range(start, stop, _TILE_ROWS):
         count = min(_TILE_ROWS, stop - row)
-        _pack(job, row, count, panels)
+        if job.plan.columns == 2:  # with a constant stride, the copy is made in vectors
+            _pack(job, row, count, panels, 2, False)
+        else:
+            _pack(job, row, count, panels, _MOST_NARROW_COLUMNS, False)
         _sum_tile(job, row, count, panels, running, partial + job.plan.width)
         _flush(running, job.plan.columns, partial)
 
@@ -145,7 +147,7 @@ def descend(
     panels, running = aligned(job.room), on_stack(_RUNNING_ROOM, job.coef)
     sums = on_stack(2, np.float64)
     tile_rows = min(max(_TILE_ENTRIES // d & -_MOST_HEIGHT, _MOST_HEIGHT), _TILE_ROWS)
-    _pack(job, 0, n, panels)
+    _pack(job, 0, n, panels, d, job.plan.fortran != 0)
     clear(running, _RUNNING_ROOM)
     for index in range(len(steps)):
         load_coef(job)

@@ -22,8 +22,12 @@ _CACHED_BYTES = 1 << 20  # an X this small stays in cache, where larger tiles ha
 _COLUMN_TILE_BYTES = 256 << 10  # two of them fit in a core's own cache
 _LEAST_RUN_BYTES = 512  # of each column in a tile
 _BAND_BYTES = 8 << 20  # a band of rows is still in the last cache for its second read
+_LEAST_BAND_ROWS = 128  # as each band also reads w and the gradient
 _MOST_STREAMS = 8  # the hardware follows this many columns at once, as it does rows
-_MOST_FUSED_COLUMNS = 8192  # beyond this, a tile of columns falls out of the last cache
+# Beyond these, a tile leaves a core's own cache, and two reads in long runs are faster.
+_MOST_FUSED_COLUMNS = 768
+_MOST_FUSED_ROW_BYTES = 96 << 10
+_LEAST_HALVED_ROWS = 32
 
 
 class Plan(NamedTuple):
@@ -72,10 +76,12 @@ def plan_pass(X: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> Plan:
     row_bytes = columns * X.itemsize
     worthwhile = (X.nbytes + 4 * y.nbytes) // _LEAST_CHUNK_BYTES
     chunks = power_of_two(min(worthwhile, rows * X.itemsize // _LEAST_CHUNK_COLUMN_BYTES))
-    by_columns = (chunks == 1 and worthwhile > 1) or (fortran and columns > _MOST_FUSED_COLUMNS)
+    if chunks == 1 and worthwhile > 1 and not fortran:
+        chunks += rows >= _LEAST_HALVED_ROWS and row_bytes <= _MOST_FUSED_ROW_BYTES
+    by_columns = worthwhile > 1 and (chunks == 1 or (fortran and columns > _MOST_FUSED_COLUMNS))
     if by_columns:
         chunks = power_of_two(min(worthwhile, max(columns // (256 if fortran else 2048), 2)))
-        band_rows = max(_BAND_BYTES // row_bytes // 4 * 4, 16)
+        band_rows = max(_BAND_BYTES // row_bytes // 4 * 4, _LEAST_BAND_ROWS)
         tile_rows = MOST_TILE_ROWS if fortran else min(band_rows, MOST_TILE_ROWS)
     elif fortran and (columns > _MOST_STREAMS or X.nbytes <= _CACHED_BYTES):
         fitting = _COLUMN_TILE_BYTES // row_bytes // 16 * 16
