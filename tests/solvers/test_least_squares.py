@@ -7,6 +7,7 @@ from sklearn.linear_model import Ridge
 
 from tests.oracle import relative_error, with_ones
 from wdbc_gd import LinearRegressor, least_squares
+from wdbc_kernels.cpu.dense.block import DenseBlock
 
 from .optima import diabetes, noisy_data
 
@@ -144,3 +145,50 @@ def test_bad_input_names_its_cause(X, settings, message):
 def test_a_factor_that_cannot_fit_is_refused():
     with pytest.raises(ValueError, match=r"320\.0 GB.*LinearRegressor"):
         least_squares(sparse.eye_array(200_000), np.ones(200_000))
+
+
+def large_ridge(kind):
+    """X, y and weights, large enough for a Gram matrix from float32."""
+    X, y = noisy_data("squared", 5000, 450)
+    weights = np.arange(len(y)) % 3 * (1e-50 if kind == "light" else 1.0)
+    if kind in ("dependent", "nearly dependent"):
+        X[:, 0] = X[:, 1] + (kind != "dependent") * 1e-4 * X[:, 0]
+    changed = {
+        "offset": lambda: X * np.geomspace(1e-2, 1e3, 450) + 1e4,
+        "Fortran": lambda: np.asfortranarray(X, np.float32),
+        "bytes": lambda: (X * 20 + 128).astype(np.uint8),
+        "huge": lambda: X * 1e25,
+        "indicators": lambda: np.eye(450)[np.arange(len(y)) % 450],
+    }
+    return changed.get(kind, lambda: X)(), y, weights
+
+
+@pytest.mark.parametrize(
+    ("kind", "precisions", "rank"),
+    [
+        ("offset", [32], 450),
+        ("Fortran", [32], 450),
+        ("bytes", [32], 450),
+        ("huge", [32, 64], 450),
+        ("nearly dependent", [32, 64], 450),
+        ("dependent", [32, 64], 449),
+        ("light", [64], 450),
+        ("indicators", [64], 299),
+    ],
+)
+def test_a_large_ridge_uses_float32_only_where_it_loses_nothing(
+    kind, precisions, rank, monkeypatch
+):
+    used, original = [], DenseBlock._hessian
+
+    def noted(block, *arguments):
+        used.append(np.finfo(arguments[-1]).bits)
+        return original(block, *arguments)
+
+    monkeypatch.setattr(DenseBlock, "_hessian", noted)
+    X, y, weights = large_ridge(kind)
+    model = LinearRegressor(alpha=0.01, backend="numba").fit(X, y, weights)
+    shares = weights / weights.sum()
+    expected = Ridge(0.01).fit(X.astype(float), y, shares)
+    assert relative_error(model.coef_, expected.coef_) < 1e-8
+    assert (used, model.solution_.rank, model.solution_.converged) == (precisions, rank, True)

@@ -76,10 +76,16 @@ def _the_rest() -> None:
         for X in words, words.astype(np.float32):
             model.fit(sparse.hstack([X, X], format="csr"), classes % 2 + 1)
     LinearRegressor(alpha=0.1, l1_ratio=1.0, backend=_BACKEND).fit(dense[:50], classes[:50])
-    table = sparse.csr_array(np.hstack([dense[:, :3], np.eye(40)[np.arange(600) % 40]]))
-    for X in dense, dense.astype(np.float32), abs(dense).astype(np.uint8), table:
+    # Large enough for a Gram matrix from float32, and for a CSR matrix to be regrouped.
+    large = rng.uniform(0, 9, (6000, 420))
+    table = np.hstack([large[:, :3], np.eye(40)[np.arange(len(large)) % 40]])
+    floats = np.float64, np.float32
+    tables = [store(table.astype(kind)) for store, kind in product(_STORAGES[2:], floats)]
+    for X in large, large.astype(np.float32), large.astype(np.uint8), *tables:
+        y = np.arange(len(large)) % 3
+        LinearRegressor(alpha=0.1, backend=_BACKEND).fit(X, y)
         for loss in "logistic", "softmax":
-            LinearClassifier(loss, backend=_BACKEND, max_iter=3).fit(X, classes)
+            LinearClassifier(loss, backend=_BACKEND, max_iter=3).fit(X, y)
     frame = pd.DataFrame(dense[:, :3]).assign(level=pd.Categorical(np.arange(600) % 40))
     for X in frame, frame.astype(dict.fromkeys(range(3), np.float32)), frame[["level"]]:
         LinearClassifier(backend=_BACKEND, max_iter=3).fit(X, classes)

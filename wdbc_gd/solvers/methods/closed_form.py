@@ -36,8 +36,8 @@ def suits_closed_form(problem: Problem) -> bool:
     return not problem.penalty.l1 and (columns <= most or few_rows)
 
 
-def closed_form(problem: Problem, compensate: bool = False) -> Task[None]:
-    """For the loss `half_squared`."""
+def closed_form(problem: Problem, compensate: bool = False, tol: float = 0.0) -> Task[None]:
+    """For the loss `half_squared`. Given a `tol`, a large ridge may forgo w's last few digits."""
     rows, columns = problem.rows.shape
     if min(rows, columns) * columns > MOST_FACTOR_ENTRIES:
         raise ValueError(
@@ -49,9 +49,10 @@ def closed_form(problem: Problem, compensate: bool = False) -> Task[None]:
         problem.center = problem.glimpse.means  # every row counts fully here, outliers too
     origin = yield from problem.start_at(np.zeros(problem.size))
     nearly_square = rows > _MOST_QUICK_ROWS and columns <= min(4 * rows, local_model.MOST_COLUMNS)
-    found = yield from factorise(problem, by_gram=rows >= columns or nearly_square)
+    found = yield from factorise(problem, rows >= columns or nearly_square, may_round=tol > 0)
     compensate = compensate or found.condition > _MOST_PLAIN_CONDITION
-    w, last_gap = problem.to_w(-found.solve(origin.gradient)), math.inf
+    step = -found.solve(origin.gradient)
+    w, last_gap, fall = problem.to_w(step), math.inf, abs(float(origin.gradient @ step)) / 2
     for _ in range(_MOST_REFINEMENTS):
         value, gradient = yield from (
             _compensated(problem, w) if compensate else problem.mean_loss(w)
@@ -63,10 +64,13 @@ def closed_form(problem: Problem, compensate: bool = False) -> Task[None]:
         value = max(value + problem.penalty_at(w) - gap, 0.0)
         w = w + correction
         # What a step leaves is its own size, times the error of the factor.
-        error = min(100 * EPSILON * found.condition, 1.0)
+        error = min(found.rounding * found.condition, 1.0)
         if (abs(correction) * error <= EPSILON * abs(w)).all() or not gap < last_gap / 4:
             break
-        last_gap = gap
+        # Each step shrinks the gap about as much as the last, and a rough factor takes several.
+        if found.is_rough and gap <= tol * value and gap**2 <= 0.01 * EPSILON * value * fall:
+            break
+        last_gap = fall = gap
     problem.require_finite(w)
     problem.trace.method, problem.trace.rank = "closed form", found.rank
     yield Claim(Point(problem.to_v(w), value, gradient), bound=error * gap, w=w)

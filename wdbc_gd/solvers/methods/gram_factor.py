@@ -2,7 +2,7 @@
 
 Cholesky of the Gram matrix is fast, and serves while the scaled columns are well conditioned. With
 pivoting it also serves columns that depend on each other exactly, as indicators do. Otherwise QR
-finds the directions that the data determines.
+finds the directions that the data determines. A large ridge first tries a Gram matrix from float32.
 """
 
 import math
@@ -28,21 +28,37 @@ from ..surrogates import half_square_of_score
 _MOST_CHOLESKY_CONDITION = 1e11
 _LEAST_PIVOT = 1e-9  # on a unit diagonal
 _MOST_QUICK_QR = 1e8  # rows × columns²
+_LEAST_ROUGH_WORK, _LEAST_ROUGH_COLUMNS = 1e9, 256  # below these, one more pass costs more
+_LEAST_ROUGH_TERM = 1e-15  # what float32 flushes to 0 is nothing beside it
+_ROUGH_ROUNDING, _LEAST_ROUGH_PIVOT = 2.0**-23, 1e-5
 
 
 class Factor(NamedTuple):
     solve: Callable[[np.ndarray], np.ndarray]  # the inverse of the Hessian, in v
     rank: int
     condition: float
+    rounding: float = 100 * EPSILON  # of the matrix; times the condition, the error of a step
+
+    @property
+    def is_rough(self) -> bool:
+        return self.rounding == _ROUGH_ROUNDING
 
 
-def factorise(problem: Problem, by_gram: bool) -> Task[Factor]:
+def factorise(problem: Problem, by_gram: bool, may_round: bool) -> Task[Factor]:
     """One factor serves all targets, and one Gram matrix all alphas."""
-    return once(problem, "factor", problem.penalty, partial(_factorise, problem, by_gram))
+    return once(
+        problem, "factor", problem.penalty, partial(_factorise, problem, by_gram, may_round)
+    )
 
 
-def _factorise(problem: Problem, by_gram: bool) -> Task[Factor]:
+def _factorise(problem: Problem, by_gram: bool, may_round: bool) -> Task[Factor]:
     found = None
+    if by_gram and may_round and _suits_rough(problem):
+        zero, size = np.zeros(problem.columns + 1), problem.size
+        summed = partial(problem.mean, "rough_hessian", problem.loss, zero, problem.center)
+        gram = (yield from once(problem, "rough gram", None, summed))[:size, :size]
+        if np.isfinite(gram.trace()) and (found := _cholesky(problem, gram, _ROUGH_ROUNDING)):
+            return found
     if by_gram:
         summed = partial(hessian_on, problem, np.zeros(problem.size), None)
         gram = yield from once(problem, "gram", None, summed)
@@ -52,6 +68,18 @@ def _factorise(problem: Problem, by_gram: bool) -> Task[Factor]:
         if not found and costly and not problem.penalty:
             found = yield from _pivoted(problem, gram)
     return found or (yield from _orthogonal(problem))
+
+
+def _suits_rough(problem: Problem) -> bool:
+    (rows, columns), block = problem.rows.shape, getattr(problem.rows, "block", None)
+    if columns < _LEAST_ROUGH_COLUMNS or rows * columns**2 < _LEAST_ROUGH_WORK:
+        return False
+    least_term = min(problem.penalty.l2, 1) * problem.rows.total_weight / rows
+    offered = hasattr(block, "rough_hessian") and "gram" not in problem.shared
+    if not offered or least_term <= _LEAST_ROUGH_TERM:
+        return False
+    glimpsed = problem.glimpse.X  # if it is mostly indicators, some probably depend on others
+    return 2 * ((glimpsed == 0) | (glimpsed == 1)).all(axis=0).sum() < columns
 
 
 def _unit_diagonal(gram: np.ndarray, added: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
@@ -67,7 +95,7 @@ def _cancellation(problem: Problem, scale: np.ndarray) -> float:
     return 1 + float(abs(problem.center * scale[: problem.columns]).max())
 
 
-def _cholesky(problem: Problem, gram: np.ndarray) -> Factor | None:
+def _cholesky(problem: Problem, gram: np.ndarray, rounding: float = 100 * EPSILON) -> Factor | None:
     ridge = np.append(np.full(problem.columns, problem.penalty.l2), 0)[: problem.size]
     matrix, scale = _unit_diagonal(gram, ridge)
     matrix.flat[:: len(scale) + 1] = 1
@@ -78,16 +106,22 @@ def _cholesky(problem: Problem, gram: np.ndarray) -> Factor | None:
     inverse_condition, _ = lapack.dpocon(upper, norm)
     if inverse_condition * _MOST_CHOLESKY_CONDITION < _cancellation(problem, scale):
         return None
+    if inverse_condition < 4 * rounding:  # refinement might not converge
+        return None
     rank = int(np.count_nonzero(scale))
     if problem.penalty:
-        if "rank" not in problem.shared:
-            plain, least = _unit_diagonal(gram, 0)[0].T, 100 * len(scale) * EPSILON
-            problem.shared["rank"] = lapack.dpstrf(plain, tol=least)[2]
-        rank = problem.shared["rank"]
+        if (key := f"rank at {rounding}") not in problem.shared:
+            plain = _unit_diagonal(gram, 0)[0].T
+            least = min(len(scale) * rounding, _LEAST_ROUGH_PIVOT)
+            problem.shared[key] = lapack.dpstrf(plain, tol=least, overwrite_a=True)[2]
+        if problem.shared[key] < rank and rounding == _ROUGH_ROUNDING:
+            return None  # it cannot tell columns that depend on others from those that nearly do
+        rank = problem.shared[key]
     return Factor(
         lambda gradient: scale * cholesky_solve(upper, scale * gradient),
         rank - problem.intercept,
         _cancellation(problem, scale) / inverse_condition,
+        rounding,
     )
 
 

@@ -106,10 +106,17 @@ class DenseBlock(HostBlock):
         return run, room, self._coef_room + plan.chunks * room, np.full(gram.side(d), -1.0)
 
     def hessian(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
+        return self._hessian(loss, w, center, np.float64)
+
+    def rough_hessian(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
+        """In half the time, from centred rows that are rounded to float32, and may overflow it."""
+        return self._hessian(loss, w, center, np.float32)
+
+    def _hessian(self, loss: Loss, w: np.ndarray, center: np.ndarray, kind: type) -> np.ndarray:
         d, (run, room, size, blank) = self.shape[1], self._gram
         padded_center, out = blank.copy(), np.empty((d + 1, d + 1))
         padded_center[:d] = center
-        run(np.empty(size), *self._in_float64(loss, w), padded_center, room, out)
+        run(np.empty(size), *self._in_float64(loss, w), padded_center, room, np.empty(0, kind), out)
         return out
 
     def hessian_diagonal(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:

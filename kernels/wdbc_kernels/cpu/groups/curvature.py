@@ -45,7 +45,7 @@ _offset = inlined(offset)
 
 @helper
 def _fill(job: Job, filled: Filled, rows: Pointer, depth: int, buffer: Pointer) -> None:
-    plan, like = job.numbers.plan, strip_of_zeros()
+    plan, like = job.numbers.plan, strip_of_zeros(buffer)
     for strip in range(filled.strips):
         empty = -load(filled.center + strip * STRIP, like)
         for index in range(depth):
@@ -71,7 +71,7 @@ def _fill(job: Job, filled: Filled, rows: Pointer, depth: int, buffer: Pointer) 
 def _add_products(
     job: Job, strips: int, rows: Pointer, curvatures: Pointer, depth: int, room: Pointer
 ) -> None:
-    like, pitch = strip_of_zeros(), strips * STRIP
+    like, pitch = strip_of_zeros(room), strips * STRIP
     weighted, square = room + pitch * DEPTH, room + 2 * pitch * DEPTH
     for strip in range(strips):
         cross = square + (pitch * pitch + strip * STRIP)
@@ -96,7 +96,7 @@ def _add_products(
 def _add_squares(
     job: Job, strips: int, rows: Pointer, curvatures: Pointer, depth: int, room: Pointer
 ) -> None:
-    like, squares = strip_of_zeros(), room + strips * STRIP_SIZE
+    like, squares = strip_of_zeros(room), room + strips * STRIP_SIZE
     for strip in range(strips):
         running = like
         for index in range(depth):

@@ -291,6 +291,16 @@ def store(typing: Any, target: Any, value: Any) -> Lowered | None:
     return types.void(target, value), lambda _, builder, __, args: _store(builder, *args[::-1])
 
 
+@intrinsic
+def store_rounded(typing: Any, target: Any, value: Any) -> Lowered:
+    """Like `store`, to entries of any float type."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        _store(builder, converted(builder, arguments[1], value.dtype, target.dtype), arguments[0])
+
+    return types.void(target, value), generate
+
+
 def _pair_sums(builder: Any, a: Any, b: Any) -> Any:
     """Sums of neighbours of a, then of b, within each 128-bit half: x86's horizontal add."""
     count = a.type.count
