@@ -19,7 +19,7 @@ from ..rows import Source
 from ..rows.offsets import OffsetSource
 from ..rows.targets import ClassIndex, OneAgainstRest, class_totals
 from ..solvers.settings import check_number
-from . import device_scores, prediction
+from . import measures, prediction
 from .base import LinearModel, offers_partial_fit
 from .fitter import CERTAIN, SOFTMAX, Target, is_softmax
 
@@ -66,7 +66,7 @@ class Classifier(ClassifierMixin, LinearModel):
         labels = partial(prediction.labels, self.classes_)
         predicted, y, weights = self._paired(labels, X, y, sample_weight, offset)
         if is_gpu_array(y):
-            return device_scores.checked_score(device_scores.accuracy, y, predicted, weights)
+            return measures.checked_score(measures.accuracy, y, predicted, weights)
         if self.classes_.dtype.kind in "biuf" and (given := np.asarray(y)).dtype == object:
             y = given.tolist()  # scikit-learn takes objects only for text
         return accuracy_score(y, predicted, sample_weight=weights)

@@ -1,6 +1,6 @@
 """Folds whose rows, labels and scores all stay on a GPU."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from numbers import Integral
 from typing import Any
@@ -16,9 +16,9 @@ from ..rows import Source
 from ..rows.device import DeviceSource
 from ..rows.subset import Subset
 from ..solvers.solution import Solution
-from .device_scores import SCORERS
 from .fitter import table_of
 from .folds import Folds, Split, check_fold_count, refuse_weightless_fold
+from .measures import own_scorer
 
 _MOST_HELD_SCORES = 1 << 25
 
@@ -28,10 +28,9 @@ def make_folds(
 ) -> Folds:
     """A splitter or a scorer that only the host can run needs y there."""
     if isinstance(source, DeviceSource):
-        name = ("accuracy" if is_classifier(model) else "r2") if scoring is None else scoring
         counted = (cv is None or isinstance(cv, Integral)) and groups is None and seed is None
-        if counted and isinstance(name, str) and name in SCORERS:
-            return DeviceFolds(model, source, 5 if cv is None else int(cv), name)
+        if counted and (scorer := own_scorer(model, scoring)):
+            return DeviceFolds(model, source, 5 if cv is None else int(cv), scorer)
         source.download_targets()
     return Folds(model, source, X, cv, scoring, groups, seed)
 
@@ -39,8 +38,10 @@ def make_folds(
 class DeviceFolds(Folds):
     """A split's `test` is the number of its fold."""
 
-    def __init__(self, model: Any, source: DeviceSource, count: int, scoring: str) -> None:
-        self._model, self._source, self._scorer = model, source, SCORERS[scoring]
+    def __init__(
+        self, model: Any, source: DeviceSource, count: int, scorer: Callable[..., float]
+    ) -> None:
+        self._model, self._source, self._scorer = model, source, scorer
         ((y, self._weights),) = source.map_targets(lambda y, weights: (y, weights))
         self._y = y["targets"] if isinstance(y, GpuRecords) else y
         check_fold_count(count, len(y))

@@ -21,6 +21,7 @@ from ..rows.subset import Subset
 from ..rows.targets import unpacked
 from ..solvers.solution import Solution
 from .fitter import table_of
+from .measures import own_scorer
 
 _MOST_HELD_SCORES = 1 << 23
 
@@ -131,8 +132,8 @@ def _both(y: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.nda
 
 def _scorer(model: Any, scoring: Any, X: Any) -> tuple[Callable[..., float], bool]:
     """The scorer, and whether it needs only predictions, as all from `make_scorer` do."""
-    if scoring is None:
-        scoring = "accuracy" if is_classifier(model) else "r2"
+    if own := own_scorer(model, scoring):  # scikit-learn's checks can take as long as the fits
+        return own, True
     if isinstance(scoring, str):
         return get_scorer(scoring), True
     if not callable(scoring):

@@ -75,6 +75,10 @@ def labels(classes: np.ndarray, z: Any) -> Any:
 
 def probabilities(softmax: bool, z: Any) -> Any:
     """The softmax of the scores, or each class's logistic function scaled to add up to 1."""
+    if z.ndim == 1:
+        xp, odds = array_module(z), np.exp(-abs(z))
+        shares = [xp.where(side, 1.0, odds) / (1 + odds) for side in (z < 0, z >= 0)]
+        return xp.stack(shares, axis=1)
     logs = _log_shares(softmax, z)
     shares = array_module(logs).exp(logs)
     return shares / shares.sum(axis=1, keepdims=True)

@@ -14,7 +14,7 @@ from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
 from ..rows import Source
 from ..rows.targets import numeric_targets
-from . import device_scores, prediction
+from . import measures, prediction
 from .base import LinearModel, offers_partial_fit
 from .fitter import Target, is_softmax
 
@@ -46,7 +46,7 @@ class Regressor(RegressorMixin, LinearModel):
         means = partial(prediction.inverse_link, self._link)
         predicted, y, weights = self._paired(means, X, y, sample_weight, offset)
         if is_gpu_array(y):
-            return device_scores.checked_score(device_scores.r2, y, predicted, weights)
+            return measures.checked_score(measures.r2, y, predicted, weights)
         return r2_score(y, predicted, sample_weight=weights)
 
 

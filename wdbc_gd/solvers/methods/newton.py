@@ -275,5 +275,5 @@ def _bfgs_update(model: LocalModel, before: Point, after: Point) -> LocalModel |
     met, modelled = change @ step, expected @ step
     if not met > 1e-8 * modelled > 0:
         return None
-    added = np.outer(change, change / met) - np.outer(expected, expected / modelled)
+    added = np.array([change, expected]).T @ np.array([change / met, -expected / modelled])
     return replace(model, hessian=model.hessian + added)

@@ -1,4 +1,4 @@
-"""scikit-learn's commonest measures, for targets and predictions that are on a GPU."""
+"""scikit-learn's commonest measures, without its checks, on the host or on a GPU."""
 
 import math
 import warnings
@@ -6,12 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.exceptions import UndefinedMetricWarning
 
 from wdbc_kernels.residence import beside, device_of
-from wdbc_kernels.storage.gpu_arrays import to_host
+from wdbc_kernels.storage.gpu_arrays import on_host
 
-from ..rows.arrays import as_vector, as_weights, floats_on_gpu, one_per_row
+from ..rows.arrays import as_vector, as_weights, one_per_row
 
 Measure = Callable[[Any, Any, Any], float]  # of y, the predictions and the weights or None
 
@@ -45,11 +46,11 @@ def _columns(values: Any) -> list[Any]:
 def _means(values: Any, weights: Any) -> np.ndarray:
     """Of each column, on the host."""
     if weights is None:
-        return np.atleast_1d(to_host(values.sum(axis=0, dtype=np.float64))) / len(values)
+        return np.atleast_1d(on_host(values.sum(axis=0, dtype=np.float64))) / len(values)
     weights = weights.astype(np.float64, copy=False)
     factors = weights if values.ndim == 1 else weights[:, None]
     sums = np.where(factors == 0, 0.0, values * factors).sum(axis=0)
-    return np.atleast_1d(to_host(sums / weights.sum()))
+    return np.atleast_1d(on_host(sums / weights.sum()))
 
 
 def accuracy(y: Any, predicted: Any, weights: Any) -> float:
@@ -61,7 +62,7 @@ def r2(y: Any, predicted: Any, weights: Any) -> float:
         message = "R^2 score is not well-defined with less than two samples."
         warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
         return math.nan
-    y = floats_on_gpu(y, "y").astype(np.float64, copy=False)
+    y = y.astype(np.float64, copy=False)
     left = _means((y - predicted) ** 2, weights)
     whole = _means((y - beside(y, _means(y, weights))) ** 2, weights)
     return float(np.where(whole > 0, 1 - left / np.where(whole > 0, whole, 1), left == 0).mean())
@@ -71,20 +72,25 @@ def _squared_errors(y: Any, predicted: Any, weights: Any) -> np.ndarray:
     return _means((y - predicted) ** 2, weights)
 
 
-def _log_likelihood(model: Any, scores: Any, y: Any, weights: Any) -> float:
+def _log_likelihood(model: Any, scores: Any, y: Any, sample_weight: Any = None) -> float:
     shares, classes = model.predict_proba(scores), beside(scores, model.classes_)
-    own, least = (shares * (y[:, None] == classes)).sum(axis=1), np.finfo(np.float64).eps
-    return float(_means(np.log(np.clip(own, least, 1 - least)), weights)[0])
+    own = sum(shares[:, at] * (y == classes[at]) for at in range(len(classes)))
+    least = np.finfo(np.float64).eps
+    return float(_means(np.log(np.clip(own, least, 1 - least)), sample_weight)[0])
 
 
 def _of_predictions(measure: Measure) -> Callable[..., float]:
-    return lambda model, X, y, weights: float(measure(y, model.predict(X), weights))
+    return lambda model, X, y, sample_weight=None: float(
+        measure(y, model.predict(X), sample_weight)
+    )
 
 
 # By scikit-learn's names. Each takes a model, X, y and the weights.
-SCORERS: dict[str, Callable[..., float]] = {
+_OF_CLASSES: dict[str, Callable[..., float]] = {
     "accuracy": _of_predictions(accuracy),
     "neg_log_loss": _log_likelihood,
+}
+_OF_NUMBERS: dict[str, Callable[..., float]] = {
     "r2": _of_predictions(r2),
     "neg_mean_squared_error": _of_predictions(lambda *of: -_squared_errors(*of).mean()),
     "neg_root_mean_squared_error": _of_predictions(
@@ -94,3 +100,13 @@ SCORERS: dict[str, Callable[..., float]] = {
         lambda y, predicted, weights: -_means(abs(y - predicted), weights).mean()
     ),
 }
+
+
+def own_scorer(model: Any, scoring: Any) -> Callable[..., float] | None:
+    """Ours of this name, or the model's default for None. What does not suit it is not ours."""
+    scorers = _OF_CLASSES if is_classifier(model) else _OF_NUMBERS
+    if scoring is None:
+        scoring = "accuracy" if is_classifier(model) else "r2"
+    if scoring == "neg_log_loss" and not hasattr(model, "predict_proba"):
+        return None
+    return scorers.get(scoring) if isinstance(scoring, str) else None
