@@ -62,17 +62,13 @@ class Coordinates(Protocol):
     ) -> None:
         """Visit these columns of a weighed matrix. Changes `coef` and the weighed `moves`."""
 
-    def dense_minimum(
-        self,
-        columns: np.ndarray,
-        slopes: np.ndarray,
-        penalty: tuple[float, float],
-        goal: float,
-        coef: np.ndarray,
+    def dense_minima(
+        self, columns: np.ndarray, slopes: np.ndarray, aims: np.ndarray, coefs: np.ndarray
     ) -> int:
-        """Move `coef` by the p that minimises slopes · p + ½ ‖p @ columns‖² + the (l1, l2) penalty.
+        """Minimise slopes · p + ½ ‖p @ columns‖² + a penalty, where p moves the first of `coefs`.
 
-        It stops once no slope is steeper than the goal, and returns the number of its sweeps.
+        Each row of `aims` is l1, l2 and the steepest slope allowed, and its minimum goes to that
+        row of `coefs`. Returns the number of sweeps.
         """
 
 

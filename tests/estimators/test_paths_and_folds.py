@@ -119,6 +119,35 @@ def test_a_lasso_path_is_scikit_learns():
     np.testing.assert_allclose(path.intercept, 5)
 
 
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.6])
+@pytest.mark.parametrize("kind", ["plain", "weights", "no intercept", "float32", "copies"])
+def test_a_path_on_wide_rows_meets_the_conditions_of_each_optimum(kind, l1_ratio):
+    X, Y = targets_data(40, 1500, 1)
+    X, y = X + X[:, :1], Y[:, 0] + 9
+    X = {"float32": X.astype(np.float32), "copies": np.hstack([X, X[:, ::2]])}.get(kind, X)
+    weights = np.arange(40) % 3 if kind == "weights" else np.ones(40)
+    model = LinearRegressor(l1_ratio=l1_ratio, fit_intercept=kind != "no intercept", tol=1e-11)
+    path = penalty_path(model, X, y, alphas=40, sample_weight=weights)
+    for alpha, found in zip(path.alphas, path.solutions, strict=True):
+        residuals = X.astype(float) @ found.coef + found.intercept - y
+        slopes, l1 = weights * residuals / weights.sum(), alpha * l1_ratio
+        pulls, used = slopes @ X + (alpha - l1) * found.coef, found.coef != 0
+        assert found.converged
+        assert abs(pulls).max() <= l1 * (1 + 1e-4)
+        assert pulls[used] == pytest.approx(-l1 * np.sign(found.coef[used]), rel=1e-4)
+        assert abs(slopes.sum() if model.fit_intercept else found.intercept) < 1e-6
+        penalty = l1 * abs(found.coef).sum() + (alpha - l1) / 2 * found.coef @ found.coef
+        assert found.objective == pytest.approx(slopes @ residuals / 2 + penalty, rel=1e-9)
+
+
+def test_a_path_on_wide_rows_takes_repeated_alphas_and_zero():
+    X, Y = targets_data(20, 600, 2)
+    path = penalty_path(LinearRegressor(l1_ratio=1), X, Y, alphas=[1.0, 0.0, 1.0, 0.5])
+    expected = linear_model.Lasso(1.0, tol=1e-12, max_iter=10**5).fit(X, Y).coef_
+    np.testing.assert_allclose(path.coef[[0, 2]], [expected] * 2, atol=1e-3)
+    np.testing.assert_allclose(X @ path.coef[1].T + path.intercept[1], Y, atol=1e-5)
+
+
 MODELS = {
     "elastic net": (LinearRegressor(l1_ratio=0.5), targets_data()),
     "huber": (LinearRegressor("huber", l1_ratio=1), (targets_data()[0], targets_data()[1][:, 0])),
@@ -171,6 +200,11 @@ def first_coefficient_times_rows(model, X, y):
     return model.coef_.flat[0] * X[:, 0].sum() + y.sum()
 
 
+def relabelled(labels, dtype):
+    X, y = classes_data(150, 5, len(labels))
+    return X, np.array(labels, dtype)[y]
+
+
 BOOTSTRAP = [(np.arange(100) ** 2 % 97, np.array([119, 101, 110, 101]))] * 2
 SEARCHES = {
     "stratified": (LinearClassifierCV(), classes_data(150, 5, 2)),
@@ -190,6 +224,12 @@ SEARCHES = {
         MODELS["huber"][1],
     ),
     "repeated rows": (LinearRegressorCV(cv=BOOTSTRAP), MODELS["huber"][1]),
+    "text labels": (LinearClassifierCV(scoring="neg_log_loss"), relabelled(["b", "a", "c"], str)),
+    "text objects": (LinearClassifierCV(), relabelled(["b", "a"], object)),
+    "binary log loss": (LinearClassifierCV(scoring="neg_log_loss"), relabelled([7, -2], int)),
+    "squared": (LinearRegressorCV(scoring="neg_mean_squared_error"), MODELS["huber"][1]),
+    "root": (LinearRegressorCV(scoring="neg_root_mean_squared_error"), targets_data()),
+    "absolute": (LinearRegressorCV(scoring="neg_mean_absolute_error"), targets_data()),
     "callable": (LinearRegressorCV(scoring=first_coefficient_times_rows), MODELS["huber"][1]),
 }
 

@@ -110,14 +110,16 @@ class Fitter:
         solved: list[dict[int, Solution]] = [{} for _ in alphas]
         state = {"done": 0, "total": len(jobs) * len(alphas)}
         warm = self.settings.solver == "auto"  # where the start does not change the result
+        order = sorted(range(len(alphas)), key=lambda place: -alphas[place])
         for problems in self._problems(jobs, may_be_empty=way_on is not None):
             if not problems:
                 return []
             ws = {at: self._start(jobs[at], starts[at] if starts else None) for at in problems}
+            paths = {at: [self._penalty(jobs[at][0], alphas[k]) for k in order] for at in problems}
             with solving(next(iter(problems.values())).rows):
-                for place in sorted(range(len(alphas)), key=lambda place: -alphas[place]):
+                for step, place in enumerate(order):
                     for at, problem in problems.items():
-                        problems[at] = self._penalised(problem, jobs[at][0], alphas[place])
+                        problems[at] = self._penalised(problem, jobs[at][0], paths[at][step:])
                     found = self._solve(problems, ws, way_on)
                     if warm and len(alphas) > 1:
                         ws = {at: _weights(each) for at, each in found.items()}
@@ -140,11 +142,16 @@ class Fitter:
     def _loss_on(self, source: Source) -> Loss:
         return source.loss if isinstance(source, OffsetSource) else self.loss
 
-    def _penalised(self, problem: Problem, source: Source, alpha: float) -> Problem:
+    def _penalty(self, source: Source, alpha: float) -> Penalty:
+        l1 = (alpha := alpha / unit_of(source)) * self.l1_ratio
+        return Penalty(l1, alpha - l1)
+
+    def _penalised(self, problem: Problem, source: Source, path: Sequence[Penalty]) -> Problem:
         trace = Trace(bool(self._model.verbose))
         trace.unit = unit_of(source)
-        l1 = (alpha := alpha / trace.unit) * self.l1_ratio
-        return problem.again(self._loss_on(source), Penalty(l1, alpha - l1), trace)
+        problem = problem.again(self._loss_on(source), path[0], trace)
+        problem.ahead = path[1:]
+        return problem
 
     def _in_users_terms(self, solution: Solution, job: Job, problem: Problem) -> Solution:
         source, schema = job[0], job[0].schema

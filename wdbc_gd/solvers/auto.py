@@ -22,6 +22,7 @@ from .methods.lbfgs import lbfgs
 from .methods.newton import newton
 from .methods.principal_axes import can_rotate, on_principal_axes
 from .methods.smoothing import has_corners, minimise_with_corners
+from .methods.stretches import along_path
 from .methods.working_set import working_set
 from .problem import Point, Problem
 from .requests import Task
@@ -46,7 +47,9 @@ def solve(
     if factor and not rotated and suits_closed_form(problem):
         problem.loss, problem.penalty = half_squared, problem.penalty.scaled(1 / factor)
         problem.trace.unit = factor
-        return certify(Certifier(problem, tol, direct=True), closed_form(problem), max_iter)
+        return certify(
+            Certifier(problem, tol, direct=True), closed_form(problem, tol=tol), max_iter
+        )
     if count := sample_size(problem) or sample_size(problem, 0):
         problem.sample(count)  # before the smaller one that gives the centre
     problem.loss = with_true_curvature(problem.loss, problem.glimpse.y)
@@ -90,8 +93,12 @@ def _by_coordinates(judge: Certifier, v: np.ndarray) -> Task[np.ndarray] | None:
     if not (kernels := coordinates_of(block.backend)) or not judge.is_convex:
         return None
     if not block.sparse:
-        suits = problem.penalty.l1 and 2 * columns > rows and not has_corners(problem)
-        return working_set(judge, block, kernels, v) if suits else None
+        if not problem.penalty.l1 or 2 * columns <= rows or has_corners(problem):
+            return None
+        on_path = problem.loss.formula.digest in PARABOLAS and (
+            problem.ahead or problem.last_stretch
+        )
+        return (along_path if on_path else working_set)(judge, block, kernels, v)
     if columns <= _LEAST_COORDINATE_COLUMNS or getattr(block.X, "format", "") != "csr":
         return None
     sizes = abs(problem.glimpse.X.data)

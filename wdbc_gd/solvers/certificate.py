@@ -120,7 +120,7 @@ class Certifier:
         best = self._over_floor(point)
         if claim.guide is None:
             if not may_run_away:
-                free = self._bound(point, 0.0, pull, 0 * pull, self._typical_slope(guide))
+                free = self._bound(point, 0.0, pull, None, self._typical_slope(guide))
                 if (best := min(best, free)) <= allowed:
                     return Proof(best)
             if count := sample_size(problem, None if columns is None else len(columns)):
@@ -168,11 +168,7 @@ class Certifier:
             step = model.step(v, gradient)
             v, recipe = v + step, recipe._replace(steps=[*recipe.steps, problem.to_w(step)])
             tally = yield Fold(rows, partial(tally_recipe, recipe), Tally.merged)
-            left, share, doubt = (
-                problem.centred(tally.pull / weight),
-                tally.share / weight,
-                0 * pull,
-            )
+            left, share, doubt = problem.centred(tally.pull / weight), tally.share / weight, None
             if not whole:  # where the change all but cancels the pull, rounding hides what is left
                 left, doubt = pull + left, 4 * EPSILON * abs(left)
             best = min(
@@ -203,21 +199,26 @@ class Certifier:
         function = partial(tally_thetas, problem.loss, z, thetas)
         tally = yield Fold(problem.rows, function)
         pull = problem.centred(tally.pull / weight)
-        return self._bound(point, tally.share / weight, pull, 0 * pull, tally.slopes / weight)
+        return self._bound(point, tally.share / weight, pull, None, tally.slopes / weight)
 
     def _bound(
-        self, point: Point, share: float, pull: np.ndarray, doubt: np.ndarray, slope: float
+        self, point: Point, share: float, pull: np.ndarray, doubt: np.ndarray | None, slope: float
     ) -> float:
         """The gap of a θ with this share and pull, whose entries have about the size `slope`."""
         problem, penalty, d = self.problem, self.problem.penalty, self.problem.columns
         slack = _ROUNDED_PULL * slope
-        if problem.intercept and not abs(pull[-1]) + doubt[-1] <= RESOLVED * slack:
+        level = abs(pull[-1]) + (0.0 if doubt is None else doubt[-1])
+        if problem.intercept and not level <= RESOLVED * slack:
             return math.inf
-        l1_share, forces = penalty.gaps(point.v[:d], pull[:d])
-        forces = abs(forces) + doubt[:d]
+        live: np.ndarray | slice = slice(d)
+        if penalty.l1 and doubt is None:  # a 0 that the penalty holds adds nothing
+            (live,) = (~((point.v[:d] == 0) & (abs(pull[:d]) <= penalty.l1))).nonzero()
+        l1_share, forces = penalty.gaps(point.v[live], pull[live])
+        forces = abs(forces) if doubt is None else abs(forces) + doubt[:d]
         bound = share + l1_share
         if not (rest := self._cost_of(forces, point)) <= self.allowed(point) - bound:
-            rest = self._cost_of(np.maximum(forces - slack * problem.glimpse.magnitudes, 0), point)
+            rounding = slack * problem.glimpse.magnitudes[live]
+            rest = self._cost_of(np.maximum(forces - rounding, 0), point)
         return bound + rest if bound + rest >= 0 else math.inf
 
     def _cost_of(self, forces: np.ndarray, point: Point) -> float:
@@ -225,12 +226,14 @@ class Certifier:
         penalty = self.problem.penalty
         if penalty.l2:
             return float(forces @ forces) / (2 * penalty.l2)
-        if not (excess := float(forces.max())):
+        if not (excess := float(forces.max(initial=0))):
             return 0.0
         # A smaller θ pulls less than the L1 penalty resists, and the gap is convex in θ.
         return 2 * excess / penalty.l1 * self._over_floor(point) if penalty.l1 else math.inf
 
     def _pull(self, point: Point) -> np.ndarray:
+        if not self.problem.penalty.l2:
+            return point.gradient
         pull, d = point.gradient.copy(), self.problem.columns
         pull[:d] -= self.problem.penalty.l2 * point.v[:d]
         return pull

@@ -100,9 +100,9 @@ class Glimpse:
         return typical(self.y - self.middle_target) or abs(self.middle_target) or 1.0
 
     def scores(self, w: np.ndarray) -> np.ndarray:
-        if not self.sparse and 32 * np.count_nonzero(w) < len(w):
-            used = np.flatnonzero(w[:-1])
-            return self.X[:, used] @ w[used] + w[-1]
+        if not self.sparse and 32 * np.count_nonzero(in_use := w[:-1] != 0) < len(w):
+            (used,) = in_use.nonzero()
+            return self.X.take(used, axis=1) @ w[used] + w[-1]
         return self.X @ w[:-1] + w[-1]
 
 

@@ -42,6 +42,6 @@ class Penalty:
         """
         if not self.l1:
             return 0.0, pull + self.l2 * coef
-        absorbed = np.clip(pull, -self.l1, self.l1)
+        absorbed = np.minimum(np.maximum(pull, -self.l1), self.l1)
         share = float(abs(coef) @ (self.l1 + np.sign(coef) * absorbed))
         return share, pull - absorbed + self.l2 * coef

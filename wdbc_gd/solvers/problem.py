@@ -1,6 +1,7 @@
 """The estimators' objective on some rows, as the methods see it."""
 
 import math
+from collections.abc import Sequence
 from operator import methodcaller
 from typing import Any, NamedTuple
 
@@ -40,6 +41,7 @@ class Problem:
     """
 
     precise = True  # see `quickened`
+    ahead: Sequence[Penalty] = ()  # on a path, those that are to be solved next
     _lowest: Point | None = None
 
     def __init__(
@@ -56,6 +58,7 @@ class Problem:
         self._value_at_zero: float | None = None
         self.last_hessian: list[tuple[float, np.ndarray]] = []  # with its L2 penalty, for `again`
         self.last_set: list[Any] = []  # likewise, of a working set
+        self.last_stretch: list[Any] = []  # and of a lasso's path
         self.shared: dict[str, Any] = {}  # with problems of the same X and weights; see `once`
 
     def again(self, loss: Loss, penalty: Penalty, trace: Trace) -> "Problem":
@@ -69,6 +72,7 @@ class Problem:
         center, other = self.center, self._copy()
         other.center, other.loss, other.rows = center, loss or self.loss, rows or self.rows
         other._value_at_zero, other.last_hessian, other.last_set = None, [], []
+        other.last_stretch, other.ahead = [], ()
         other.shared, other._lowest = {} if rows else self.shared, None
         return other
 

@@ -1,6 +1,6 @@
 """Working sets, for wide rows under an L1 penalty.
 
-A fused pass ranks all the columns. The best few are copied out and solved (`subproblems.py`). The
+A fused pass ranks all the columns. The best few are copied out and solved (`subproblems/`). The
 next pass certifies the result or extends the set.
 """
 
@@ -14,12 +14,15 @@ from wdbc_kernels.coordinates import Coordinates
 from ..certificate import Certifier, Claim
 from ..problem import Point, Problem
 from ..requests import Reached, Task
-from .subproblems import DenseSubproblem, SparseSubproblem, Subproblem
+from .subproblems.base import Subproblem
+from .subproblems.dense import DenseSubproblem
+from .subproblems.sparse import SparseSubproblem
+
+NO_COLUMNS = np.empty(0, int)
 
 _FORCING = 0.3  # of the worst slope outside the set, to which the set is solved
 _MOST_SLOW_SETS = 3
 _GROWTH = 4  # of the columns in use, at most
-_NO_COLUMNS = np.empty(0, int)
 
 
 def working_set(
@@ -42,7 +45,7 @@ def working_set(
         enough = strictness * l1 * judge.allowed(point) / (4 * abs(point.value) or 1.0)
         if subproblem and steepest <= enough:
             problem.last_set[:] = [(problem.penalty, point, subproblem)]
-            yield Claim(point, _NO_COLUMNS)
+            yield Claim(point, NO_COLUMNS)
             slow, strictness, enough = slow + 1, strictness / 10, enough / 10
         elif not (point.value < least_value or steepest < least_slope / 2):
             slow += 1

@@ -74,14 +74,9 @@ class NumbaCoordinates:
     ) -> None:
         primal.sweep(_arrays(X), tuple(model), order, coef, moves)
 
-    def dense_minimum(
-        self,
-        columns: np.ndarray,
-        slopes: np.ndarray,
-        penalty: tuple[float, float],
-        goal: float,
-        coef: np.ndarray,
+    def dense_minima(
+        self, columns: np.ndarray, slopes: np.ndarray, aims: np.ndarray, coefs: np.ndarray
     ) -> int:
         (count, rows), most = columns.shape, min(len(columns), _MOST_FACTORED)
         room = np.empty((most, most)), np.empty(most, np.int64), np.empty(rows + 4 * count)
-        return lasso.minimise(np.ascontiguousarray(columns), slopes, penalty, goal, coef, *room)
+        return lasso.minimise(np.ascontiguousarray(columns), slopes, aims, coefs, *room)

@@ -132,32 +132,33 @@ def _solve_members(model: _Model, factor: _Factor, size: int) -> int:
     return size
 
 
-@kernel
-def minimise(
-    columns: Any,
-    slopes: Any,
-    penalty: tuple[float, float],
-    goal: float,
-    coef: Any,
-    upper: Any,
-    members: Any,
-    room: Any,
-) -> int:
-    """Changes `coef`, and returns the number of sweeps. `room` has rows + 4 · columns entries."""
-    (count, rows), (l1, l2) = columns.shape, penalty
-    bends, factored, moves = pointer(room), pointer(room) + count, pointer(room) + 4 * count
-    model = _Model(pointer(columns), rows, pointer(slopes), bends, pointer(coef), moves, l1, l2)
-    factor = _Factor(
-        pointer(upper), len(upper), pointer(members), bends + 2 * count, bends + 3 * count
-    )
-    clear(bends, len(room))
-    for column in range(count):
-        bends[column] = _dot(model.columns + column * rows, model.columns + column * rows, rows)
-    size = spent = 0
+@helper
+def _keep_used(model: _Model, factor: _Factor, size: int) -> int:
+    for place in range(size - 1, -1, -1):
+        if model.coef[factor.members[place]] == 0:
+            _remove(factor, size, place)
+            size -= 1
+    return size
+
+
+@helper
+def _mark_members(factor: _Factor, size: int, factored: Pointer, count: int) -> None:
+    clear(factored, count)
+    for place in range(size):
+        factored[factor.members[place]] = 1
+
+
+@helper
+def _minimise(
+    model: _Model, factor: _Factor, factored: Pointer, count: int, size: int, goal: float
+) -> tuple[int, int]:
+    """Returns the sweeps, and the number of the factor's members, which was `size`."""
+    coef, rows, l1, l2 = model.coef, model.rows, model.l1, model.l2
+    spent = 0
     for sweep in range(1, _MOST_SWEEPS):
         steepest, used, newcomers = 0.0, 0, 0
         for column in range(count):
-            old, bend = coef[column], bends[column]
+            old, bend = coef[column], model.bends[column]
             new = shrink(old * bend - _slope(model, column), l1) / (bend + l2) if bend + l2 else 0.0
             if new != old:
                 steepest = max(steepest, abs(new - old) * (bend + l2))
@@ -165,20 +166,47 @@ def minimise(
             used += new != 0
             newcomers += new != 0 and not factored[column]
         if not steepest > goal:
-            return sweep
+            return sweep, size
         spent += count * rows
-        if used > len(upper) or 4 * spent < newcomers * used * (rows + used):
+        if used > factor.stride or 4 * spent < newcomers * used * (rows + used):
             continue
-        for place in range(size - 1, -1, -1):
-            if coef[members[place]] == 0:
-                _remove(factor, size, place)
-                size -= 1
+        size = _keep_used(model, factor, size)
         for column in range(count):
             if coef[column] != 0 and not factored[column]:
                 _append(model, factor, size, column)
                 size += 1
         size, spent = _solve_members(model, factor, size), 0
-        clear(factored, count)
-        for place in range(size):
-            factored[members[place]] = 1
-    return _MOST_SWEEPS
+        _mark_members(factor, size, factored, count)
+    return _MOST_SWEEPS, size
+
+
+@kernel
+def minimise(
+    columns: Any, slopes: Any, aims: Any, coefs: Any, upper: Any, members: Any, room: Any
+) -> int:
+    """See `Coordinates.dense_minima`. `room` has rows + 4 · columns entries."""
+    count, rows = columns.shape
+    bends, factored, moves = pointer(room), pointer(room) + count, pointer(room) + 4 * count
+    factor = _Factor(
+        pointer(upper), len(upper), pointer(members), bends + 2 * count, bends + 3 * count
+    )
+    clear(bends, len(room))
+    entries = pointer(columns)
+    for column in range(count):
+        bends[column] = _dot(entries + column * rows, entries + column * rows, rows)
+    size = total = 0
+    for index in range(len(aims)):
+        l1, l2, coef = aims[index, 0], aims[index, 1], pointer(coefs) + index * count
+        if index:
+            for column in range(count):
+                coef[column] = coef[column - count]
+            if l2 != aims[index - 1, 1]:  # the factor holds the L2 penalty
+                size = 0
+                clear(factored, count)
+        model = _Model(entries, rows, pointer(slopes), bends, coef, moves, l1, l2)
+        if size:  # a sweep first would let in every column that the members are about to outdo
+            size = _solve_members(model, factor, _keep_used(model, factor, size))
+            _mark_members(factor, size, factored, count)
+        sweeps, size = _minimise(model, factor, factored, count, size, aims[index, 2])
+        total += sweeps
+    return total

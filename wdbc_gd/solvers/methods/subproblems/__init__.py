@@ -1,0 +1,1 @@
+"""The objective on the few columns of a working set, which are copied out."""
