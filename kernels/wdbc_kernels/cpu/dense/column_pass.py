@@ -8,24 +8,30 @@ from typing import Any
 import numpy as np
 
 from ..runtime.jit import helper, inlined, kernel
-from ..runtime.pointers import Pointer, clear, on_stack, pointer
+from ..runtime.pointers import Pointer, clear, entry_bytes, on_stack, pointer
 from ..runtime.team import bind, share
 from ..tile_loss import SLOPES
 from .job import Pass, clear_scores, differentiate, prepare, span
-from .plan import TILE_ROOM, Plan
+from .plan import BAND_BYTES, TILE_ROOM, Plan
 from .tiles import Product, Shape, multiply_one
 
 Band = tuple[Pass, int, int, Pointer]  # the job, its first row, its rows, and the gradient
 
 # With few rows, copies of w and of the gradient would cost as much as X. So they are made a strip
-# at a time, on the stack, where they stay in the cache.
-_STRIP = 4096
-_STRIP_ROOM = _STRIP + 32
+# at a time, on the stack, where they stay in the cache. Rows from memory need longer runs.
+_NEAR_STRIP, _FAR_STRIP = 1024, 16384
+_STRIP_ROOM = _FAR_STRIP + 32
 
 
 def room(plan: Plan, dtype: np.dtype) -> int:
     """Each chunk's scores."""
     return plan.chunks * TILE_ROOM
+
+
+@inlined
+def _strip(job: Pass) -> int:
+    is_cached = job.plan.rows * job.plan.columns * entry_bytes(job.X) <= BAND_BYTES
+    return _NEAR_STRIP if is_cached else _FAR_STRIP
 
 
 @inlined
@@ -42,8 +48,8 @@ def _score(band: Band, chunk: int) -> None:
     first, last = span(job.plan.columns, job.plan.chunks, chunk)
     coef, scores = on_stack(_STRIP_ROOM, job.coef), job.room + chunk * TILE_ROOM
     clear_scores(scores, count)
-    for start in range(first, last, _STRIP):
-        width, w = min(_STRIP, last - start), job.w + start
+    for start in range(first, last, _strip(job)):
+        width, w = min(_strip(job), last - start), job.w + start
         for column in range(width):
             coef[column] = w[column]
         clear(coef + width, 16)
@@ -56,8 +62,8 @@ def _sum(band: Band, turn: int) -> None:
     job, row, count, gradient = band
     plan, sums = job.plan, on_stack(_STRIP_ROOM, job.coef)
     first, last = span(plan.columns, plan.chunks, plan.chunks - 1 - turn)  # still cached first
-    for start in range(first, last, _STRIP):
-        width, out = min(_STRIP, last - start), gradient + start
+    for start in range(first, last, _strip(job)):
+        width, out = min(_strip(job), last - start), gradient + start
         piece, shape = _piece(job, row, count, start, start + width)
         clear(sums, width + 16)
         multiply_one(shape, Product(piece, job.room, sums), plan.fortran != 0)

@@ -13,21 +13,20 @@ from ..runtime.pointers import Lowered, padded
 
 MOST_TILE_ROWS = 2048  # also the rows of a band, when threads share out columns
 TILE_ROOM = MOST_TILE_ROWS + 16
+BAND_BYTES = 8 << 20  # a band of rows is still in the last cache for its second read
 
 _MOST_CHUNKS = 256
 _LEAST_CHUNK_BYTES = 128 << 10  # less than this is not worth handing to another thread
 _LEAST_CHUNK_COLUMN_BYTES = 512  # keeps the chunks' partial gradients to a few percent of X
 _ROW_TILE_BYTES = 2 << 10  # so small that the hardware's prefetching runs on through the loss
 _CACHED_BYTES = 1 << 20  # an X this small stays in cache, where larger tiles have less overhead
-_COLUMN_TILE_BYTES = 256 << 10  # two of them fit in a core's own cache
+_COLUMN_TILE_BYTES = 512 << 10  # it is still near a core for its second read
 _LEAST_RUN_BYTES = 512  # of each column in a tile
-_BAND_BYTES = 8 << 20  # a band of rows is still in the last cache for its second read
+_FAR_RUN_BYTES = 32 << 10  # of each row in a chunk of columns, if it comes from memory
 _LEAST_BAND_ROWS = 128  # as each band also reads w and the gradient
 _MOST_STREAMS = 8  # the hardware follows this many columns at once, as it does rows
-# Beyond these, a tile leaves a core's own cache, and two reads in long runs are faster.
-_MOST_FUSED_COLUMNS = 768
-_MOST_FUSED_ROW_BYTES = 96 << 10
-_LEAST_HALVED_ROWS = 32
+_MOST_FUSED_FORTRAN_COLUMNS = 768  # beyond this, a tile leaves a core's own cache
+_MOST_FUSED_CACHED_COLUMNS = 2048  # beyond this, cores spend a short pass trading w and gradients
 
 
 class Plan(NamedTuple):
@@ -76,12 +75,16 @@ def plan_pass(X: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> Plan:
     row_bytes = columns * X.itemsize
     worthwhile = (X.nbytes + 4 * y.nbytes) // _LEAST_CHUNK_BYTES
     chunks = power_of_two(min(worthwhile, rows * X.itemsize // _LEAST_CHUNK_COLUMN_BYTES))
-    if chunks == 1 and worthwhile > 1 and not fortran:
-        chunks += rows >= _LEAST_HALVED_ROWS and row_bytes <= _MOST_FUSED_ROW_BYTES
-    by_columns = worthwhile > 1 and (chunks == 1 or (fortran and columns > _MOST_FUSED_COLUMNS))
+    if fortran:
+        too_wide = columns > _MOST_FUSED_FORTRAN_COLUMNS
+    else:
+        too_wide = columns > _MOST_FUSED_CACHED_COLUMNS and X.nbytes <= BAND_BYTES
+    by_columns = worthwhile > 1 and (chunks == 1 or too_wide)
     if by_columns:
-        chunks = power_of_two(min(worthwhile, max(columns // (256 if fortran else 2048), 2)))
-        band_rows = max(_BAND_BYTES // row_bytes // 4 * 4, _LEAST_BAND_ROWS)
+        run_bytes = _FAR_RUN_BYTES if X.nbytes > BAND_BYTES else _FAR_RUN_BYTES // 4
+        parts = columns // 256 if fortran else row_bytes // run_bytes
+        chunks = power_of_two(min(worthwhile, max(parts, 2)))
+        band_rows = max(BAND_BYTES // row_bytes // 4 * 4, _LEAST_BAND_ROWS)
         tile_rows = MOST_TILE_ROWS if fortran else min(band_rows, MOST_TILE_ROWS)
     elif fortran and (columns > _MOST_STREAMS or X.nbytes <= _CACHED_BYTES):
         fitting = _COLUMN_TILE_BYTES // row_bytes // 16 * 16
