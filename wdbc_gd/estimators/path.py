@@ -60,12 +60,14 @@ def path_on(
     if not isinstance(alphas, np.ndarray):
         alphas = fitter.grid(source, targets, alphas)
     solved = fitter.along([(source, target) for target in targets], alphas.tolist())
-    steps = []
-    for solutions in model._reported(solved, X, source, alphas):
+    coef, intercepts, kept = np.empty(0), [], []
+    for at, solutions in enumerate(model._reported(solved, X, source, alphas)):
         model._keep(solutions)
-        steps.append((model.coef_, model.intercept_, model.solution_))
-    coef, intercept, kept = zip(*steps, strict=True)
-    return PenaltyPath(alphas, np.array(coef), np.array(intercept), list(kept))
+        coef = coef if at else np.empty((len(alphas), *model.coef_.shape))
+        coef[at] = model.coef_
+        intercepts.append(np.array(model.intercept_))
+        kept.append(model.solution_)
+    return PenaltyPath(alphas, coef, np.array(intercepts), kept)
 
 
 def checked_alphas(alphas: Any) -> np.ndarray | int | None:

@@ -55,6 +55,7 @@ class Claim(NamedTuple):
     bound: float | None = None  # from a factorisation, or from an equivalent problem
     ray: np.ndarray | None = None  # along which an equivalent problem falls for ever
     w: np.ndarray | None = None  # the point as it is to be returned, if centring would round it
+    slope: float | None = None  # the mean size of the rows' slopes, if it is at hand
 
 
 class Proof(NamedTuple):
@@ -120,7 +121,8 @@ class Certifier:
         best = self._over_floor(point)
         if claim.guide is None:
             if not may_run_away:
-                free = self._bound(point, 0.0, pull, None, self._typical_slope(guide))
+                slope = claim.slope or self._typical_slope(guide)
+                free = self._bound(point, 0.0, pull, None, slope)
                 if (best := min(best, free)) <= allowed:
                     return Proof(best)
             if count := sample_size(problem, None if columns is None else len(columns)):

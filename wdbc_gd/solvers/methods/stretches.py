@@ -5,15 +5,15 @@ along the set was right. Each of those points waits for its own solve, which has
 """
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from wdbc_kernels.backend import Block
 from wdbc_kernels.coordinates import Coordinates
-from wdbc_kernels.losses.loss import Loss
+from wdbc_kernels.losses.terms import loss_terms
 
 from ..certificate import Certifier, Claim
 from ..penalty import Penalty
@@ -24,6 +24,7 @@ from .working_set import NO_COLUMNS, working_set
 
 _MOST_ALPHAS = 15
 _MOST_TRIES = 4
+_STRIP_ENTRIES = 1 << 17
 _SPARE_COLUMNS = 256  # in a set, besides twice those in use
 
 
@@ -32,7 +33,7 @@ class _Stretch:
     """What one alpha's solve leaves for the next."""
 
     urges: np.ndarray  # how much each column is likely to be wanted
-    ready: deque[tuple[Penalty, Point]] = field(default_factory=deque)
+    ready: deque[tuple[Penalty, Callable[[], Claim]]] = field(default_factory=deque)
     length: int = _MOST_ALPHAS
 
 
@@ -52,17 +53,17 @@ def along_path(
         if not stretch.ready:
             v = yield from _extend(stretch, judge, block, kernels, v)
     if stretch.ready:
-        _, point = stretch.ready.popleft()
-        yield Reached(point.w, [point.value])
-        yield Claim(point, NO_COLUMNS, w=point.w)
-        v = point.v
+        claim = stretch.ready.popleft()[1]()
+        yield Reached(claim.point.w, [claim.point.value])
+        yield claim
+        v = claim.point.v
     return (yield from working_set(judge, block, kernels, v))
 
 
 def _extend(
     stretch: _Stretch, judge: Certifier, block: Any, kernels: Coordinates, v: np.ndarray
 ) -> Task[np.ndarray]:
-    """Returns the best v for the problem's own penalty."""
+    """Returns the v to go on from, if no point is then ready."""
     problem, d = judge.problem, judge.problem.columns
     penalties = [
         problem.penalty,
@@ -76,37 +77,45 @@ def _extend(
 
     # The certificate's gap grows with the worst slope, over the penalty that resists it.
     aims = np.column_stack([l1, l2, l1 * judge.tol / 8])
-    coefs, intercepts = DenseSubproblem(problem, block, kernels, columns).solve_along(v, aims)
-    W = np.zeros((len(aims), d + 1))
-    W[:, columns], W[:, -1] = coefs, intercepts - coefs @ problem.center[columns]
-    sums = yield Fold(problem.rows, partial(_sums, problem.loss, W))
-    sums /= problem.rows.total_weight
-    if not np.isfinite(sums.sum()):
-        return v
+    subproblem = DenseSubproblem(problem, block, kernels, columns)
+    coefs, intercepts = subproblem.solve_along(v, aims)
+    scores = coefs @ subproblem.X.T + intercepts[:, None]
+    y, shares = (np.tile(each, len(aims)) for each in (subproblem.y, subproblem.shares))
+    terms = loss_terms(problem.loss, scores.ravel(), y, shares)
+    losses, slopes, _ = (each.reshape(scores.shape) for each in terms)
+    gradients = yield Fold(problem.rows, partial(_pulls, problem, slopes))
+    values = losses.sum(axis=1) + l1 * abs(coefs).sum(axis=1) + l2 / 2 * (coefs * coefs).sum(axis=1)
 
-    V, values, gradients = W.copy(), sums[:, -1], _centred(problem, sums[:, :-1])
-    V[:, -1] = intercepts
-    values += l1 * abs(coefs).sum(axis=1) + l2 / 2 * (coefs * coefs).sum(axis=1)
-    pulls = abs(gradients[:, :d])
-    gradients[:, columns] += l2[:, None] * coefs
-    inside, pulls[:, columns] = pulls[:, columns], 0
-    right = int(np.append(pulls.max(axis=1) <= l1, False).argmin())
-    pulls[:, columns] = inside
-    for at in range(right):
-        point = Point(V[at, : problem.size], float(values[at]), gradients[at], W[at])
-        stretch.ready.append((penalties[at], point))
+    inside, gradients[:, columns] = gradients[:, columns], 0
+    outside = np.maximum(gradients[:, :d].max(axis=1), -gradients[:, :d].min(axis=1))
+    if not np.isfinite(outside.sum() + inside.sum() + values.sum()):
+        return v
+    right = int(np.append(outside <= l1, False).argmin())
+    gradients[:, columns] = inside
     # Where the set fell short, the columns that it lacked pull hardest.
     later = slice(min(right, len(aims) - 1), None, 3)
-    stretch.urges = (pulls[later] / l1[later, None]).max(axis=0)
+    stretch.urges = (abs(gradients[later, :d]) / l1[later, None]).max(axis=0)
     stretch.length = min(2 * right + 1, _MOST_ALPHAS)
-    return V[0, : problem.size]
+
+    def claim(at: int) -> Claim:
+        v, gradient = np.zeros(problem.size), gradients[at, : problem.size]
+        v[columns], v[d:] = coefs[at], intercepts[at]
+        gradient[columns] += l2[at] * coefs[at]
+        point = Point(v, float(values[at]), gradient, problem.to_w(v))
+        return Claim(point, NO_COLUMNS, w=point.w, slope=float(abs(slopes[at]).sum()))
+
+    stretch.ready.extend((penalties[at], partial(claim, at)) for at in range(right))
+    return v if right else claim(0).point.v
 
 
-def _sums(loss: Loss, W: np.ndarray, block: Block) -> np.ndarray:
-    return block.sums(loss, [block] * len(W), W)
-
-
-def _centred(problem: Problem, gradients: np.ndarray) -> np.ndarray:
-    for gradient in gradients:
-        problem.centred(gradient)
-    return gradients[:, : problem.size]
+def _pulls(problem: Problem, slopes: np.ndarray, block: Any) -> np.ndarray:
+    """The gradient in v of each row of slopes. Narrow numbers are widened a strip at a time."""
+    (rows, d), pulls = block.shape, np.empty((len(slopes), problem.columns + 1))
+    pulls[:, d] = slopes.sum(axis=1)
+    width = max(_STRIP_ENTRIES // rows, 1)
+    for first in range(0, d, width):
+        strip = slice(first, min(first + width, d))
+        np.matmul(slopes, block.X[:, strip].astype(np.float64, copy=False), out=pulls[:, strip])
+    for pull in pulls:
+        problem.centred(pull)
+    return pulls
