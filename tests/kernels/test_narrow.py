@@ -42,7 +42,7 @@ def test_a_pass_over_every_type(backend, dtype):
         X, *rows = make(dtype, (301, 21), order)
         block = backend.place(X, *rows[1:3])
         assert_plain_pass(block, *rows)
-        assert backend.on_device or block.X is X
+        assert block.X is X or backend.name not in ("numpy", "numba")  # the others get a copy
         assert block.to_host().X.dtype == np.float64
         assert np.array_equal(block.take(np.arange(3)).to_host().X, rows[0][:3])
 

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -36,7 +37,8 @@ class Least:
         def loss_grad(loss, w, precise):
             Least.passes += 1
             terms = terms_function(loss.formula, np)(X @ w[:-1] + w[-1], y, loss.values)
-            values, slopes, _ = (each * (1 if weights is None else weights) for each in terms)
+            factors = np.ones(len(y)) if weights is None else weights
+            values, slopes, _ = (np.where(factors == 0, 0, factors * each) for each in terms)
             return values.sum(), [*(slopes @ X), slopes.sum()]
 
         return SimpleNamespace(loss_grad=loss_grad)
@@ -79,6 +81,18 @@ def test_one_operation_is_enough_to_fit(layout):
     assert_fits("least", layout)
     assert Least.passes > 1
     assert "least" in available_backends()
+
+
+def test_one_operation_is_enough_to_pass_the_contract():
+    program = f"""
+import sys, pytest, wdbc_kernels
+from {__name__} import Least
+wdbc_kernels.register_backend("least", Least)
+sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "tests/kernels", "--backend", "least"]))
+"""
+    command = [sys.executable, "-c", program]
+    done = subprocess.run(command, cwd=EXAMPLE.parents[1], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
 
 
 def test_further_operations_are_used_where_they_are_given():
