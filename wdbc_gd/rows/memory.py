@@ -18,9 +18,14 @@ from .targets import Encoder, tagged, with_offsets
 
 
 class MemoryRows(Rows):
-    def __init__(self, block: Block, weights: np.ndarray | None) -> None:
-        """`weights` are the block's, on the host or where it is."""
-        self.block = block
+    def __init__(
+        self, block: Block, weights: np.ndarray | None, drawn: dict[int, Block] | None = None
+    ) -> None:
+        """`weights` are the block's, on the host or where it is.
+
+        All the rows of one X share `drawn`: its latest sample, by size.
+        """
+        self.block, self._drawn = block, drawn
         self.shape, self.sparse = block.shape, block.sparse
         self.has_threads = block.backend.has_threads
         self.total_weight = float(block.shape[0] if weights is None else weights.sum(dtype=float))
@@ -39,7 +44,15 @@ class MemoryRows(Rows):
         if block.backend.on_device:
             with device_of(block.X):
                 return MemoryRows(drawn := block.draw(count), drawn.local_targets()[1])
-        taken = block.take(chosen_rows(self.shape[0], count))
+        rows = chosen_rows(self.shape[0], count)
+        if self._drawn and count in self._drawn:
+            y, weights = block.host_targets()
+            taken = self._drawn[count].attach(y[rows], None if weights is None else weights[rows])
+        else:
+            taken = block.take(rows)
+            if self._drawn is not None:
+                self._drawn.clear()
+                self._drawn[count] = taken
         return MemoryRows(taken, taken.host_targets()[1])
 
     def blocks(self, rng: np.random.Generator | None = None) -> Iterator[Block]:
@@ -63,6 +76,7 @@ class MemoryRows(Rows):
 
 class MemorySource(Source):
     _placed: Block | None = None
+    _drawn: dict[int, Block] | None = None
     _y: Any
 
     def __init__(
@@ -83,7 +97,8 @@ class MemorySource(Source):
         y, weights = encode(self._y, self._weights)
         if self._placed is None:
             self._placed = place(self._X, y, weights, self._backend, self.work)
-            rows = MemoryRows(self._placed, weights)
+            self._drawn = {}
+            rows = MemoryRows(self._placed, weights, self._drawn)
             if will_compile(self._placed):  # or a NaN would show only after the wait
                 rows.require_finite()
             return rows
@@ -91,4 +106,4 @@ class MemorySource(Source):
 
     def _attached(self, y: Any, weights: Any) -> MemoryRows:
         assert self._placed is not None
-        return MemoryRows(self._placed.attach(y, weights), weights)
+        return MemoryRows(self._placed.attach(y, weights), weights, self._drawn)

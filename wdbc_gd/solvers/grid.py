@@ -13,7 +13,7 @@ from wdbc_kernels.losses.terms import loss_terms
 from .problem import Problem
 from .requests import Fold, Task
 from .softmax import SoftmaxProblem
-from .surrogates import half_square_of_score
+from .surrogates import PARABOLAS, half_square_of_score
 
 _L1_COUNT = 30
 _MOST_L2_COUNT = 60
@@ -52,7 +52,11 @@ def zeroing_l1(problem: Problem) -> Task[float]:
         w[:, -1] = np.log(np.bincount(labels.astype(np.intp), weights))
         _, pull = yield from problem.mean_loss(w)
     else:
-        below, above = _best_constant(problem, *(yield from _targets(problem)))
+        if curvature := PARABOLAS.get(problem.loss.formula.digest):  # the mean, with no copy of y
+            mean = -(yield from problem.mean_loss(w))[1][-1] / curvature
+            below, above = mean - 1e-12 * abs(mean), mean + 1e-12 * abs(mean)
+        else:
+            below, above = _best_constant(problem, *(yield from _targets(problem)))
         _, pull = yield from problem.mean_loss(np.append(np.zeros(d), below))
         _, other = yield from problem.mean_loss(np.append(np.zeros(d), above))
         if pull[-1] < 0 < other[-1]:  # at a corner, the mix of slopes that leaves the score still

@@ -1,7 +1,8 @@
 """The objective's curvature near a point, on all the columns or on those that matter there."""
 
+import operator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -17,6 +18,7 @@ MOST_COLUMNS = 4096  # of a Hessian: 134 MB, and about a second to factor
 
 _LEAST_NEWCOMERS = 32
 _FEW_COLUMNS = 128  # below it, choosing among the columns costs more than it saves
+_SMALL_COPY, _PIECES = 1 << 20, 16  # a larger copy of columns is made for some rows at a time
 
 
 @dataclass(frozen=True)
@@ -95,5 +97,14 @@ def _narrowed(
     curvatures = block.curvatures(loss, w)
     if not len(columns):
         return np.full((1, 1), float(curvatures.sum()))
-    narrow = block.take_columns(columns).attach(block.local_targets()[0], curvatures)
-    return narrow.hessian(half_squared, np.zeros(len(columns) + 1), center)
+    n, zero = block.shape[0], np.zeros(len(columns) + 1)
+
+    def summed(part: Block, weights: np.ndarray) -> np.ndarray:
+        narrow = part.take_columns(columns).attach(part.local_targets()[0], weights)
+        return narrow.hessian(half_squared, zero, center)
+
+    is_small = n * len(columns) <= max(n * block.shape[1] // 8, _SMALL_COPY, len(zero) ** 2 * 8)
+    if is_small or block.sparse or block.backend.on_device:
+        return summed(block, curvatures)
+    pieces = np.array_split(np.arange(n), _PIECES)
+    return reduce(operator.iadd, (summed(block.take(rows), curvatures[rows]) for rows in pieces))

@@ -13,7 +13,7 @@ from .requests import Fold, T, Task
 Job = tuple[Source, Encoder]
 
 _LEAST_SHARED_ENTRIES = 1 << 17  # a smaller X stays in the cache from one model's pass to the next
-_ALWAYS_AFFORDABLE = 1 << 23  # entries
+_ALWAYS_AFFORDABLE = 1 << 19  # entries
 _MOST_HESSIAN_SIDE = 4096
 _PENDING = object()
 
@@ -40,7 +40,7 @@ def _most_in_memory(rows: Rows, hessians: bool) -> int:
     if rows.sparse or n * d < _LEAST_SHARED_ENTRIES or n < d:
         return 1
     own = 2 * n + (3 * min(d, _MOST_HESSIAN_SIDE) ** 2 if hessians else 0)
-    return max(min(max(n * d // 5, _ALWAYS_AFFORDABLE) // own, MOST_TOGETHER), 1)
+    return max(min(max(n * d // 10, _ALWAYS_AFFORDABLE) // own, MOST_TOGETHER), 1)
 
 
 def once(problem: Problem, name: str, key: Hashable, task: Callable[[], Task[T]]) -> Task[T]:

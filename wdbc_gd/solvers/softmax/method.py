@@ -17,7 +17,7 @@ from ..requests import Reached, Task
 from ..solution import Solution
 from .certificate import SoftmaxCertifier
 from .hessian import SoftmaxModel, softmax_model
-from .preconditioner import block_inverse, diagonal_inverse, pool_size, suits_blocks
+from .preconditioner import Inverse, block_inverse, diagonal_inverse, pool_size, suits_blocks
 from .problem import SoftmaxProblem
 
 _DEFAULT_ITERATIONS = 20_000
@@ -95,6 +95,7 @@ def _lbfgs(judge: SoftmaxCertifier, passes: Problem, point: Point) -> Task[Point
         if iteration >= due:  # the curvature settles as the scores do
             due = 2 * iteration + 4
             if blocks:
+                inverse: Inverse = np.copy  # lets go of the old blocks first
                 inverse = yield from block_inverse(problem, point.v, exact)
             else:
                 scale = yield from diagonal_inverse(problem, point.v, exact)

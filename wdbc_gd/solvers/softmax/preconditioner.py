@@ -55,23 +55,26 @@ def diagonal_inverse(problem: SoftmaxProblem, v: np.ndarray, exact: bool) -> Tas
 
 def block_inverse(problem: SoftmaxProblem, v: np.ndarray, exact: bool) -> Task[Inverse]:
     blocks = yield from _class_sums(problem, v, "hessian", exact)
-    side, coefs = problem.features + problem.intercept, np.arange(problem.features)
+    coefs = np.arange(problem.features)
     blocks[:, coefs, coefs] += problem.penalty.l2
-    factors = [_factor(block[:side, :side]) for block in blocks]
+    if not problem.intercept:  # its entry of each step is dropped
+        blocks[:, -1] = blocks[:, :, -1] = 0
+    factors = [_factor(block) for block in blocks]
     factors *= problem.classes // len(factors)
 
     def inverse(slopes: np.ndarray) -> np.ndarray:
         table = problem.table(slopes)
-        for row, (upper, scale) in zip(table[:, :side], factors, strict=True):
+        for row, (upper, scale) in zip(table, factors, strict=True):
             row[:] = scale * cholesky_solve(upper, scale * row)
         return problem.flat(table)
 
     return inverse
 
 
-def _factor(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    scale = np.where(block.diagonal() > 0, block.diagonal(), np.inf) ** -0.5
-    matrix = block * scale
+def _factor(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """In place, as the blocks can be a large share of a fit's memory."""
+    scale = np.where(matrix.diagonal() > 0, matrix.diagonal(), np.inf) ** -0.5
+    matrix *= scale
     matrix *= scale[:, None]
     matrix.flat[:: len(scale) + 1] = 1 + _JITTER
     upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
@@ -88,7 +91,8 @@ def _class_sums(
     drawn = max(_ROWS_A_COLUMN * d, _LEAST_DRAWN) if operation == "hessian" else rows.shape[0]
     share = 1.0 if exact else min(drawn / rows.shape[0], 1.0)
     function = partial(_drawn_sums, operation, problem.to_w(v), problem.center, share)
-    sums = (yield Fold(rows, function)) / rows.total_weight
+    sums = yield Fold(rows, function)
+    sums /= rows.total_weight
     problem.require_finite(sums)
     if share < 1 or rows is not problem.rows:
         # A rare column that the draw missed is as if one more row held it.
