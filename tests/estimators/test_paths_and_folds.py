@@ -121,13 +121,18 @@ def test_a_lasso_path_is_scikit_learns():
 
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.6])
 @pytest.mark.parametrize("kind", ["plain", "weights", "no intercept", "float32", "copies"])
-def test_a_path_on_wide_rows_meets_the_conditions_of_each_optimum(kind, l1_ratio):
-    X, Y = targets_data(40, 1500, 1)
-    X, y = X + X[:, :1], Y[:, 0] + 9
+@pytest.mark.parametrize(
+    ("rows", "columns", "method"), [(40, 1500, "working set"), (500, 150, "coordinate descent")]
+)
+def test_a_lasso_path_meets_the_conditions_of_each_optimum(rows, columns, method, kind, l1_ratio):
+    X, Y = targets_data(rows, columns, 1)
+    X[:, 5] = 0
+    X, y = X * (1 + X[:, :1] / 4), Y[:, 0] + 9
     X = {"float32": X.astype(np.float32), "copies": np.hstack([X, X[:, ::2]])}.get(kind, X)
-    weights = np.arange(40) % 3 if kind == "weights" else np.ones(40)
-    model = LinearRegressor(l1_ratio=l1_ratio, fit_intercept=kind != "no intercept", tol=1e-11)
+    weights = np.arange(rows) % 3 if kind == "weights" else np.ones(rows)
+    model = LinearRegressor(l1_ratio=l1_ratio, fit_intercept=kind != "no intercept", tol=1e-9)
     path = penalty_path(model, X, y, alphas=40, sample_weight=weights)
+    assert sum(found.solver == method for found in path.solutions) >= 36
     for alpha, found in zip(path.alphas, path.solutions, strict=True):
         residuals = X.astype(float) @ found.coef + found.intercept - y
         slopes, l1 = weights * residuals / weights.sum(), alpha * l1_ratio
@@ -271,6 +276,26 @@ def test_folds_copy_no_rows():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 3
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda X, y: LinearClassifier(backend="numba").fit(X, y),
+        lambda X, y: LinearClassifierCV(alphas=[0.1], backend="numba").fit(X, y > 4),
+        lambda X, y: penalty_path(LinearRegressor(l1_ratio=1, backend="numba"), X, y, alphas=9),
+        lambda X, y: LinearRegressor("huber", l1_ratio=1, alpha=4e-3, backend="numba").fit(X, y),
+    ],
+    ids=["classes", "folds", "path", "some columns"],
+)
+def test_many_models_take_little_memory(fit):
+    X, y = classes_data(80_000, 160, 10)
+    fit(X, y)
+    tracemalloc.start()
+    fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 4
 
 
 def test_a_fold_without_weight_is_named():

@@ -60,23 +60,25 @@ def along_path(
     return (yield from working_set(judge, block, kernels, v))
 
 
+def next_aims(judge: Certifier, count: int = _MOST_ALPHAS) -> tuple[list[Penalty], np.ndarray]:
+    """The problem's penalty and those that follow it, and their rows for `dense_minima`."""
+    penalties = [each for each in (judge.problem.penalty, *judge.problem.ahead) if each.l1][:count]
+    # The certificate's gap grows with the worst slope, over the penalty that resists it.
+    return penalties, np.array([(each.l1, each.l2, each.l1 * judge.tol / 8) for each in penalties])
+
+
 def _extend(
     stretch: _Stretch, judge: Certifier, block: Any, kernels: Coordinates, v: np.ndarray
 ) -> Task[np.ndarray]:
     """Returns the v to go on from, if no point is then ready."""
     problem, d = judge.problem, judge.problem.columns
-    penalties = [
-        problem.penalty,
-        *(each for each in problem.ahead[: stretch.length - 1] if each.l1),
-    ]
-    l1, l2 = np.array([(each.l1, each.l2) for each in penalties]).T
+    penalties, aims = next_aims(judge, stretch.length)
+    l1, l2, _ = aims.T
     used = np.flatnonzero(v[:d] != 0)
     stretch.urges[used] = np.inf
     count = min(2 * len(used) + _SPARE_COLUMNS, d)
     columns = np.sort(np.argpartition(stretch.urges, -count)[-count:])
 
-    # The certificate's gap grows with the worst slope, over the penalty that resists it.
-    aims = np.column_stack([l1, l2, l1 * judge.tol / 8])
     subproblem = DenseSubproblem(problem, block, kernels, columns)
     coefs, intercepts = subproblem.solve_along(v, aims)
     scores = coefs @ subproblem.X.T + intercepts[:, None]
