@@ -19,6 +19,7 @@ from sklearn.utils.estimator_checks import (
 from tests.cuda.support import any_gpu
 from tests.solvers.optima import noisy_data, wdbc
 from wdbc_gd import LinearClassifier, LinearRegressor
+from wdbc_gd.solvers import row_duals
 from wdbc_kernels import get_backend, huber
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
@@ -122,6 +123,28 @@ def test_a_fit_neither_changes_nor_copies_the_data(dtype, solver):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 4
+
+
+@pytest.mark.parametrize("model", [LinearClassifier("hinge"), LinearRegressor("absolute")])
+def test_a_proof_on_every_row_takes_little_room(model):
+    X, y = noisy_data(model.loss, 150_000, 40)
+    model.set_params(tol=1e-4, backend="numba").fit(X, y)
+    tracemalloc.start()
+    model.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert model.solution_.converged
+    assert peak < X.nbytes / 4
+
+
+@pytest.mark.parametrize("loss", ["hinge", "logistic"])
+def test_a_proof_does_not_depend_on_its_strips(loss, monkeypatch):
+    X, y = noisy_data(loss, 500, 5)
+    weights = np.arange(500.0) % 3
+    model = LinearClassifier(loss, alpha=0.01, tol=1e-3)
+    whole = model.fit(X, y, weights).solution_.gap
+    monkeypatch.setattr(row_duals, "_STRIP", 37)
+    assert 0 < model.fit(X, y, weights).solution_.gap == pytest.approx(whole, rel=1e-6, abs=0)
 
 
 def test_verbose_prints_each_iteration(capsys):

@@ -5,7 +5,7 @@ slopes at z and at some witness a, a share t of the way, then the row's share is
 the height of ℓ(z) over the tangent at a.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from wdbc_kernels.storage.gpu_arrays import on_host
 EPSILON = float(np.finfo(np.float64).eps)
 
 _RUNGS = 10  # of the search for a witness, each 4 times as far as the last
+_STRIP = 8192  # rows; the search holds some forty numbers for each
 
 
 class Recipe(NamedTuple):
@@ -46,54 +47,70 @@ class Tally(NamedTuple):
         return Tally(*sums, max(self.longest_move, other.longest_move))
 
 
+class _Duals(NamedTuple):
+    """A Tally's terms, for a strip of rows."""
+
+    shares: np.ndarray
+    slopes: np.ndarray
+    pulls: np.ndarray
+    longest_move: float
+
+
 @np.errstate(all="ignore")
 def tally_recipe(recipe: Recipe, block: Block) -> Tally:
     if own := getattr(block, "tally", None):  # a GPU's rows stay there
         return Tally(*own(*recipe))
     y, weights = block.host_targets()
-    z = _scores(block, recipe.w)
-    terms = guided = loss_terms(recipe.loss, z, y)
-    if recipe.guide is not recipe.loss:
-        same = recipe.anchor is recipe.w
-        guided = loss_terms(recipe.guide, z if same else _scores(block, recipe.anchor), y)
-    thetas, moves = guided[1], 0 * z
-    for step in recipe.steps:
-        move = _scores(block, step)
-        thetas, moves = thetas + guided[2] * move, moves + move
-    shares, thetas = _shares(recipe.loss, z, y, terms, thetas, recipe.width)
-    longest = float(abs(moves if weights is None else np.where(weights, moves, 0)).max())
-    pulls = thetas if recipe.whole else thetas - guided[1]
-    return _tally(block, weights, shares, guided[1], pulls, longest)
+    z, moves = _scores(block, recipe.w), [_scores(block, step) for step in recipe.steps]
+    same = recipe.guide is recipe.loss or recipe.anchor is recipe.w
+    anchored = z if same else _scores(block, recipe.anchor)
+
+    def duals(rows: slice) -> _Duals:
+        terms = guided = loss_terms(recipe.loss, z[rows], y[rows])
+        if recipe.guide is not recipe.loss:
+            guided = loss_terms(recipe.guide, anchored[rows], y[rows])
+        thetas, moved = guided[1], 0 * z[rows]
+        for move in moves:
+            thetas, moved = thetas + guided[2] * move[rows], moved + move[rows]
+        shares, thetas = _shares(recipe.loss, z[rows], y[rows], terms, thetas, recipe.width)
+        longest = abs(moved if weights is None else np.where(weights[rows], moved, 0)).max()
+        return _Duals(shares, guided[1], thetas if recipe.whole else thetas - guided[1], longest)
+
+    return _tally(block, weights, duals)
 
 
 @np.errstate(all="ignore")
 def tally_thetas(loss: Loss, z: np.ndarray, thetas: np.ndarray, block: Block) -> Tally:
     """For a method that has its own θ."""
     y, weights = block.host_targets()
-    terms = loss_terms(loss, z, y)
-    shares, thetas = _shares(loss, z, y, terms, thetas, 0.0)
-    return _tally(block, weights, shares, thetas, thetas, 0.0)
+
+    def duals(rows: slice) -> _Duals:
+        terms = loss_terms(loss, z[rows], y[rows])
+        shares, kept = _shares(loss, z[rows], y[rows], terms, thetas[rows], 0.0)
+        return _Duals(shares, kept, kept, 0.0)
+
+    return _tally(block, weights, duals)
 
 
 def _scores(block: Block, w: np.ndarray) -> np.ndarray:
     return on_host(block.scores(w, precise=True))
 
 
-def _tally(
-    block: Block,
-    weights: np.ndarray | None,
-    shares: np.ndarray,
-    slopes: np.ndarray,
-    pulls: np.ndarray,
-    longest_move: float,
-) -> Tally:
-    def total(values: np.ndarray) -> float:
-        return float(values.sum() if weights is None else weights @ np.where(weights, values, 0))
+def _tally(block: Block, weights: np.ndarray | None, duals: Callable[[slice], _Duals]) -> Tally:
+    def total(values: np.ndarray, rows: slice) -> float:
+        if weights is None:
+            return float(values.sum())
+        return float(weights[rows] @ np.where(weights[rows], values, 0))
 
+    share, slopes, longest, targets = 0.0, 0.0, 0.0, np.empty(block.shape[0])
+    for first in range(0, len(targets), _STRIP):
+        strip = duals(rows := slice(first, first + _STRIP))
+        share, slopes = share + total(strip.shares, rows), slopes + total(abs(strip.slopes), rows)
+        longest, targets[rows] = max(longest, float(strip.longest_move)), -strip.pulls
     # The slope of a squared error at w = 0 is minus the target, so a pass gives Xᵀθ.
     zero = np.zeros(block.shape[1] + 1)
-    _, pull = block.attach(-pulls, weights).loss_grad(half_squared, zero, precise=True)
-    return Tally(total(shares), total(abs(slopes)), pull, longest_move)
+    _, pull = block.attach(targets, weights).loss_grad(half_squared, zero, precise=True)
+    return Tally(share, slopes, pull, longest)
 
 
 def _shares(
