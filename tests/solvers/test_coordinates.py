@@ -5,6 +5,8 @@ from functools import cache
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.datasets import load_breast_cancer
+from sklearn.linear_model import ElasticNet
 
 from tests.oracle import dense
 from wdbc_kernels import define_loss, where
@@ -130,3 +132,13 @@ def test_short_texts_with_many_copies_stay_with_the_working_set():
     assert model.solution_.solver == "working set"
     slopes = -y / (1 + np.exp(y * model.decision_function(X))) / len(y)
     assert abs(X.T @ slopes).max() < 1.01 * alpha
+
+
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
+def test_a_small_lasso_is_solved_on_its_gram_matrix(l1_ratio):
+    X, y = load_breast_cancer(return_X_y=True)
+    settings = {"alpha": 0.01, "l1_ratio": l1_ratio}
+    found = estimator("half_squared", **settings).fit(X, y).solution_
+    expected = ElasticNet(**settings, precompute=True, tol=1e-14, max_iter=10**6).fit(X, y)
+    assert (found.solver, found.stop) == ("coordinate descent", "converged")
+    np.testing.assert_allclose(found.coef, expected.coef_, rtol=1e-6)

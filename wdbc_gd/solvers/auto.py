@@ -86,20 +86,20 @@ def _iterative(judge: Certifier, v: np.ndarray, max_iter: int, rotated: bool) ->
 
 
 def _by_coordinates(judge: Certifier, v: np.ndarray) -> Task[np.ndarray] | None:
-    """For wide rows, or a lasso's path, in memory. Sparse columns must be of one kind."""
+    """For wide rows, or a lasso, in memory. Sparse columns must be of one kind."""
     problem, (rows, columns) = judge.problem, judge.problem.rows.shape
     block = problem.rows.block if isinstance(problem.rows, MemoryRows) else None
     is_lasso = problem.penalty.l1 and problem.loss.formula.digest in PARABOLAS
-    on_path = is_lasso and (problem.ahead or problem.last_stretch)
-    if not (block and problem.penalty and (on_path or columns > _LEAST_DENSE_SET_COLUMNS)):
+    if not (block and problem.penalty and (is_lasso or columns > _LEAST_DENSE_SET_COLUMNS)):
         return None
     if not (kernels := coordinates_of(block.backend)) or not judge.is_convex:
         return None
     if not block.sparse:
         if 2 * columns <= rows or columns <= _LEAST_DENSE_SET_COLUMNS:
-            return gram_path(judge, kernels, v) if on_path and suits_gram_path(problem) else None
+            return gram_path(judge, kernels, v) if is_lasso and suits_gram_path(problem) else None
         if not problem.penalty.l1 or has_corners(problem):
             return None
+        on_path = is_lasso and (problem.ahead or problem.last_stretch)
         return (along_path if on_path else working_set)(judge, block, kernels, v)
     if columns <= _LEAST_COORDINATE_COLUMNS or getattr(block.X, "format", "") != "csr":
         return None

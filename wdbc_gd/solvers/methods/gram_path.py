@@ -1,4 +1,4 @@
-"""The lasso's path on tall dense rows, from one Gram matrix.
+"""The lasso's path on tall dense rows, or a small lasso, from one Gram matrix.
 
 A parabola is its own quadratic model, so coordinate descent on the matrix's root solves a stretch
 of alphas without the rows. One pass for them all then gives each point what its proof needs.
@@ -21,7 +21,7 @@ from ..penalty import Penalty
 from ..problem import Point, Problem
 from ..requests import Fold, Reached, Task
 from ..row_duals import EPSILON
-from ..sampling import hessian_passes
+from ..sampling import hessian_is_cheap, hessian_passes
 from .stretches import next_aims
 from .working_set import NO_COLUMNS
 
@@ -39,7 +39,8 @@ class _Model:
 
 
 def suits_gram_path(problem: Problem) -> bool:
-    pays = hessian_passes(problem) <= _PASSES_AN_ALPHA * len(problem.ahead)
+    saved = _PASSES_AN_ALPHA * len(problem.ahead)
+    pays = hessian_is_cheap(problem) or hessian_passes(problem) <= saved
     return problem.columns <= MOST_COLUMNS and (pays or bool(problem.last_stretch))
 
 
