@@ -1,5 +1,6 @@
 """Run the cases of `wdbc_gd.bench` under pytest-benchmark."""
 
+import os
 from dataclasses import asdict
 
 import pytest
@@ -21,6 +22,13 @@ _measured = []
 @pytest.fixture(params=[name for name in available_backends() if name != "numpy"])
 def fast_backend(request):
     return request.param
+
+
+@pytest.fixture(scope="module")
+def scale(request):
+    if request.config.getoption("benchmark_disable"):
+        return 0.002
+    return float(os.environ.get("WDBC_BENCH_SCALE", "1"))
 
 
 @pytest.fixture

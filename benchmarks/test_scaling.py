@@ -1,19 +1,13 @@
 """Sparse, streamed and distributed rows, against SciPy, scikit-learn and dask-glm.
 
-Each test checks its contestants' results, then times them in turns. Its figures go to `extra_info`,
-and are printed under `-s`: "X over ours" is X's time divided by ours, and only a lower bound where
-"X reached" is false. A full run needs 5 GB of disk.
-WDBC_BENCH_SCALE=0.1 runs on a tenth of the rows.
+A full run needs 5 GB of disk. WDBC_BENCH_SCALE=0.1 runs on a tenth of the rows.
 """
 
 import json
-import os
 import shutil
 import subprocess
 import sys
-import warnings
 from functools import cache, partial
-from statistics import median
 
 import numpy as np
 import pyarrow as pa
@@ -25,14 +19,11 @@ from sklearn.linear_model import LogisticRegression
 from wdbc_gd import LinearClassifier, Objective, stream
 from wdbc_gd.bench.cases.datasets import correlated
 from wdbc_gd.bench.measure.contest import checked, relative_error, timed
-from wdbc_gd.bench.measure.effort import Attempt, fewest_iterations
-from wdbc_gd.bench.measure.stopwatch import settle
 from wdbc_gd.bench.problems import LOGISTIC, FitProblem
-from wdbc_kernels.cpu.runtime.private import thread_count
 
-GAP = 1e-8
+from .racing import GAP, gap_function, race, report, rival_at_its_best
+
 ROW_ENTRIES = 50  # non-zeros in a sparse row, and columns in a dense one
-LEAST_PATIENCE_SECONDS = 0.5
 
 # The whole process counts, imports included. getrusage would inherit the parent's peak.
 STREAMED_FIT = """
@@ -44,73 +35,15 @@ print(json.dumps([fit.coef.tolist(), fit.intercept, fit.passes, resident_bytes("
 """
 
 
-@pytest.fixture(scope="module")
-def scale(request):
-    if request.config.getoption("benchmark_disable"):
-        return 0.002
-    return float(os.environ.get("WDBC_BENCH_SCALE", "1"))
-
-
-def race(benchmark, ours, others, rounds, **figures):
-    """Time everyone in turns. A ratio is the median, over rounds, of their time over ours."""
-    seconds = {name: [] for name in others}
-
-    def others_first():
-        for name, call in others.items():
-            settle()
-            seconds[name].append(timed(call)[1])
-        settle()
-
-    if benchmark.disabled:
-        benchmark(ours)
-        return
-    benchmark.pedantic(ours, setup=others_first, rounds=rounds)
-    figures["our threads"] = thread_count()
-    figures["our seconds"] = benchmark.stats["median"]
-    for name, samples in seconds.items():
-        figures[f"{name} seconds"] = median(samples)
-        figures[f"{name} over ours"] = median(np.divide(samples, benchmark.stats["data"]))
-    report(benchmark, **figures)
-
-
-def report(benchmark, **figures):
-    benchmark.extra_info.update(figures)
-    if not benchmark.disabled:
-        print(f"\n{benchmark.name}", json.dumps(benchmark.extra_info, indent=2))
-
-
 def our_fit(problem, X, y, tol=GAP):
     model = LinearClassifier(alpha=problem.alpha, fit_intercept=problem.intercept, tol=tol)
     return model.set_params(backend="numba").fit(X, y).solution_
-
-
-def gap_function(problem, X, y, optimum):
-    return lambda coef, intercept=0.0: abs(problem.objective(X, y, coef, intercept) / optimum - 1)
 
 
 def checked_fit(gap, call):
     found = call()
     checked("our fit", gap(found.coef, found.intercept), GAP)
     return found
-
-
-def rival_at_its_best(name, fit, gap, patience):
-    """The rival with the fewest iterations that reach the gap, and a note of them.
-
-    If it is still short after `patience` seconds it stops there, and its time is a lower bound.
-    """
-
-    def quietly(iterations):
-        with warnings.catch_warnings(action="ignore"):  # the gap tells whether it converged
-            return fit(iterations)
-
-    def attempt(iterations):
-        coef, seconds = timed(partial(quietly, iterations))
-        return Attempt(iterations, gap(coef), seconds)
-
-    best = fewest_iterations(attempt, GAP, max(patience, LEAST_PATIENCE_SECONDS))
-    note = {"max_iter": best.iterations, "gap": best.gap, "reached": bool(best.gap <= GAP)}
-    return {name: partial(quietly, best.iterations)}, {f"{name} {k}": v for k, v in note.items()}
 
 
 @pytest.fixture(scope="module", params=["even", "skewed"])
