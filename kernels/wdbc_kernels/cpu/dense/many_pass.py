@@ -37,12 +37,13 @@ from ..runtime.vector_math import exp, log1p
 from ..tile_loss import SLOPES, apply_loss
 from .job import gather, span
 from .many_patches import GROUP, PATCH_COLUMNS, Tile, add_gradients, add_scores
+from .patches import STRIP
 from .plan import Plan, power_of_two, read_plan
 
 SOFTMAX, SCORES = -1, -2  # in place of a loss's address
 
 _MOST_HEIGHT = 128
-_TILE_ENTRIES = 4096
+_TILE_ENTRIES = 4096 if STRIP == 8 else 16384  # narrower patches need longer runs to pay
 _LEAST_CHUNK_PRODUCTS = 1 << 18
 _TAIL = 8  # entries after each model's line, for its intercept or its two sums; they also keep
 # the lines of a power-of-two width out of each other's cache sets

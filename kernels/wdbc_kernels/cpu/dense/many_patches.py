@@ -11,13 +11,13 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from ..runtime.jit import helper
+from ..runtime.jit import helper, inlined
 from ..runtime.pointers import BYTES, I32, I64, Lowered, Pointer, call_llvm
 from ..runtime.private import cgutils
 from ..runtime.simd import splat
 from .patches import STRIP
 
-GROUP = 5 if STRIP == 8 else 2  # 512-bit vectors come with twice as many registers
+GROUP = 5 if STRIP == 8 else 3  # 512-bit vectors come with twice as many registers
 PATCH_COLUMNS = 4 * STRIP
 
 _SEGMENT = 256  # columns, of which a group's coefficients stay in the first cache
@@ -66,12 +66,14 @@ def _emit_patch(builder: Any, models: int, scoring: bool, arguments: Any) -> Non
     }
     forward, apart = (I64(STRIP), pitch) if scoring else (pitch, I64(STRIP))
     with cgutils.for_range(builder, turns) as loop:
-        wanted = builder.add(fetched, builder.mul(loop.index, fetch_step))
-        for place in (wanted, builder.add(wanted, builder.lshr(fetch_step, I64(1)))):
+        places = [builder.add(fetched, builder.mul(loop.index, fetch_step))]
+        if STRIP == 8:  # a turn's share of the next tile can then be two cache lines
+            places.append(builder.add(places[0], builder.lshr(fetch_step, I64(1))))
+        for place in places:
             hint = [builder.inttoptr(place, BYTES), I32(0), I32(2), I32(1)]
             call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), hint)
         moved = builder.mul(loop.index, forward)
-        xs = [builder.load(_at(builder, builder.gep(rows, [moved]), k, apart)) for k in range(4)]
+        factors = []
         for model in range(models):
             if scoring:
                 factor = builder.load(_at(builder, builder.gep(given, [moved]), model, pitch))
@@ -80,7 +82,10 @@ def _emit_patch(builder: Any, models: int, scoring: bool, arguments: Any) -> Non
                     builder, builder.gep(given, [loop.index]), model, height, _VECTOR.element
                 )
                 factor = splat(builder, builder.load(slope), STRIP)
-            for k, x in enumerate(xs):
+            factors.append(factor)
+        for k in range(4):  # one vector of the tile at a time, or 16 registers would not do
+            x = builder.load(_at(builder, builder.gep(rows, [moved]), k, apart))
+            for model, factor in enumerate(factors):
                 terms = [factor, x, builder.load(sums[model, k])]
                 added = call_llvm(builder, f"llvm.fmuladd.v{STRIP}f64", _VECTOR, terms)
                 builder.store(added, sums[model, k])
@@ -121,14 +126,23 @@ def _patch(scoring: bool) -> Any:
 _score_patch, _sum_patch = _patch(True), _patch(False)
 
 
+@inlined
+def _group(models: int, groups: int, group: int) -> tuple[int, int]:
+    """Its first model and their number. The groups are even, as a lone model wastes the loads."""
+    first = models * group // groups
+    return first, models * (group + 1) // groups - first
+
+
 @helper
 def add_scores(tile: Tile, count: int, coef: Pointer, fetched: int) -> int:
     """factors += coef · rowsᵀ. It fetches memory from an address on, and returns the next."""
     height, pitch, step = tile.height, tile.pitch, tile.fetch_step
+    groups = -(-tile.models // GROUP)
     for column in range(0, tile.width, _SEGMENT):
         turns = min(_SEGMENT, tile.width - column) // STRIP
-        for first in range(0, tile.models, GROUP):
-            models, given = min(GROUP, tile.models - first), coef + (first * pitch + column)
+        for group in range(groups):
+            first, models = _group(tile.models, groups, group)
+            given = coef + (first * pitch + column)
             for row in range(0, count, 4):
                 rows, out = (
                     tile.rows + (row * pitch + column),
@@ -143,9 +157,11 @@ def add_scores(tile: Tile, count: int, coef: Pointer, fetched: int) -> int:
 def add_gradients(tile: Tile, count: int, gradients: Pointer, fetched: int) -> None:
     """gradients += factors · rows."""
     height, pitch, step = tile.height, tile.pitch, tile.fetch_step
+    groups = -(-tile.models // GROUP)
     for column in range(0, tile.width, PATCH_COLUMNS):
-        for first in range(0, tile.models, GROUP):
-            models, given = min(GROUP, tile.models - first), tile.factors + first * height
+        for group in range(groups):
+            first, models = _group(tile.models, groups, group)
+            given = tile.factors + first * height
             out = gradients + (first * pitch + column)
             _sum_patch(models, tile.rows + column, given, out, count, height, pitch, fetched, step)
             fetched += count * step
