@@ -142,3 +142,14 @@ def test_a_small_lasso_is_solved_on_its_gram_matrix(l1_ratio):
     expected = ElasticNet(**settings, precompute=True, tol=1e-14, max_iter=10**6).fit(X, y)
     assert (found.solver, found.stop) == ("coordinate descent", "converged")
     np.testing.assert_allclose(found.coef, expected.coef_, rtol=1e-6)
+
+
+def test_very_many_rows_are_read_in_order():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((140_000, 20_000), density=5e-4, format="csr", rng=rng)
+    y = np.sign(X @ rng.standard_normal(20_000) + rng.logistic(size=140_000))
+    found = estimator("logistic", alpha=1e-4).fit(X, y).solution_
+    assert (found.solver, found.stop) == ("l-bfgs", "converged")
+    slopes = -y / (1 + np.exp(y * (X @ found.coef + found.intercept)))
+    gradient = slopes @ X / len(y) + 1e-4 * found.coef
+    assert gradient @ gradient / 2e-4 <= 1e-8 * np.log(2)  # a bound on the gap

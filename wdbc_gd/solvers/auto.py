@@ -37,6 +37,7 @@ _LEAST_DENSE_SET_COLUMNS = 128
 _MOST_UNEVEN = 100  # the largest entry over a typical one
 # For each column, and fewer if they are shorter. With more, a pass that reads them in order wins.
 _MOST_DUAL_ROWS = 20
+_MOST_TALL_DUAL_ROWS = 1 << 17  # with more, each visit to a row waits for memory
 _DEFAULT_ITERATIONS = 20_000
 
 
@@ -109,6 +110,7 @@ def _by_coordinates(judge: Certifier, v: np.ndarray) -> Task[np.ndarray] | None:
     if problem.penalty.l1:
         return None if has_corners(problem) else working_set(judge, block, kernels, v)
     most_rows = min(_MOST_DUAL_ROWS, block.X.nnz / rows) * columns
+    most_rows = min(most_rows, max(columns, _MOST_TALL_DUAL_ROWS))
     if has_corners(problem) or rows <= most_rows:
         return dual_descent(judge, block, kernels, v)
     return None
