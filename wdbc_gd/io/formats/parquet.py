@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from itertools import accumulate
 from json import JSONDecodeError
+from math import ceil
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
@@ -139,6 +140,7 @@ class ParquetFile(DataFile):
         if len(features) <= band or group_bytes <= _MOST_DECODER_BYTES or len(span) <= block_rows:
             yield from decoded(features, others)
             return
+        band = ceil(len(features) / ceil(len(features) / band))  # even bands peak lowest
         bands = [decoded(features[at : at + band], []) for at in range(0, len(features), band)]
         rest = decoded([], others)
         for X in _side_by_side(bands):
