@@ -171,6 +171,7 @@ def _side_by_side(bands: list[Iterator[Arrays]]) -> Iterator[np.ndarray]:
             for X, _ in band:
                 offsets[-1].append(spill.tell())
                 np.save(spill, X.T)
+            pa.default_memory_pool().release_unused()  # or its pool keeps each band's decoders
 
         def load(offset: int) -> np.ndarray:
             spill.seek(offset)
