@@ -1,6 +1,7 @@
 """A cheap inverse of the softmax Hessian: each class's own block, or only the diagonal.
 
 Most rows are sure of most classes, so a block comes from a few rows drawn by their curvature.
+The blocks can be a large share of a fit's memory, so each is kept as LAPACK's packed triangle.
 """
 
 from collections.abc import Callable
@@ -8,14 +9,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from wdbc_kernels.losses import half_squared
 from wdbc_kernels.losses.softmax import complements, probabilities
 from wdbc_kernels.residence import device_of
 from wdbc_kernels.selector import array_module
 
-from ..quadratic import cholesky_solve
 from ..requests import Fold, Task
 from .problem import SoftmaxProblem
 
@@ -55,30 +55,36 @@ def diagonal_inverse(problem: SoftmaxProblem, v: np.ndarray, exact: bool) -> Tas
 
 def block_inverse(problem: SoftmaxProblem, v: np.ndarray, exact: bool) -> Task[Inverse]:
     blocks = yield from _class_sums(problem, v, "hessian", exact)
-    coefs = np.arange(problem.features)
-    blocks[:, coefs, coefs] += problem.penalty.l2
+    side = problem.features + 1
+    blocks[:, _packed_diagonal(side)[:-1]] += problem.penalty.l2
     if not problem.intercept:  # its entry of each step is dropped
-        blocks[:, -1] = blocks[:, :, -1] = 0
-    factors = [_factor(block) for block in blocks]
+        blocks[:, -side:] = 0
+    factors = [(block, _factor(block, side)) for block in blocks]
     factors *= problem.classes // len(factors)
 
     def inverse(slopes: np.ndarray) -> np.ndarray:
         table = problem.table(slopes)
         for row, (upper, scale) in zip(table, factors, strict=True):
-            row[:] = scale * cholesky_solve(upper, scale * row)
+            row[:] = scale * blas.dtpsv(side, upper, blas.dtpsv(side, upper, scale * row, trans=1))
         return problem.flat(table)
 
     return inverse
 
 
-def _factor(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """In place, as the blocks can be a large share of a fit's memory."""
+def _packed_diagonal(side: int) -> np.ndarray:
+    return np.arange(1, side + 1).cumsum() - 1
+
+
+def _factor(block: np.ndarray, side: int) -> np.ndarray:
+    """Replaces the block by its factor on a unit diagonal, and returns the scale."""
+    matrix = lapack.dtpttr(side, block)[0]
     scale = np.where(matrix.diagonal() > 0, matrix.diagonal(), np.inf) ** -0.5
     matrix *= scale
     matrix *= scale[:, None]
-    matrix.flat[:: len(scale) + 1] = 1 + _JITTER
-    upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
-    return np.eye(len(scale), order="F") if failed else upper, scale
+    np.fill_diagonal(matrix, 1 + _JITTER)
+    upper, failed = lapack.dpotrf(matrix, overwrite_a=True)
+    block[:] = lapack.dtrttp(np.eye(side) if failed else upper)[0]
+    return scale
 
 
 def _class_sums(
@@ -96,9 +102,9 @@ def _class_sums(
     problem.require_finite(sums)
     if share < 1 or rows is not problem.rows:
         # A rare column that the draw missed is as if one more row held it.
-        diagonals = np.einsum("kii->ki", sums) if sums.ndim == 3 else sums
-        unseen = diagonals[:, -1:] * (problem.glimpse.spreads**2 / drawn)
-        diagonals[:, :-1] = np.where(diagonals[:, :-1] > 0, diagonals[:, :-1], unseen)
+        coefs = _packed_diagonal(d) if operation == "hessian" else np.arange(d)
+        unseen = sums[:, -1:] * (problem.glimpse.spreads**2 / drawn)
+        sums[:, coefs] = np.where(sums[:, coefs] > 0, sums[:, coefs], unseen)
     return sums
 
 
@@ -121,7 +127,8 @@ def _local_sums(
     if weights is not None:
         curvatures = np.where(weights, curvatures * weights, 0)
     zero = np.zeros(len(center) + 1)
-    sums = np.zeros((len(curvatures), *[len(zero)] * (2 if operation == "hessian" else 1)))
+    packs, side = operation == "hessian", len(zero)
+    sums = np.zeros((len(curvatures), side * (side + 1) // 2 if packs else side))
     on_device = block.backend.on_device
     draws = block.fractions() if on_device else np.random.default_rng(0).random(len(y))
     for total, own in zip(sums, curvatures, strict=True):
@@ -132,5 +139,7 @@ def _local_sums(
                 continue
             part, own = block.take(rows), own[rows] / chances[rows]
         weighted = part.attach(y[: len(own)], own)
-        total[:] = getattr(weighted, operation)(half_squared, zero, center)
+        found = getattr(weighted, operation)(half_squared, zero, center)
+        total[:] = lapack.dtrttp(found.T)[0] if packs else found
+        del part, weighted, found  # before the next class's rows are drawn
     return sums
