@@ -109,6 +109,15 @@ def test_a_model_from_the_gpu_predicts_wherever_its_input_lives():
     assert np.array_equal(pickle.loads(pickle.dumps(model)).predict(X), expected.predict(X))
 
 
+def peak_bytes(fit, X, y):
+    fit(X, y)  # compiling allocates too
+    tracemalloc.start()
+    fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("solver", ["auto", "sgd"])
 def test_a_fit_neither_changes_nor_copies_the_data(dtype, solver):
@@ -117,22 +126,13 @@ def test_a_fit_neither_changes_nor_copies_the_data(dtype, solver):
     X.flags.writeable = y.flags.writeable = False
     model = LinearClassifier(solver=solver, max_iter=None if solver == "auto" else 1)
     fit = model.fit if solver == "auto" else lambda X, y: model.partial_fit(X, y, [-1, 1])
-    fit(X, y)  # compiling allocates too
-    tracemalloc.start()
-    fit(X, y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < X.nbytes / 4
+    assert peak_bytes(fit, X, y) < X.nbytes / 4
 
 
 @pytest.mark.parametrize("model", [LinearClassifier("hinge"), LinearRegressor("absolute")])
 def test_a_proof_on_every_row_takes_little_room(model):
     X, y = noisy_data(model.loss, 150_000, 40)
-    model.set_params(tol=1e-4, backend="numba").fit(X, y)
-    tracemalloc.start()
-    model.fit(X, y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(model.set_params(tol=1e-4, backend="numba").fit, X, y)
     assert model.solution_.converged
     assert peak < X.nbytes / 4
 
