@@ -8,7 +8,7 @@ Conventions:
 - Arithmetic is float64, except in `scores` and `loss_grad` of float32 data without `precise`.
 
 The blocks of a backend that is `on_device` have more, so that no fit moves its rows: `draw`,
-`fractions`, `dense_rows`, `first_non_finite`, `tally` and `has_quick_passes` (see `cuda/`).
+`fractions`, `dense_rows` and `first_non_finite` (see `cuda/`).
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from .losses.loss import Loss
+from .matrix import Matrix
 
 
 class BackendUnavailableError(RuntimeError):
@@ -85,7 +86,7 @@ class UpdateRule:
         return w, values
 
 
-class Block(Protocol):
+class Block(Matrix, Protocol):
     """A matrix that a backend holds, with targets attached. Safe to share between threads.
 
     `defaults.py` builds several of these operations from the others.
@@ -95,23 +96,13 @@ class Block(Protocol):
     def backend(self) -> Backend: ...
 
     @property
-    def X(self) -> Any:
-        """The matrix where it lives. Placing it again copies nothing."""
+    def offset(self) -> Any:
+        """What is added to each row's scores, where the rows live; or None. See `shifted.py`."""
 
-    @property
-    def shape(self) -> tuple[int, int]: ...
-
-    @property
-    def sparse(self) -> bool: ...
+    def host_offset(self) -> np.ndarray | None: ...
 
     def attach(self, y: np.ndarray, weights: np.ndarray | None = None) -> Block:
         """The same matrix, not copied, with other targets. A fold is weights of 0."""
-
-    def take_columns(self, columns: np.ndarray) -> Block:
-        """A block of copies of the columns with these rising indices (at least one)."""
-
-    def take(self, rows: np.ndarray) -> Block:
-        """A block of copies of the rows with these indices (at least one)."""
 
     def to_host(self) -> Data:
         """The rows in host memory, copied only to download, widen or expand them."""
@@ -121,15 +112,6 @@ class Block(Protocol):
 
     def local_targets(self) -> tuple[Any, Any]:
         """y and the weights where the rows live. `attach` takes such vectors too."""
-
-    def local_scores(self, W: np.ndarray) -> Any:
-        """The precise scores where the rows live: a row of them for each row of W."""
-
-    def weighted_rows(self, factors: Any) -> np.ndarray:
-        """Σ factor · (x, 1) for each row of `factors`, which are where the rows live."""
-
-    def take_run(self, start: int, stop: int) -> Block:
-        """A block of these consecutive rows, which may be copies."""
 
     def curvatures(self, loss: Loss, w: np.ndarray) -> Any:
         """weight · curvature for each row, where the rows live."""
@@ -142,16 +124,15 @@ class Block(Protocol):
     ) -> tuple[float, np.ndarray]:
         """Σ weight · value, and Σ weight · slope · (x, 1)."""
 
-    def sums(self, loss: Loss, models: Sequence[Block], W: np.ndarray) -> np.ndarray:
-        """A precise pass for many models: a row each, of the gradient and then the loss.
+    def sums(
+        self, loss: Loss, models: Sequence[Block], W: np.ndarray, precise: bool = True
+    ) -> np.ndarray:
+        """A pass for many models: a row each, of the gradient and then the loss.
 
         Row k of W is scored against the targets of `models[k]`, a block of this same matrix.
         """
 
-    def many_scores(self, W: np.ndarray) -> np.ndarray:
-        """The precise scores on the host: a row of them for each row of W."""
-
-    def softmax_sums(self, W: np.ndarray) -> np.ndarray:
+    def softmax_sums(self, W: np.ndarray, precise: bool = True) -> np.ndarray:
         """As `sums`, with a row of W for each class, and y the index of the true one.
 
         The loss belongs to no one class: the last column adds up to it.
@@ -208,6 +189,10 @@ class Backend(Protocol):
     @property
     def has_threads(self) -> bool:
         """Whether it runs threads of its own, which those of BLAS would spin against."""
+
+    @property
+    def array_module(self) -> Any:
+        """NumPy, or what stands for it where the rows live."""
 
     def describe(self) -> str:
         """The library's version and the hardware that it uses, in one line."""

@@ -1,43 +1,96 @@
 """The operations of a block that follow from the others. A backend may do them better."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from . import accurate
 from .backend import Block, UpdateRule
+from .losses import half_squared
 from .losses.loss import Loss
+from .losses.softmax import softmax_terms
 from .losses.terms import loss_terms
-from .many import ManyDefaults
+from .matrix import Capabilities
 from .storage.gpu_arrays import on_host
 
+_RUN_ENTRIES = 1 << 20
+_GPU_RUN_ENTRIES = 1 << 23  # a launch takes as long as many thousand entries
 
-class BlockDefaults(ManyDefaults):
+
+def runs_of(block: Block, row_entries: int) -> Iterator[Block]:
+    """The block in runs of rows, for work that holds so many numbers for each row."""
+    count, entries = block.shape[0], _GPU_RUN_ENTRIES if block.backend.on_device else _RUN_ENTRIES
+    most = max(entries // row_entries, 256)
+    if count > most and not block.sparse:  # a run may be a copy
+        most = max(entries // (row_entries + block.shape[1]), 64)
+    for start in range(0, count, most):
+        yield block if count <= most else block.take_run(start, min(start + most, count))
+
+
+def class_scores(block: Block, W: np.ndarray) -> Any:
+    """`matmat`, plus the offset."""
+    scores = block.matmat(W)
+    return scores if block.offset is None else scores + block.offset.T
+
+
+class BlockDefaults:
+    """A pass of the squared error is linear in y and in w, so the fused pass gives the algebra."""
+
+    capabilities = Capabilities()
+    offset: Any = None
+
     def attach(self: Block, y: np.ndarray, weights: np.ndarray | None = None) -> Block:
         return self.backend.place(self.X, y, weights)
 
     def local_targets(self: Block) -> tuple[Any, Any]:
         return self.host_targets()
 
-    def local_scores(self: Block, W: np.ndarray) -> Any:
-        return self.many_scores(W)
+    def host_offset(self) -> np.ndarray | None:
+        return on_host(self.offset)
 
-    def curvatures(self: Block, loss: Loss, w: np.ndarray) -> Any:
-        return loss_terms(loss, on_host(self.scores(w, precise=True)), *self.host_targets())[2]
-
-    def take_run(self: Block, start: int, stop: int) -> Block:
+    def take_run(self: Block, start: int, stop: int) -> Any:
         return self.take(np.arange(start, stop))
 
-    def take_columns(self: Block, columns: np.ndarray) -> Block:
-        X, y, weights = self.to_host()
-        taken = X[:, columns] if self.sparse else np.take(X, columns, axis=1)
-        return self.backend.place(taken, y, weights)
+    def matmat(self: Block, W: np.ndarray) -> Any:
+        out = np.empty((len(W), self.shape[0]))
+        for line, w in zip(out, W, strict=True):
+            line[:] = on_host(self.scores(w, precise=True))
+        return out
 
-    def sums(self: Block, loss: Loss, models: Sequence[Block], W: np.ndarray) -> np.ndarray:
+    def rmatmat(self: Block, factors: Any) -> np.ndarray:
+        models = [self.attach(each) for each in np.ascontiguousarray(factors)]
+        return -self.sums(half_squared, models, np.zeros((len(models), self.shape[1] + 1)))[:, :-1]
+
+    def sandwich(self: Block, factors: Any, center: np.ndarray) -> np.ndarray:
+        weighted = self.attach(factors, factors)
+        return weighted.hessian(half_squared, np.zeros(len(center) + 1), center)
+
+    def sandwich_diagonal(self: Block, factors: Any, center: np.ndarray) -> np.ndarray:
+        weighted = self.attach(factors, factors)
+        return weighted.hessian_diagonal(half_squared, np.zeros(len(center) + 1), center)
+
+    def sandwich_product(self: Block, factors: Any, w: np.ndarray) -> np.ndarray:
+        weighted = self.attach(self.backend.array_module.zeros(len(factors), np.float32), factors)
+        return weighted.loss_grad(half_squared, w, precise=True)[1]
+
+    def curvatures(self: Block, loss: Loss, w: np.ndarray) -> Any:
+        return loss_terms(loss, self.scores(w, precise=True), *self.local_targets())[2]
+
+    def sums(
+        self: Block, loss: Loss, models: Sequence[Block], W: np.ndarray, precise: bool = True
+    ) -> np.ndarray:
         sums = np.empty((len(W), self.shape[1] + 2))
         for row, model, w in zip(sums, models, W, strict=True):
             row[-1], row[:-1] = model.loss_grad(loss, w, precise=True)
+        return sums
+
+    def softmax_sums(self: Block, W: np.ndarray, precise: bool = True) -> np.ndarray:
+        sums = np.zeros((len(W), self.shape[1] + 2))
+        for run in runs_of(self, len(W)):
+            values, slopes = softmax_terms(class_scores(run, W), *run.local_targets())
+            sums[:, :-1] += run.rmatmat(slopes)
+            sums[0, -1] += float(values.sum())
         return sums
 
     def r_factor(self: Block, center: np.ndarray) -> np.ndarray:
@@ -56,3 +109,23 @@ class BlockDefaults(ManyDefaults):
         precise: bool = False,
     ) -> tuple[np.ndarray, np.ndarray]:
         return rule.descend(lambda at: self.loss_grad(loss, at, precise), w, steps)
+
+    @np.errstate(all="ignore")
+    def sweep(
+        self: Block,
+        loss: Loss,
+        w: np.ndarray,
+        steps: np.ndarray,
+        rule: UpdateRule,
+        order: np.ndarray,
+        batch_size: int,
+        average: bool = False,
+    ) -> tuple[np.ndarray, float, np.ndarray | None]:
+        met, iterates = 0.0, np.zeros(len(w))
+        for step, start in zip(steps, range(0, len(order), batch_size), strict=True):
+            rows = order[start : start + batch_size]
+            value, gradient = self.take(rows).loss_grad(loss, w, precise=True)
+            w = rule.apply(w, gradient / len(rows), step)
+            met += value
+            iterates += w
+        return w, met, iterates if average else None

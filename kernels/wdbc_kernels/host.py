@@ -22,6 +22,12 @@ class HostBlock(BlockDefaults):
         weights = None if self.weights is None else self.weights[rows]
         return self.backend.place(self.X[rows], self.y[rows], weights)
 
+    def take_run(self, start: int, stop: int) -> Block:
+        if self.sparse or not self.X.flags.c_contiguous:
+            return super().take_run(start, stop)
+        weights = None if self.weights is None else self.weights[start:stop]
+        return self.backend.place(self.X[start:stop], self.y[start:stop], weights)
+
     def take_columns(self, columns: np.ndarray) -> Block:
         taken: Any
         if isinstance(self.X, GroupedMatrix):

@@ -11,19 +11,21 @@ import numpy as np
 
 from .backend import Block
 from .defaults import BlockDefaults
+from .matrix import Matrix
 from .reference import NumpyBackend, NumpyBlock
 
 # These give blocks or the caller's arrays, so they stay ours.
-_OURS = {"attach", "take", "take_columns", "to_host", "host_targets"}
+_OURS = {"attach", "take", "take_run", "take_columns", "to_host", "host_targets", "host_offset"}
 _OPERATIONS = [
     name
-    for name, member in vars(Block).items()
+    for name, member in (vars(Matrix) | vars(Block)).items()
     if callable(member) and not name.startswith("_") and name not in _OURS
 ]
 
 
 class OutsideBackend:
     on_device = False  # its blocks keep the caller's rows, wherever it puts its own copy
+    array_module = np
 
     def __init__(self, name: str, given: Any) -> None:
         _require(given, name, "describe", "place")

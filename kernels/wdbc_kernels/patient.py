@@ -22,7 +22,7 @@ from .reference import NumpyBackend
 BUDGET = 4.0
 _CALL, _ROW, _BYTE = 4e-5, 4e-8, 2.5e-10
 _PASSES_OF_A_FIT = 50
-_WITHOUT_A_PASS = {"attach", "take", "take_columns", "to_host", "host_targets"}
+_WITHOUT_A_PASS = {"attach", "take", "take_run", "take_columns", "to_host", "host_targets"}
 
 _NUMPY = NumpyBackend()
 spent = 0.0  # by this process
@@ -49,7 +49,7 @@ def _seconds(block: Block, operation: str, arguments: tuple[Any, ...]) -> float:
         return one + len(arguments[2]) * _CALL * (5 if block.sparse else 1)
     if operation == "descend":
         return one * len(arguments[2])
-    if operation in ("hessian", "r_factor", "residual_sums"):
+    if operation in ("hessian", "sandwich", "r_factor", "residual_sums"):
         return one * (4 if block.sparse else 4 + block.shape[1] / 32)
     models = [len(each) for each in arguments if getattr(each, "ndim", 0) == 2]
     return one * max(models, default=1)

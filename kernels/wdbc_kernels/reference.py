@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .backend import UpdateRule, targets_or_zeros
+from .backend import targets_or_zeros
 from .host import HostBlock, centred_sparse, sparse_hessian
 from .losses.loss import Loss
 from .losses.terms import loss_terms
@@ -81,29 +81,9 @@ class NumpyBlock(HostBlock):
                 total[:-1] += curvatures @ (X - center) ** 2
         return total
 
-    @_ieee
-    def sweep(
-        self,
-        loss: Loss,
-        w: np.ndarray,
-        steps: np.ndarray,
-        rule: UpdateRule,
-        order: np.ndarray,
-        batch_size: int,
-        average: bool = False,
-    ) -> tuple[np.ndarray, float, np.ndarray | None]:
-        met, iterates = 0.0, np.zeros(len(w))
-        for step, start in zip(steps, range(0, len(order), batch_size), strict=True):
-            rows = order[start : start + batch_size]
-            value, gradient = self.take(rows).loss_grad(loss, w, precise=True)
-            w = rule.apply(w, gradient / len(rows), step)
-            met += value
-            iterates += w
-        return w, met, iterates if average else None
-
 
 class NumpyBackend:
-    name, on_device, has_threads = "numpy", False, False
+    name, on_device, has_threads, array_module = "numpy", False, False, np
 
     def describe(self) -> str:
         return f"NumPy {np.__version__}, the plain reference"

@@ -78,7 +78,7 @@ def _many_models(block, rows, count):
     X, y, weights, w = rows
     W = np.array([np.roll(w, at) for at in range(count)])
     scores = W @ oracle.with_ones(oracle.dense(X)).T
-    yield "many_scores", block.many_scores(W), scores
+    yield "matmat", block.matmat(W).get(), scores
     models = [block, *[block.attach(-y)] * (count - 1)]
     expected = oracle.loss_grad("logistic", X, -y, None, W[-1])
     yield "sums", block.sums(logistic, models, W)[-1], np.append(*expected[::-1])

@@ -9,6 +9,7 @@ from tests import oracle
 from tests.oracle import make_rows, relative_error
 from wdbc_kernels import get_backend
 from wdbc_kernels.losses import logistic
+from wdbc_kernels.storage.gpu_arrays import on_host
 
 
 def softmax_sums(X, y, weights, W):
@@ -24,7 +25,7 @@ def check_all_operations(backend, shape, models, dtype, layout):
     W = rng.standard_normal((models, shape[1] + 1)) / np.sqrt(shape[1])
     labels = rng.integers(models, size=shape[0]).astype(dtype)
     block = backend.place(X, labels, weights)
-    assert relative_error(block.many_scores(W), W @ oracle.with_ones(oracle.dense(X)).T) < 1e-13
+    assert relative_error(on_host(block.matmat(W)), W @ oracle.with_ones(oracle.dense(X)).T) < 1e-13
 
     sums, (value, gradient) = block.softmax_sums(W), softmax_sums(X, labels, weights, W)
     assert relative_error(sums[:, -1].sum(), value) < 1e-13

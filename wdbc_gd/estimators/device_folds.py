@@ -73,7 +73,7 @@ class DeviceFolds(Folds):
             weights = self._held_out(int(split.test))
             for first in range(0, len(path), most):
                 W = np.vstack([table_of(solutions) for solutions in path[first : first + most]])
-                scores = self._source.local_scores(W)
+                scores = self._source.matmat(W)
                 for at in range(0, len(W), width):
                     found.append(
                         self._scorer(identity, scores[at : at + width].T, self._y, weights)

@@ -34,7 +34,7 @@ def shifted(z: Any, offset: Any) -> Any:
 def _products(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
     X = as_matrix(X)
     if is_gpu_array(X):
-        result = gpu_backend().place(X).local_scores(np.column_stack([coef, intercept])).T
+        result = gpu_backend().place(X).matmat(np.column_stack([coef, intercept])).T
         if not np.isfinite(result).all():
             require_finite(X)
         return result

@@ -59,7 +59,7 @@ class DeviceSource(MemorySource):
             y, weights = to_host(y), None if weights is None else to_host(weights)  # `auto` gave up
         return super()._attached(y, weights)
 
-    def local_scores(self, W: np.ndarray) -> Any:
+    def matmat(self, W: np.ndarray) -> Any:
         """A row of scores on the GPU for each row of W. `rows` must have been asked for."""
         assert self._placed is not None
-        return beside(self._X, self._placed.local_scores(W))
+        return beside(self._X, self._placed.matmat(W))

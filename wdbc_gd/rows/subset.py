@@ -10,6 +10,7 @@ import numpy as np
 from wdbc_kernels.backend import Block
 from wdbc_kernels.costs import Work
 from wdbc_kernels.residence import beside
+from wdbc_kernels.storage.gpu_arrays import on_host
 
 from .base import Rows, Source, T
 from .targets import Encoder, Targets, times
@@ -70,4 +71,4 @@ def _scores(W: np.ndarray, block: Block) -> list[tuple[np.ndarray, np.ndarray]]:
     rows = np.arange(len(numbers)) if weights is None else np.flatnonzero(weights)
     most = max(_COPIED_ENTRIES // (64 if block.sparse else block.shape[1]), 64)
     runs = (rows[start : start + most] for start in range(0, len(rows), most))
-    return [(numbers[run], block.take(run).many_scores(W)) for run in runs]
+    return [(numbers[run], on_host(block.take(run).matmat(W))) for run in runs]

@@ -89,7 +89,7 @@ class Problem:
 
         Its points serve to get near the optimum. None of them may be claimed.
         """
-        if not (self.on_device and self.loss.smooth and self._block.has_quick_passes):
+        if not (self.on_device and self.loss.smooth and self._block.capabilities.float32_passes):
             return self
         if (abs(self.glimpse.center) > _MOST_QUICK_OFFSET * self.glimpse.spreads).any():
             return self

@@ -16,7 +16,7 @@ from .sparse.block import SparseBlock
 
 
 class NumbaBackend:
-    name, on_device, has_threads = "numba", False, True
+    name, on_device, has_threads, array_module = "numba", False, True, np
 
     @property
     def coordinates(self) -> Any:

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ..losses import half_squared
 from ..losses.loss import Loss
+from ..matrix import Capabilities
 from . import accurate
 from .device import Array
 from .models import FLOAT64, Mode, Models
@@ -24,7 +26,7 @@ class GpuBlock(GpuRows):
     but `gram` only queue their work.
     """
 
-    has_quick_passes = False
+    capabilities, offset = Capabilities(dual_sums=True), None
 
     @abstractmethod
     def row_scores(self, w: Array, precise: bool) -> Array: ...
@@ -44,7 +46,7 @@ class GpuBlock(GpuRows):
         """A line for each row."""
 
     @abstractmethod
-    def _weighted_rows(self, factors: Array) -> Array:
+    def _rmatmat(self, factors: Array) -> Array:
         """Xᵀ · factors, for contiguous factors with a line for each row."""
 
     @abstractmethod
@@ -58,7 +60,7 @@ class GpuBlock(GpuRows):
             self.device.synchronize()  # X's owner may reuse its memory, on any stream
         return scores
 
-    def local_scores(self, W: np.ndarray) -> Array:
+    def matmat(self, W: np.ndarray) -> Array:
         if len(W) == 1:
             return self.scores(W[0], precise=True)[None]
         with self.device.active():
@@ -66,9 +68,8 @@ class GpuBlock(GpuRows):
             self.device.synchronize()
         return scores.T
 
-    def many_scores(self, W: np.ndarray) -> np.ndarray:
-        with self.device.active():
-            return self.device.download(self.local_scores(W))
+    def host_offset(self) -> None:
+        return None
 
     def loss_grad(
         self, loss: Loss, w: np.ndarray, precise: bool = False
@@ -116,14 +117,32 @@ class GpuBlock(GpuRows):
         """A column of sums for each. This way reads X twice, and holds all the scores."""
         factors, totals = self.model_scores(models), self.device.empty((2, models.size))
         self.device.add_partials(models.to_factors(self.device, factors), totals)
-        return self.device.xp.concatenate([self._weighted_rows(factors), totals])
+        return self.device.xp.concatenate([self._rmatmat(factors), totals])
 
-    def weighted_rows(self, factors: Array) -> np.ndarray:
+    def rmatmat(self, factors: Array) -> np.ndarray:
         xp = self.device.xp
         with self.device.active():
-            products = self._weighted_rows(xp.ascontiguousarray(factors.T))
+            products = self._rmatmat(xp.ascontiguousarray(factors.T))
             sums = xp.concatenate([products, factors.sum(axis=1)[None]])
             return self.outward(self.device.download(sums).T.copy())
+
+    def sandwich(self, factors: Array, center: np.ndarray) -> np.ndarray:
+        with self.device.active():
+            square = self.gram(self.device.vector(factors, FLOAT64), self._per_column(center))
+        return self.outward(self.outward(square).T).T
+
+    def sandwich_diagonal(self, factors: Array, center: np.ndarray) -> np.ndarray:
+        device = self.device
+        with device.active():
+            factors, sums = device.vector(factors, FLOAT64), device.empty(len(center) + 2)
+            self.column_sums(factors, sums, self._per_column(center))
+            sums[-2] = factors.sum()
+            return self.outward(device.download(sums)[:-1])
+
+    def sandwich_product(self, factors: Array, w: np.ndarray) -> np.ndarray:
+        with self.device.active():
+            weighted = self.attach(self.device.zeros(len(factors)), factors)
+        return weighted.loss_grad(half_squared, w, precise=True)[1]
 
     def curvatures(self, loss: Loss, w: np.ndarray) -> Array:
         with self.device.active():

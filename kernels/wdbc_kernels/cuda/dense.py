@@ -67,7 +67,8 @@ class GpuDenseBlock(SweepingBlock):
         self._pitch = X.strides[0] // X.dtype.itemsize
         self._matrix = X, self._pitch, self.shape[1]  # as the kernels take it
         self._fused = self.shape[1] <= WIDEST_FUSED
-        self.has_quick_passes = self._fused and X.dtype == np.float32
+        narrow = self._fused and X.dtype == np.float32
+        self.capabilities = self.capabilities._replace(float32_passes=narrow)
 
     def gram(self, curvatures: Array, center: np.ndarray) -> np.ndarray:
         (middle,) = self.device.upload_together(center)
@@ -201,7 +202,7 @@ class GpuDenseBlock(SweepingBlock):
             self._launch_many(part, columns, some, scores, adds)
         return scores
 
-    def _weighted_rows(self, factors: Array) -> Array:
+    def _rmatmat(self, factors: Array) -> Array:
         models = Models(Mode.FACTORS, factors.shape[1])
         products = self.device.empty((self.shape[1], models.size))
         for columns, some in self._panels(models.size):

@@ -158,8 +158,8 @@ class GpuGroupedBlock(DescendingBlock):
     def model_scores(self, models: Models) -> Array:
         return self._numbers.model_scores(self._numbers_of(models), self._levels.many_dots(models))
 
-    def _weighted_rows(self, factors: Array) -> Array:
-        parts = (each._weighted_rows(factors) for each in (self._levels, self._numbers))
+    def _rmatmat(self, factors: Array) -> Array:
+        parts = (each._rmatmat(factors) for each in (self._levels, self._numbers))
         return self.device.xp.concatenate(list(parts))
 
     def _sum_models(self, models: Models) -> Array:
@@ -181,7 +181,7 @@ class GpuGroupedBlock(DescendingBlock):
         for first in range(0, numbers.shape[1], MOST_MODELS):
             some = slice(first, first + MOST_MODELS)
             factors = (numbers[:, some] - middle[some]) * curvatures[:, None]
-            products = levels._weighted_rows(device.xp.ascontiguousarray(factors))
+            products = levels._rmatmat(device.xp.ascontiguousarray(factors))
             hessian[:split, split:-1][:, some] = device.download(products)
         hessian[split:, :split] = hessian[:split, split:].T
         hessian[split:, split:] = self._numbers.gram(curvatures, center[split:])

@@ -116,7 +116,7 @@ class GpuSparseBlock(SweepingBlock):
     def model_scores(self, models: Models) -> Array:
         return self.many_dots(models, models.W[-1])
 
-    def _weighted_rows(self, factors: Array) -> Array:
+    def _rmatmat(self, factors: Array) -> Array:
         return self.gather_many(factors, None)
 
     def _sum_models(self, models: Models) -> Array:

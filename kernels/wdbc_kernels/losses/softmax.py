@@ -21,7 +21,7 @@ def softmax_terms(
     scores: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each example's weighted value, and its slope for each class. y is the index of its class."""
-    true = y.astype(np.intp), np.arange(len(y))
+    true = y.astype(np.intp), np.cumsum(np.ones_like(y, np.intp)) - 1  # where y lives
     below_top = scores - scores.max(axis=0)
     slopes = np.exp(below_top)
     own, slopes[true] = slopes[true], 0

@@ -30,4 +30,4 @@ def loss_terms(
     if weights is not None:
         weights = weights.astype(z.dtype, copy=False)
         return [np.where(weights == 0, 0, weights * term) for term in terms]
-    return [term if term.ndim else np.full(z.shape, term) for term in terms]
+    return [term if term.ndim else np.full_like(z, term) for term in terms]

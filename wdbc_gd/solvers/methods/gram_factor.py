@@ -54,8 +54,7 @@ def factorise(problem: Problem, by_gram: bool, may_round: bool) -> Task[Factor]:
 def _factorise(problem: Problem, by_gram: bool, may_round: bool) -> Task[Factor]:
     found = None
     if by_gram and may_round and _suits_rough(problem):
-        zero, size = np.zeros(problem.columns + 1), problem.size
-        summed = partial(problem.mean, "rough_hessian", problem.loss, zero, problem.center)
+        size, summed = problem.size, partial(problem.mean, "float32_sandwich", problem.center)
         gram = (yield from once(problem, "rough gram", None, summed))[:size, :size]
         if np.isfinite(gram.trace()) and (found := _cholesky(problem, gram, _ROUGH_ROUNDING)):
             return found
@@ -75,7 +74,7 @@ def _suits_rough(problem: Problem) -> bool:
     if columns < _LEAST_ROUGH_COLUMNS or rows * columns**2 < _LEAST_ROUGH_WORK:
         return False
     least_term = min(problem.penalty.l2, 1) * problem.rows.total_weight / rows
-    offered = hasattr(block, "rough_hessian") and "gram" not in problem.shared
+    offered = block and block.capabilities.float32_sandwich and "gram" not in problem.shared
     if not offered or least_term <= _LEAST_ROUGH_TERM:
         return False
     glimpsed = problem.glimpse.X  # if it is mostly indicators, some probably depend on others

@@ -146,8 +146,8 @@ def _tally_part(W: np.ndarray, steps: Sequence[np.ndarray], block: Block) -> Tal
     y, given = block.local_targets()
     xp = array_module(y)
     weights = xp.ones(len(y)) if given is None else given
-    p = np.where(weights, probabilities(block.local_scores(W)), 1 / len(W))
-    moves = np.where(weights, sum(block.local_scores(step) for step in steps), 0)
+    p = np.where(weights, probabilities(block.matmat(W)), 1 / len(W))
+    moves = np.where(weights, sum(block.matmat(step) for step in steps), 0)
     top = p.argmax(axis=0), xp.arange(len(y))
     moves -= moves[top]
     moves -= (p * moves).sum(axis=0)
@@ -162,4 +162,4 @@ def _tally_part(W: np.ndarray, steps: Sequence[np.ndarray], block: Block) -> Tal
     true = y.astype(np.intp), top[1]
     changes, p[true] = p * ratios * weights, 0
     slopes = 2 * float(p.sum(axis=0) @ weights)
-    return Tally(share, slopes, block.weighted_rows(changes), float(abs(moves).max()))
+    return Tally(share, slopes, block.rmatmat(changes), float(abs(moves).max()))

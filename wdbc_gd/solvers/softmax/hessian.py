@@ -79,7 +79,7 @@ def _local_hessian(
         there, (places, classes, center[features], *members)
     )
     for part in parts(block, len(classes) + len(W)):
-        shares, weights = probabilities(part.local_scores(W)), part.local_targets()[1]
+        shares, weights = probabilities(part.matmat(W)), part.local_targets()[1]
         lines = xp.ones((len(used), part.shape[0]))
         if len(features):
             lines[: len(features)] = (_dense_columns(part, features) - middle).T

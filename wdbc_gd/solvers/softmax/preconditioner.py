@@ -120,7 +120,7 @@ def _local_sums(
 ) -> np.ndarray:
     y, weights = block.local_targets()
     if W.any():
-        curvatures = probabilities(block.local_scores(W))
+        curvatures = probabilities(block.matmat(W))
         curvatures *= complements(curvatures)
     else:
         curvatures = array_module(y).full((1, len(y)), (1 - 1 / len(W)) / len(W))

@@ -10,7 +10,9 @@ from ... import accurate
 from ...backend import Backend, Block, UpdateRule
 from ...caching import cached_property
 from ...host import HostBlock
+from ...losses import half_squared
 from ...losses.loss import Loss
+from ...matrix import Capabilities
 from ..runtime.pointers import read_only
 from ..runtime.team import ALONE, together
 from ..tile_loss import loss_address
@@ -32,6 +34,8 @@ def _runner(kernel: Any, plan: Plan, X: np.ndarray) -> Any:
 
 
 class DenseBlock(HostBlock):
+    capabilities = Capabilities(float32_sandwich=True, coordinates=True)
+
     def __init__(
         self, backend: Backend, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None
     ) -> None:
@@ -71,19 +75,21 @@ class DenseBlock(HostBlock):
     def repeated_pass(self, loss: Loss) -> "RepeatedPass":
         return RepeatedPass(self, loss)
 
-    def sums(self, loss: Loss, models: Sequence[Block], W: np.ndarray) -> np.ndarray:
+    def sums(
+        self, loss: Loss, models: Sequence[Block], W: np.ndarray, precise: bool = True
+    ) -> np.ndarray:
         if len(W) == 1 or len(W) != len(models):
             return super().sums(loss, models, W)
         if any(model.shape != self.shape for model in models):
             raise ValueError("the models of one pass must be blocks of one matrix")
         return self._many(loss_address(loss.formula, FLOAT64), loss.values, models, W)
 
-    def many_scores(self, W: np.ndarray) -> np.ndarray:
+    def matmat(self, W: np.ndarray) -> np.ndarray:
         if len(W) == 1:
-            return super().many_scores(W)
+            return super().matmat(W)
         return self._many(many_pass.SCORES, _NO_PARAMETERS, [self], W)
 
-    def softmax_sums(self, W: np.ndarray) -> np.ndarray:
+    def softmax_sums(self, W: np.ndarray, precise: bool = True) -> np.ndarray:
         return self._many(many_pass.SOFTMAX, _NO_PARAMETERS, [self], W)
 
     def _many(
@@ -108,9 +114,9 @@ class DenseBlock(HostBlock):
     def hessian(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
         return self._hessian(loss, w, center, np.float64)
 
-    def rough_hessian(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
-        """In half the time, from centred rows that are rounded to float32, and may overflow it."""
-        return self._hessian(loss, w, center, np.float32)
+    def float32_sandwich(self, center: np.ndarray) -> np.ndarray:
+        """Under the block's weights. Centred rows are rounded to float32, and may overflow it."""
+        return self._hessian(half_squared, np.zeros(len(center) + 1), center, np.float32)
 
     def _hessian(self, loss: Loss, w: np.ndarray, center: np.ndarray, kind: type) -> np.ndarray:
         d, (run, room, size, blank) = self.shape[1], self._gram

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...backend import Backend, Block, UpdateRule
 from ...losses.loss import Loss
+from ...matrix import Capabilities
 from ..dense.block import FLOAT64
 from ..dense.plan import Plan, target_fields
 from ..groups.block import GroupedBlock
@@ -37,6 +38,8 @@ class _Form:
 
 class SparseBlock(GroupedBlock):
     """A single sparse group, with a pass and a sweep of its own."""
+
+    capabilities = Capabilities(coordinates=True)
 
     def __init__(
         self,
