@@ -24,7 +24,7 @@ class HostBlock(BlockDefaults):
 
     def take_run(self, start: int, stop: int) -> Block:
         if self.sparse or not self.X.flags.c_contiguous:
-            return super().take_run(start, stop)
+            return self.take(np.arange(start, stop))
         weights = None if self.weights is None else self.weights[start:stop]
         return self.backend.place(self.X[start:stop], self.y[start:stop], weights)
 

@@ -45,7 +45,7 @@ class ShiftedBlock(BlockDefaults):
         return ShiftedBlock(self.unshifted.take_columns(columns), self.offset)
 
     def draw(self, count: int) -> Any:
-        numbered = self.attach(self.backend.array_module.arange(self.shape[0]).astype(np.float64))
+        numbered: Any = self.attach(self.backend.array_module.arange(self.shape[0]) * 1.0)
         return self.take(numbered.draw(count).local_targets()[0].astype(np.int64))
 
     def local_targets(self) -> tuple[Any, Any]:

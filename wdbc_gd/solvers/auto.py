@@ -93,7 +93,10 @@ def _by_coordinates(judge: Certifier, v: np.ndarray) -> Task[np.ndarray] | None:
     is_lasso = problem.penalty.l1 and problem.loss.formula.digest in PARABOLAS
     if not (block and problem.penalty and (is_lasso or columns > _LEAST_DENSE_SET_COLUMNS)):
         return None
-    if not (kernels := coordinates_of(block.backend)) or not judge.is_convex:
+    if (
+        not (block.capabilities.coordinates and (kernels := coordinates_of(block.backend)))
+        or not judge.is_convex
+    ):
         return None
     if not block.sparse:
         if 2 * columns <= rows or columns <= _LEAST_DENSE_SET_COLUMNS:

@@ -58,10 +58,10 @@ class _Duals(NamedTuple):
 
 @np.errstate(all="ignore")
 def tally_recipe(recipe: Recipe, block: Block) -> Tally:
-    if own := getattr(block, "tally", None):  # a GPU's rows stay there
-        return Tally(*own(*recipe))
+    if block.capabilities.dual_sums:
+        return Tally(*block.tally(*recipe))  # type: ignore[attr-defined]
     y, weights = block.host_targets()
-    z, moves = _scores(block, recipe.w), [_scores(block, step) for step in recipe.steps]
+    z, moves = _scores(block, recipe.w), on_host(block.matmat(np.array(recipe.steps)))
     same = recipe.guide is recipe.loss or recipe.anchor is recipe.w
     anchored = z if same else _scores(block, recipe.anchor)
 
