@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from . import renamed
+
 if TYPE_CHECKING:
     from .estimators import (
         LinearClassifier,
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
     from .rows.stream import stream
     from .solvers import least_squares
     from .solvers.solution import Solution
+
+renamed.install()
 
 __version__ = "0.1.0"
 __all__ = [

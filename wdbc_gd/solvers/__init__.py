@@ -1,7 +1,6 @@
 """The problem, the methods and their driver. They know rows and backends only by protocols."""
 
 import math
-import sys
 from typing import Any
 
 from wdbc_kernels.losses import half_squared
@@ -11,7 +10,6 @@ from ..rows.targets import numeric_targets
 from .certificate import Certifier
 from .context import solving
 from .driver import certify, run
-from .methods import stochastic
 from .methods.closed_form import closed_form
 from .penalty import Penalty
 from .problem import Problem
@@ -19,8 +17,6 @@ from .settings import check_flag, check_number
 from .sharing import in_groups
 from .solution import Solution
 from .trace import Trace
-
-sys.modules[f"{__name__}.stochastic"] = stochastic  # its name in released pickles
 
 _MOST_ALWAYS_COMPENSATED = 1 << 18  # entries of X, up to which the last digits are nearly free
 _TOL = 1e-8
