@@ -26,19 +26,13 @@ class NotCompiledError(Exception):
 @cache
 def cache_folder() -> Path:
     """Named by all the source code that a kernel may be made from."""
+    from platformdirs import user_cache_dir
+
     sources, package = hashlib.sha256(sys.version.encode()), Path(__file__).parent
     for path in [*sorted(package.glob("cpu/**/*.py")), package / "losses" / "render.py"]:
         sources.update(path.read_bytes())
-    root = os.environ.get("NUMBA_CACHE_DIR") or _user_cache()
+    root = os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir()
     return Path(root, "wdbc-gd", sources.hexdigest()[:16])
-
-
-def _user_cache() -> str:
-    if sys.platform == "win32":
-        return os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/AppData/Local")
-    if sys.platform == "darwin":
-        return os.path.expanduser("~/Library/Caches")
-    return os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
 
 
 class _Compiles:

@@ -4,7 +4,7 @@ The rates are estimates for a middling card, and none is measured. scripts/gpu_c
 them on a machine with a GPU. Nothing is timed here, so a job always gets the same backend.
 """
 
-import os
+from functools import cache
 from typing import NamedTuple
 
 START_SECONDS = 1.0  # to import CuPy, start CUDA and load the kernels
@@ -46,7 +46,7 @@ def judge_upload(work: Work, size: int, columns: int, sparse: bool) -> Verdict:
 
 
 def host_seconds(work: Work, size: int) -> float:
-    rate = min(_cores() * CORE_BYTES_A_SECOND, HOST_BYTES_A_SECOND)
+    rate = min(cores() * CORE_BYTES_A_SECOND, HOST_BYTES_A_SECOND)
     return work.passes * max(work.models / HOST_MODELS_A_READ, 1) * size / rate
 
 
@@ -56,7 +56,9 @@ def gpu_seconds(work: Work, size: int, sparse: bool) -> float:
     return START_SECONDS + size / UPLOAD_BYTES_A_SECOND + work.passes * one_pass
 
 
-def _cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+@cache
+def cores() -> int:
+    """Those that this process may use, within any quota of its container."""
+    from joblib import cpu_count
+
+    return cpu_count()

@@ -16,13 +16,13 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="the other Python is 
 
 OPTIONS = "--suite pass --shape 9x3 --dtype float64 --backend numpy --rounds 5"
 
-# The parts of the first release's flat `wdbc_gd.bench` that the worker uses.
-FIRST_RELEASE = {
+# The parts of another release's `wdbc_gd.bench` that the worker uses.
+OTHER_RELEASE = {
     "wdbc_kernels/__init__.py": "",
     "wdbc_gd/__init__.py": "__version__ = '0.0.9'; print('chatter')",
     "wdbc_gd/bench/__init__.py": "",
-    "wdbc_gd/bench/suites.py": "SUITES = {}\ndef PassCase(*described): return described",
-    "wdbc_gd/bench/run.py": """
+    "wdbc_gd/bench/cases/suites.py": "SUITES = {}\ndef PassCase(*described): return described",
+    "wdbc_gd/bench/measure/run.py": """
 from types import SimpleNamespace as Record
 
 def fields(backends, peers, threads):
@@ -48,7 +48,7 @@ def python_with(tmp_path):
 
 
 def test_the_other_installation_takes_turns_and_gets_a_verdict(command, python_with, tmp_path):
-    for name, source in FIRST_RELEASE.items():
+    for name, source in OTHER_RELEASE.items():
         (tmp_path / "old" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "old" / name).write_text(source)
     options = [*OPTIONS.split(), "--suite", "descent", "--json", "--markdown", tmp_path / "pr.md"]

@@ -187,7 +187,7 @@ def test_auto_turns_to_the_cpu_if_data_on_the_gpu_leaves_no_room_for_work(emulat
 def test_auto_weighs_the_work_of_the_whole_job(emulator, monkeypatch, capsys):
     monkeypatch.setattr(costs, "START_SECONDS", 0)
     monkeypatch.setattr(costs, "GPU_PASS_SECONDS", 0)
-    monkeypatch.setattr(costs, "_cores", lambda: 8)
+    monkeypatch.setattr(costs, "cores", lambda: 8)
     for model, line in [
         (LinearClassifier(), "backend numba: about 5 passes over 0.0 MB for 1 model(s) should"),
         (LinearClassifierCV(cv=2, alphas=4), "backend cupy: about 20 passes over 0.0 MB for 2"),

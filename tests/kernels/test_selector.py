@@ -85,7 +85,7 @@ print([name for name in ("cupy", "wdbc_kernels.cuda") if name in sys.modules])
     ],
 )
 def test_an_upload_must_repay_itself(monkeypatch, work, gigabytes, sparse, uploads):
-    monkeypatch.setattr(costs, "_cores", lambda: 8)
+    monkeypatch.setattr(costs, "cores", lambda: 8)
     assert costs.judge_upload(work, int(gigabytes * 1e9), 5000, sparse).upload == uploads
 
 

@@ -9,6 +9,8 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
+from wdbc_kernels.costs import cores
+
 from .. import __version__
 from .results import Machine
 
@@ -48,10 +50,6 @@ def _cpu_name() -> str:
     # Virtual machines give several generations of processor one name, and Arm gives none.
     model = [_field(info, key) for key in ("cpu family", "model", "CPU implementer", "CPU part")]
     return f"{name} (model {'-'.join(filter(None, model))})" if any(model) else name
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _cache_bytes() -> int | None:
@@ -109,9 +107,7 @@ def watch_load() -> Callable[[], float | None]:
 
 
 def describe_machine(gpu: str | None) -> Machine:
-    return Machine(
-        _cpu_name(), platform.machine(), _cores(), _physical_bytes(), _cache_bytes(), gpu
-    )
+    return Machine(_cpu_name(), platform.machine(), cores(), _physical_bytes(), _cache_bytes(), gpu)
 
 
 def library_versions() -> dict[str, str]:

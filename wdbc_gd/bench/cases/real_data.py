@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from platformdirs import user_cache_dir
 from scipy import sparse
 
 from wdbc_kernels.caching import cached_property
@@ -27,8 +28,7 @@ _FLIGHT_CATEGORIES = ["carrier", "origin", "dest", "month", "hour", "tailnum"]
 
 def cached(name: str, make: Callable[[], Arrays]) -> Arrays:
     """From the user's cache folder if it is there and whole. A folder that is read-only is fine."""
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    path = Path(home, "wdbc-gd", "real", f"{name}.npz")
+    path = Path(user_cache_dir(), "wdbc-gd", "real", f"{name}.npz")
     with (
         suppress(OSError, ValueError, EOFError, zipfile.BadZipFile),
         path.open("rb") as file,

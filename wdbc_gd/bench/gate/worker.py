@@ -1,4 +1,4 @@
-"""A script that takes turns for one installation, which may be any release since the first.
+"""A script that takes turns for one installation, which may be another release.
 
 It is run by its path, with that installation's Python, and speaks a line of JSON at a time:
 
@@ -19,21 +19,13 @@ from collections import Counter
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any, TextIO
 
 _STOPWATCH = runpy.run_path(str(Path(__file__).parents[1] / "measure" / "stopwatch.py"))
 
 
-def _bench(folder: str, name: str) -> ModuleType:
-    """The first release had no folders there."""
-    bench = import_module("wdbc_gd.bench")
-    nested = Path(bench.__path__[0], folder).is_dir()
-    return import_module(f"wdbc_gd.bench.{folder}.{name}" if nested else f"wdbc_gd.bench.{name}")
-
-
 def _find(record: dict[str, Any]) -> Any:
-    suites = _bench("cases", "suites")
+    suites = import_module("wdbc_gd.bench.cases.suites")
     if record["kind"] == "pass":
         return suites.PassCase(*(record[k] for k in ("rows", "columns", "loss", "dtype", "layout")))
     listed = (case for suite in suites.SUITES.values() for case in suite(suites.Selection()))
@@ -67,7 +59,7 @@ def _serve(request: dict[str, Any], replies: TextIO) -> None:
             _STOPWATCH["settle"]()
             print(json.dumps({"seconds": seconds}), file=replies)
 
-    run, record = _bench("measure", "run"), request["case"]
+    run, record = import_module("wdbc_gd.bench.measure.run"), request["case"]
     (field,) = run.fields(request["backends"], False, [record["threads"]])
     run.measure(_find(record), field, take_turns)
 

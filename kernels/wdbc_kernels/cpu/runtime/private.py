@@ -1,6 +1,5 @@
 """Every name of numba's that its documentation does not promise. A test names any that has gone."""
 
-import math
 import os
 from collections.abc import Callable
 from functools import cache
@@ -16,7 +15,7 @@ from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.np.ufunc import parallel
 
-from ...cgroups import cpu_quota
+from ...costs import cores
 
 
 def target() -> tuple[str, str, str]:
@@ -74,5 +73,5 @@ def thread_count() -> int:
 @cache
 def _default_threads() -> int:
     """numba counts the cores, but threads beyond a container's quota only get it throttled."""
-    cores = numba.config.NUMBA_NUM_THREADS
-    return cores if "NUMBA_NUM_THREADS" in os.environ else math.ceil(min(cores, cpu_quota()))
+    most = numba.config.NUMBA_NUM_THREADS
+    return most if "NUMBA_NUM_THREADS" in os.environ else min(most, cores())
