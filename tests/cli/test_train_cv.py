@@ -7,11 +7,12 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_diabetes, load_wine
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score
+from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import scale
 
+from tests.estimators.support import dealt
 from tests.io.support import error_line, run
-from wdbc_gd import LinearRegressor, load_model, penalty_path
+from wdbc_gd import LinearClassifierCV, LinearRegressor, LinearRegressorCV, load_model, penalty_path
 from wdbc_gd.cli.train_report import showing_progress
 
 WINE, DIABETES = load_wine(as_frame=True), load_diabetes(as_frame=True)
@@ -27,13 +28,34 @@ def _files(tmp_path, monkeypatch):
 @pytest.mark.parametrize("where", [[], ["--stream"]])
 def test_the_errors_are_scikit_learns(where):
     result = run("train", "diabetes.parquet", "--target=target", "--cv", "2", "--json", *where).json
-    tried, folds = result["cross_validation"]["alphas"], KFold(2, shuffle=True, random_state=0)
+    tried, folds = result["cross_validation"]["alphas"], dealt(DIABETES.target, 2)
     options = {"cv": folds, "scoring": "neg_root_mean_squared_error"}
     for each in tried[::4]:
         peer = Ridge(each["alpha"] * 221)
         errors = -cross_val_score(peer, scale(DIABETES.data), DIABETES.target, **options)
-        assert_allclose([each["mean"], each["spread"]], [errors.mean(), errors.std(ddof=1)], 1e-6)
+        expected = np.sqrt(np.mean(errors**2)), errors.std(ddof=1)
+        assert_allclose([each["mean"], each["spread"]], expected, 1e-6)
     assert result["alpha"] == min(tried, key=lambda each: each["mean"])["alpha"]
+
+
+@pytest.mark.parametrize(
+    ("file", "loss", "measure"),
+    [
+        ("diabetes.parquet", "half_squared", "rmse"),
+        ("diabetes.parquet", "huber", "huber_loss"),
+        ("wine.csv", "logistic", "logistic_loss"),
+        ("wine.csv", "squared_hinge", "fraction_wrong"),
+    ],
+)
+def test_the_choice_is_the_estimators(file, loss, measure):
+    result = run("train", file, "--target=target", "--cv=2", f"--loss={loss}", "--json").json
+    kind, data = (LinearClassifierCV, WINE) if "wine" in file else (LinearRegressorCV, DIABETES)
+    model = kind(loss, cv=2).fit(scale(data.data), data.target)
+    assert result["alpha"] == pytest.approx(model.alpha_)
+    assert result["cross_validation"]["measure"] == measure
+    if measure == "fraction_wrong":
+        found = [each["mean"] for each in result["cross_validation"]["alphas"]]
+        assert_allclose(found, 1 - model.cv_scores_.mean(axis=1))
 
 
 def test_softmax_with_a_chosen_alpha(tmp_path):
@@ -50,7 +72,7 @@ def test_softmax_with_a_chosen_alpha(tmp_path):
     result = run("train", *options, "--json", "--model", "m.json", "--plot", "cv.svg").json
     model, X = load_model("m.json"), scale(WINE.data)
     peer = LogisticRegression(C=1 / (model.alpha * 89), solver="newton-cholesky", tol=1e-12)
-    folds = StratifiedKFold(2, shuffle=True, random_state=3)
+    folds = dealt(WINE.target, 2, classes=True, random_state=3)
     expected = -cross_val_score(peer, X, WINE.target, cv=folds, scoring="neg_log_loss").mean()
     least = min(each["mean"] for each in result["cross_validation"]["alphas"])
     assert least == pytest.approx(expected, rel=1e-3)

@@ -55,6 +55,8 @@ FITS = {
     "sparse": (LinearClassifier(l1_ratio=1, alpha=0.01), "two", as_csr),
     "some columns": (LinearClassifier(l1_ratio=1, alpha=0.05), "two", widened),
     "folds": (LinearClassifierCV(alphas=2, cv=2, scoring="neg_log_loss"), "two", None),
+    "softmax's folds": (LinearClassifierCV("softmax", alphas=[0.1], cv=2), "three", None),
+    "folds by R²": (LinearRegressorCV(alphas=2, cv=2, scoring="r2"), "number", as_csr),
     "lasso path": (LinearRegressorCV(alphas=2, cv=2, l1_ratio=1), "number", None),
 }
 

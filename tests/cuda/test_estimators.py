@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.model_selection import KFold, ShuffleSplit, StratifiedKFold
+from sklearn.model_selection import ShuffleSplit
 
 from wdbc_gd import (
     LinearClassifier,
@@ -17,7 +17,6 @@ from wdbc_gd import (
     penalty_path,
 )
 from wdbc_kernels import costs
-from wdbc_kernels.labels import plain_folds, stratified_folds
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array, on_host
 
 from .support import Addressed, Foreign, sparse_on
@@ -107,14 +106,6 @@ def test_a_path_finds_its_own_alphas(cupy):
     found = penalty_path(model, cupy.asarray(X), cupy.asarray(TWO), alphas=3)
     assert found.alphas == pytest.approx(expected.alphas)
     assert found.coef == pytest.approx(expected.coef, abs=1e-4)
-
-
-@pytest.mark.parametrize("count", [2, 4, 7])
-def test_folds_are_scikit_learns(cupy, count):
-    for ours, theirs in [(plain_folds, KFold), (stratified_folds, StratifiedKFold)]:
-        folds = ours(cupy.asarray(THREE), count).get()
-        for fold, (_, test) in enumerate(theirs(count).split(X, THREE)):
-            assert np.array_equal(np.flatnonzero(folds == fold), test)
 
 
 def _with(array, index, value):

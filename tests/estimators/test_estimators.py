@@ -5,12 +5,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import load_iris
+from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, scale
 from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
     parametrize_with_checks,
@@ -79,6 +81,19 @@ def test_a_warm_start_saves_iterations():
     cold, coef = model.n_iter_, model.coef_
     assert model.fit(*wdbc()).n_iter_ == 1 < cold
     assert model.coef_ == pytest.approx(coef, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "model", [LinearRegressor(alpha=0.05, l1_ratio=1), LinearClassifier(alpha=0.03, l1_ratio=1)]
+)
+def test_select_from_model_keeps_the_columns_that_a_lasso_does(model):
+    X, y = wdbc()
+    selector = SelectFromModel(model).fit(scale(X), (y == y[0]) * 1)
+    sizes = abs(selector.estimator_.coef_.ravel())
+    assert 0 < np.count_nonzero(sizes > sizes.mean()) < np.count_nonzero(sizes) < len(sizes)
+    assert selector.get_support().tolist() == (sizes > 0).tolist()
+    ridge = SelectFromModel(clone(model).set_params(l1_ratio=0)).fit(scale(X), (y == y[0]) * 1)
+    assert ridge.threshold_ == abs(ridge.estimator_.coef_).mean()
 
 
 def test_in_a_pipeline_and_a_parallel_search():

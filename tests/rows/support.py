@@ -49,7 +49,7 @@ def write_parts(folder, frame, **options):
 
 def check_source(source, X, y, weights=None):
     """The source holds exactly these dense rows, in this order."""
-    assert_array_equal(np.concatenate(source.map_targets(lambda y, _: y)), y)
+    assert_array_equal(np.concatenate(source.map_targets(lambda targets: targets.y)), y)
     rows = source.rows(Numbers())
     weights = np.ones(len(y)) if weights is None else weights
     assert (rows.shape, rows.total_weight) == (X.shape, weights.sum())

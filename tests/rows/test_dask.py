@@ -115,7 +115,7 @@ def spoilt(array, value):
         ((dask_X, y, spoilt(weights, -1)), "sample_weight is negative, at index 2 of the block"),
         ((dask_X, da.ones(599)), "X has 600 rows, but y has 599"),
         ((dask_X, y[1:]), r"X has 600 rows, but the shape of y is \(599,\)"),
-        ((dask_X, dask_X), "y must be one column"),
+        ((dask_X, dask_X), "rows, but the shape of y is"),
         ((dask_X, None), "the target y is None"),
         ((dask_X[:, 0], y), "it has 1 dimensions"),
         ((dask_X[:0], y[:0]), "X has no rows"),

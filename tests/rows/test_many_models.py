@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit
 
+from tests.estimators.support import dealt
 from tests.rows.support import CHUNKS, NAMES, partitioned, problem, table, write_parts
 from wdbc_gd import (
     LinearClassifier,
@@ -49,8 +50,8 @@ def test_softmax(labelled):
 def test_folds_are_those_of_a_grid_search_in_memory(labelled):
     rows, y, weights = labelled
     settings, alphas = {"class_weight": "balanced", "tol": 1e-12}, [0.1, 0.001]
-    scored = {"cv": 2, "scoring": "neg_log_loss"}
-    model = LinearClassifierCV(alphas=alphas, **scored, **settings)
+    scored = {"cv": dealt(LABELS, 2, WEIGHTS, classes=True), "scoring": "neg_log_loss"}
+    model = LinearClassifierCV(alphas=alphas, **scored | {"cv": 2}, **settings)
     search = GridSearchCV(LinearClassifier(**settings), {"alpha": alphas}, **scored)
     expected = search.fit(X, LABELS, sample_weight=WEIGHTS).cv_results_["mean_test_score"]
     assert_allclose(model.fit(rows, y, sample_weight=weights).cv_scores_.mean(1), expected, 1e-5)
@@ -74,8 +75,8 @@ def test_many_targets(kind, tmp_path):
     assert model.score(*data) == pytest.approx(peer.score(X, TARGETS))
     solutions = least_squares(*data, ridge=6.0, intercept=True)
     assert_allclose([each.intercept for each in solutions], peer.intercept_)
-    search = GridSearchCV(Ridge(), {"alpha": [4.0]}, cv=3).fit(X, TARGETS)
-    found = LinearRegressorCV(alphas=[0.01], cv=3).fit(*data).cv_scores_.mean()
+    search = GridSearchCV(Ridge(), {"alpha": [4.0]}, cv=dealt(TARGETS, 3)).fit(X, TARGETS)
+    found = LinearRegressorCV(alphas=[0.01], cv=3, scoring="r2").fit(*data).cv_scores_.mean()
     assert found == pytest.approx(search.best_score_)
 
 
@@ -109,9 +110,26 @@ def test_ten_classes_read_a_stream_no_more_often_than_the_slowest(reads):
     assert 0 < reads(LinearClassifier(), y) <= slowest
 
 
-def test_what_needs_the_rows_in_memory_is_refused():
-    rows = da.from_array(X, 200)
-    with pytest.raises(ValueError, match="cv must be a number of folds"):
-        LinearRegressorCV(cv=KFold(3)).fit(rows, SIGNS)
-    with pytest.raises(ValueError, match="scoring must be a name or come from make_scorer"):
-        LinearRegressorCV(scoring=lambda model, X, y: 0).fit(rows, SIGNS)
+def mean_top_share(model, X, y, sample_weight):
+    return np.average(model.predict_proba(X)[:, 2] * (y == "top"), weights=sample_weight)
+
+
+@pytest.mark.parametrize(
+    ("cv", "scoring"),
+    [(2, None), (KFold(2), "accuracy"), (ShuffleSplit(2, random_state=0), mean_top_share)],
+)
+def test_any_folds_and_scorer_give_what_they_do_in_memory(labelled, cv, scoring):
+    rows, y, weights = labelled
+    model = LinearClassifierCV("softmax", alphas=[0.1], cv=cv, scoring=scoring, tol=1e-11)
+    expected = model.fit(X, LABELS, sample_weight=WEIGHTS).cv_scores_
+    assert_allclose(model.fit(rows, y, sample_weight=weights).cv_scores_, expected, 1e-4)
+
+
+def test_groups_stay_with_their_rows_through_a_shuffle():
+    whole = table(X, y=TARGETS[:, 1], shop=np.arange(len(X)) ** 2 % 11)
+    frame, model = (
+        partitioned(whole).shuffle("a"),
+        LinearRegressorCV(alphas=[0.1], cv=GroupKFold(3)),
+    )
+    expected = model.fit(X, whole.y, groups=whole.shop).cv_scores_
+    assert_allclose(model.fit(frame[NAMES], frame.y, groups=frame.shop).cv_scores_, expected)

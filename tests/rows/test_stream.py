@@ -98,7 +98,7 @@ def test_records_in_npy(tmp_path):
     np.save(tmp_path / "rows.npy", np.rec.fromarrays([labels, *X.T], names=["y", *NAMES]))
     rows = stream(tmp_path / "rows.npy", target="y")
     assert_array_equal(matrix(rows), X)
-    assert_array_equal(np.concatenate(source(rows).map_targets(lambda y, _: y)), labels)
+    assert_array_equal(np.concatenate(source(rows).map_targets(lambda each: each.y)), labels)
 
 
 def test_columns_are_matched_by_name_across_files_of_other_orders_and_types(tmp_path):
@@ -109,7 +109,7 @@ def test_columns_are_matched_by_name_across_files_of_other_orders_and_types(tmp_
     pq.write_table(pa.table(second), tmp_path / "b" / "000_0")
     rows = stream(tmp_path, target="the_label")
     assert matrix(rows).tolist() == [[1, 1], [2, 0], [3, 2.5]]
-    assert np.concatenate(source(rows).map_targets(lambda y, _: y)).tolist() == [0, 1, 0.5]
+    assert np.concatenate(source(rows).map_targets(lambda each: each.y)).tolist() == [0, 1, 0.5]
 
 
 @pytest.mark.parametrize("dtype", [str, object, "category"])

@@ -11,11 +11,11 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from sklearn import linear_model, metrics
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 
 import wdbc_gd
 from wdbc_gd import LinearClassifier, LinearRegressor, Objective, load_model, save_model
-from wdbc_kernels import define_loss, exp, log, log1p, quantile, tweedie, where
+from wdbc_kernels import define_loss, exp, log, quantile, tweedie, where
 from wdbc_kernels.losses import BUILT_IN, get_loss
 from wdbc_kernels.losses.terms import loss_terms
 
@@ -177,19 +177,13 @@ def test_paths_and_folds_take_offsets():
     lasso = wdbc_gd.penalty_path(regressor("poisson", l1_ratio=1), X, y, alphas=3, offset=OFFSET)
     slopes = np.exp(OFFSET) * y.sum() / np.exp(OFFSET).sum() - y
     assert lasso.alphas[0] == pytest.approx(abs(slopes @ X).max() / len(y), rel=1e-3)
-    settings = {"alphas": alphas, "cv": 4, "scoring": "neg_mean_poisson_deviance", "tol": 1e-12}
-    search = wdbc_gd.LinearRegressorCV("poisson", backend="numpy", **settings)
+    settings = {"alphas": alphas, "scoring": "neg_mean_poisson_deviance", "tol": 1e-12}
+    search = wdbc_gd.LinearRegressorCV("poisson", cv=KFold(4), backend="numpy", **settings)
     search.fit(X, y, offset=OFFSET)
     held_out = expected(0.03, slice(100, None)).predict(X[:100]) * np.exp(OFFSET[:100])
     deviance = metrics.mean_poisson_deviance(y[:100], held_out)
     assert search.cv_scores_[1, 0] == pytest.approx(-deviance, rel=1e-5)
     assert_allclose(search.predict(X), expected(search.alpha_, slice(None)).predict(X), rtol=1e-4)
-
-
-@define_loss()
-def binomial(z, y):
-    mean = 1 / (1 + exp(-z))
-    return log1p(exp(z)) - y * z, mean - y, mean * (1 - mean)
 
 
 @pytest.mark.parametrize(
@@ -203,8 +197,10 @@ def binomial(z, y):
         (regressor("poisson"), KNOWN.claims, OFFSET[1:], "the shape of offset"),
         (regressor("poisson"), KNOWN.claims, OFFSET * np.inf, "offset contains"),
         (regressor("poisson"), KNOWN.claims, OFFSET * 1000, "logarithm of an exposure"),
-        (regressor(binomial), KNOWN["any"], OFFSET, "binomial cannot take an offset"),
-        (LinearClassifier(), FRAME.town, OFFSET, "offset needs two classes"),
+        (regressor("poisson"), KNOWN.claims, X[:, :2], "2 columns, but the number of targets is 1"),
+        (LinearClassifier(), FRAME.town, X[:, :2], "2 columns, but the number of classes is"),
+        (LinearClassifier(), KNOWN["any"], X[1:, :2], "the shape of offset"),
+        (LinearClassifier(), KNOWN["any"], X[:, :2] * np.nan, "offset contains NaN, in row 0"),
     ],
 )
 def test_what_a_loss_cannot_take_is_refused(model, y, offset, message):

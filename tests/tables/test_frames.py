@@ -157,7 +157,10 @@ def test_paths_and_folds_take_frames():
     alphas, matrix = [1.0, 0.03, 1e-6], indicators(X)
     path = wdbc_gd.penalty_path(ridge(), X, KNOWN.cost, alphas=[0.1])
     assert_allclose(path.coef[0], Ridge(0.1 * ROWS).fit(matrix, KNOWN.cost).coef_, atol=1e-9)
-    for rows, more in (X, {}), (as_polars(X), {"scoring": lambda m, X, y: m.score(X, y)}):
+    for rows, more in (
+        (X, {"scoring": "r2"}),
+        (as_polars(X), {"scoring": lambda m, X, y: m.score(X, y)}),
+    ):
         search = wdbc_gd.LinearRegressorCV(alphas=alphas, cv=KFold(4), backend="numpy", **more)
         search.fit(rows, KNOWN.cost)
         first = Ridge(300 * 1.0).fit(matrix[100:], KNOWN.cost[100:])

@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from wdbc_kernels.losses import BUILT_IN, FAMILIES
 
 from ..rows import Source, column_names
+from ..rows.offsets import OffsetSource
 from ..solvers.methods.stochastic import Progress
 from ..solvers.seen import Seen
 from ..solvers.settings import check_flag, check_number
@@ -56,6 +57,11 @@ class LinearModel(Predicts):
         loss = BUILT_IN.get(self.loss) if isinstance(self.loss, str) else self.loss
         return self._stored_link if loss is None else loss.link
 
+    @property
+    def penalty(self) -> str:
+        """Its kind, by which scikit-learn's `SelectFromModel` knows a lasso."""
+        return "l1" if self.l1_ratio == 1 else "l2" if self.l1_ratio == 0 else "elasticnet"
+
     def set_params(self, **params: Any) -> Self:
         """As in scikit-learn. A name such as `loss__delta` sets a parameter of the loss."""
         prefix = "loss__"
@@ -75,6 +81,13 @@ class LinearModel(Predicts):
 
     def _resumes(self, partly: bool) -> bool:
         return (check_flag("warm_start", self.warm_start) or partly) and hasattr(self, "coef_")
+
+    def _absorbing(self, source: Source, partly: bool = False) -> Source:
+        """The source as it is fitted. Batches of one descent must agree on their scores."""
+        if not source.has_offsets or is_softmax(self.loss):
+            return source
+        intercept = check_flag("fit_intercept", self.fit_intercept)
+        return OffsetSource(source, self._loss(), may_shift=intercept and not partly)
 
     def _solve(
         self,

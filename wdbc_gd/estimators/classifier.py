@@ -16,7 +16,7 @@ from wdbc_kernels.losses.loss import Loss
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
 from ..rows import Source
-from ..rows.offsets import OffsetSource
+from ..rows.arrays import require_offsets_for
 from ..rows.targets import ClassIndex, OneAgainstRest, class_totals
 from ..solvers.settings import check_number
 from . import measures, prediction
@@ -115,7 +115,13 @@ class LinearClassifier(Classifier):
 
     @available_if(offers_partial_fit)
     def partial_fit(
-        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
     ) -> Self:
         """One epoch of `sgd` over these rows. The first call needs all the `classes`."""
         if self.class_weight == "balanced":
@@ -123,13 +129,13 @@ class LinearClassifier(Classifier):
         if classes is None and not hasattr(self, "coef_"):
             raise ValueError("classes must be passed on the first call to partial_fit")
         classes = self.classes_ if classes is None else np.unique(classes)
-        return self._fit(X, y, sample_weight, None, classes, partly=True)
+        return self._fit(X, y, sample_weight, offset, classes, partly=True)
 
     def _fit(
         self, X: Any, y: Any, sample_weight: Any, offset: Any, classes: Any, partly: bool
     ) -> Self:
         resume = self._resumes(partly)
-        source = self._folded(self._open(X, y, sample_weight, offset, resume, partly))
+        source = self._absorbing(self._open(X, y, sample_weight, offset, resume, partly), partly)
         resume = resume and self._has_known_columns(source)
         known, targets = self._classes_and_targets(source, classes)
         if resume and not np.array_equal(known, self.classes_):
@@ -142,6 +148,12 @@ class LinearClassifier(Classifier):
         """What there is to solve. Sets `classes_`."""
         self.classes_, targets = self._classes_and_targets(source, None)
         return targets
+
+    def _as_trained(self, source: Source) -> ClassIndex:
+        """Classes weighted as a fit to these rows has them. One that is not there gets none."""
+        classes, totals = _classes(source)
+        factors = (totals > 0) * _or_one(self._class_weights(classes, totals))
+        return ClassIndex(classes, np.arange(len(classes)), factors)
 
     def _classes_and_targets(self, source: Source, classes: Any) -> tuple[np.ndarray, list[Target]]:
         """`classes` are those that `partial_fit` was given."""
@@ -157,14 +169,13 @@ class LinearClassifier(Classifier):
             raise ValueError("every sample weight is zero, so there is nothing to fit")
         if len(known) < 2:
             raise ValueError(f"a classifier needs two classes, but y has one class: {known}")
-        if isinstance(source, OffsetSource) and len(known) > 2:
-            raise ValueError(f"an offset needs two classes, but y has {len(known)}")
+        require_offsets_for(source.offsets, len(known), "classes")
         if is_softmax(self.loss) and len(known) > 2:
             return known, [ClassIndex(known, np.flatnonzero(weighed), factors)]
 
         def against_the_rest(positive: int) -> Target:
             if weighed[positive] and weighed.sum() > 1:
-                return OneAgainstRest(known, positive, factors)
+                return OneAgainstRest(known, positive, factors, 0 if len(known) == 2 else None)
             return CERTAIN if weighed[positive] else -CERTAIN
 
         return known, [against_the_rest(at) for at in range(len(known) == 2, len(known))]

@@ -29,7 +29,7 @@ from ..solvers.sharing import in_groups
 from ..solvers.solution import Solution
 from ..solvers.surrogates import PARABOLAS
 from ..solvers.trace import Trace
-from .glm import log_of_mean, unfolded, unit_of
+from .glm import log_of_mean
 from .levels import with_centred_levels
 
 SOFTMAX = "softmax"
@@ -84,15 +84,15 @@ class Fitter:
 
     def grid(self, source: Source, targets: Sequence[Target], count: int | None) -> np.ndarray:
         """Falling alphas, from a model that says next to nothing to one that is all but free."""
-        top, shape, unit = 0.0, (1, 1), unit_of(source)
+        top, shape = 0.0, (1, 1)
         for problems in self._problems([(source, target) for target in targets]):
             group = list(problems.values())
             with solving(rows := group[0].rows):
                 if not self.l1_ratio:
-                    return unit * run(group[:1], [grid.l2_grid(group[0], count)])[0]
+                    return run(group[:1], [grid.l2_grid(group[0], count)])[0]
                 top = max(top, *run(group, [grid.zeroing_l1(each) for each in group]))
             shape = rows.shape
-        return grid.l1_grid(unit * top / (self.l1_ratio or 1), shape, count)
+        return grid.l1_grid(top / (self.l1_ratio or 1), shape, count)
 
     def along(
         self,
@@ -115,7 +115,7 @@ class Fitter:
             if not problems:
                 return []
             ws = {at: self._start(jobs[at], starts[at] if starts else None) for at in problems}
-            paths = {at: [self._penalty(jobs[at][0], alphas[k]) for k in order] for at in problems}
+            paths = {at: [self._penalty(alphas[k]) for k in order] for at in problems}
             with solving(next(iter(problems.values())).rows):
                 for step, place in enumerate(order):
                     for at, problem in problems.items():
@@ -142,13 +142,12 @@ class Fitter:
     def _loss_on(self, source: Source) -> Loss:
         return source.loss if isinstance(source, OffsetSource) else self.loss
 
-    def _penalty(self, source: Source, alpha: float) -> Penalty:
-        l1 = (alpha := alpha / unit_of(source)) * self.l1_ratio
+    def _penalty(self, alpha: float) -> Penalty:
+        l1 = alpha * self.l1_ratio
         return Penalty(l1, alpha - l1)
 
     def _penalised(self, problem: Problem, source: Source, path: Sequence[Penalty]) -> Problem:
         trace = Trace(bool(self._model.verbose))
-        trace.unit = unit_of(source)
         problem = problem.again(self._loss_on(source), path[0], trace)
         problem.ahead = path[1:]
         return problem
@@ -156,7 +155,7 @@ class Fitter:
     def _in_users_terms(self, solution: Solution, job: Job, problem: Problem) -> Solution:
         source, schema = job[0], job[0].schema
         if isinstance(source, OffsetSource):
-            solution = unfolded(solution, source, _encoder(job[1]))
+            solution = replace(solution, intercept=solution.intercept - source.shift)
         is_settled = problem.penalty or solution.rank is not None or self._partly
         if is_settled or not (schema and schema.from_frame and schema.has_levels):
             return solution
@@ -200,8 +199,6 @@ class Fitter:
     ) -> dict[int, Solution]:
         def task(at: int, problem: Problem) -> Task[Solution]:
             w, settings = ws[at], self.settings
-            if settings.step and problem.trace.unit != 1:  # the step is on the user's objective
-                settings = replace(settings, step=settings.step * problem.trace.unit)
             if isinstance(problem, softmax.SoftmaxProblem):
                 return softmax.solve(problem, w, settings.tol, settings.max_iter)
             if settings.solver == "auto":
@@ -249,7 +246,7 @@ def _encoder(target: Target) -> Encoder | None:
         return None if isinstance(target, float) else target
     if len(target.kept) == 1:
         return None
-    return OneAgainstRest(target.classes, target.kept[1], target.class_weights)
+    return OneAgainstRest(target.classes, target.kept[1], target.class_weights, target.kept[0])
 
 
 def _zeros(source: Source, target: Target) -> np.ndarray:

@@ -9,10 +9,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from wdbc_kernels.losses import get_loss, is_built_in, logistic
+from wdbc_kernels.losses import get_loss, logistic
 from wdbc_kernels.losses.checking import check_derivatives
 from wdbc_kernels.losses.loss import Loss
-from wdbc_kernels.losses.offsets import offset_rule
 from wdbc_kernels.residence import adopted, shape_of
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array, on_host
 from wdbc_kernels.storage.grouped import GroupedMatrix
@@ -23,9 +22,7 @@ from ..io.schema import Schema
 from ..rows import Source, column_names, is_in_memory, open_source
 from ..rows.arrays import is_sparse
 from ..rows.encoding import encoded, has_text, learn_encoding
-from ..rows.offsets import OffsetSource
-from ..rows.suitability import LABELS, require_suitable, some_targets
-from ..solvers.settings import check_flag
+from ..rows.suitability import LABELS, require_suitable
 from .fitter import is_softmax
 from .tables import is_raw
 
@@ -141,8 +138,8 @@ class TakesInputs(BaseEstimator):
         offset: Any,
         resume: bool = False,
         partly: bool = False,
+        groups: Any = None,
     ) -> Source:
-        """With an offset, the source is to be used only once it is `_folded`."""
         X, schema = self._encoded(X, resume, partly)
         if schema and schema.offset and offset is None:
             raise ValueError(f"the model has the offset {schema.offset.name!r}: fit with offset=")
@@ -153,20 +150,12 @@ class TakesInputs(BaseEstimator):
             y = y if np.ma.is_masked(y) else np.asarray(on_host(y))
             y = column_or_1d(y, warn=True) if y.ndim == 2 and y.shape[1] == 1 else y
         many = is_regressor(self)
-        source = open_source(X, y, sample_weight, self.backend, many, offset, schema)
+        source = open_source(X, y, sample_weight, self.backend, many, offset, schema, groups)
         if many and not self._loss().margin:
             require_suitable(self._loss(), source)
         elif not many:
             check_derivatives(self._loss(), LABELS)
         return source
-
-    def _folded(self, source: Source) -> Source:
-        if not source.has_offsets:
-            return source
-        loss = self._loss()
-        probed = is_regressor(self) and not is_built_in(loss)
-        rule = offset_rule(loss, some_targets(source) if probed else LABELS)
-        return OffsetSource(source, loss, rule, check_flag("fit_intercept", self.fit_intercept))
 
     def _loss(self) -> Loss:
         return logistic if is_softmax(self.loss) else get_loss(self.loss)

@@ -1,4 +1,4 @@
-"""scikit-learn's commonest measures, without its checks, on the host or on a GPU."""
+"""A model's own loss, and scikit-learn's commonest measures, on the host or on a GPU."""
 
 import math
 import warnings
@@ -9,12 +9,16 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.exceptions import UndefinedMetricWarning
 
+from wdbc_kernels.losses import hinge, perceptron, squared_hinge
+from wdbc_kernels.losses.terms import loss_terms
 from wdbc_kernels.residence import beside, device_of
 from wdbc_kernels.storage.gpu_arrays import on_host
 
 from ..rows.arrays import as_vector, as_weights, one_per_row
+from .fitter import is_softmax
 
 Measure = Callable[[Any, Any, Any], float]  # of y, the predictions and the weights or None
+Scorer = Callable[[Any, Any, Any, Any], float]
 
 
 def checked_score(measure: Measure, y: Any, predicted: Any, sample_weight: Any) -> float:
@@ -72,41 +76,57 @@ def _squared_errors(y: Any, predicted: Any, weights: Any) -> np.ndarray:
     return _means((y - predicted) ** 2, weights)
 
 
-def _log_likelihood(model: Any, scores: Any, y: Any, sample_weight: Any = None) -> float:
-    shares, classes = model.predict_proba(scores), beside(scores, model.classes_)
+# What follows are scorers. Each takes a model that predicts from scores, those, y and the weights.
+
+
+def own_loss(model: Any, z: Any, y: Any, weights: Any) -> float:
+    """Minus the mean loss, over classes or targets too. For classes, y holds their numbers."""
+    if is_classifier(model):
+        own = y == 1 if z.ndim == 1 else y[:, None] == beside(y, np.arange(z.shape[1]))
+        if is_softmax(model.loss) and z.ndim == 2:
+            return float(_means(np.where(own, model.predict_log_proba(z), 0.0), weights).sum())
+        y = np.where(own, 1.0, -1.0)
+    return -float(_means(loss_terms(model._loss(), z, y)[0], weights).mean())
+
+
+def _log_likelihood(model: Any, z: Any, y: Any, weights: Any) -> float:
+    shares, classes = model.predict_proba(z), beside(z, model.classes_)
     own = sum(shares[:, at] * (y == classes[at]) for at in range(len(classes)))
     least = np.finfo(np.float64).eps
-    return float(_means(np.log(np.clip(own, least, 1 - least)), sample_weight)[0])
+    return float(_means(np.log(np.clip(own, least, 1 - least)), weights)[0])
 
 
-def _of_predictions(measure: Measure) -> Callable[..., float]:
-    return lambda model, X, y, sample_weight=None: float(
-        measure(y, model.predict(X), sample_weight)
-    )
+def _of_predictions(measure: Measure) -> Scorer:
+    return lambda model, z, y, weights: float(measure(y, model.predict(z), weights))
 
 
-# By scikit-learn's names. Each takes a model, X, y and the weights.
-_OF_CLASSES: dict[str, Callable[..., float]] = {
-    "accuracy": _of_predictions(accuracy),
-    "neg_log_loss": _log_likelihood,
-}
-_OF_NUMBERS: dict[str, Callable[..., float]] = {
+_ACCURACY = _of_predictions(accuracy)
+_SQUARED = _of_predictions(lambda *of: -_squared_errors(*of).mean())
+_ABSOLUTE = _of_predictions(lambda y, found, weights: -_means(abs(y - found), weights).mean())
+_ROOT = _of_predictions(lambda *of: -np.sqrt(_squared_errors(*of)).mean())
+
+MEANS = (own_loss, _log_likelihood, _ACCURACY, _SQUARED, _ABSOLUTE)  # so they add up over blocks
+
+# By scikit-learn's names.
+_OF_CLASSES = {"accuracy": _ACCURACY, "neg_log_loss": _log_likelihood}
+_OF_NUMBERS = {
     "r2": _of_predictions(r2),
-    "neg_mean_squared_error": _of_predictions(lambda *of: -_squared_errors(*of).mean()),
-    "neg_root_mean_squared_error": _of_predictions(
-        lambda *of: -np.sqrt(_squared_errors(*of)).mean()
-    ),
-    "neg_mean_absolute_error": _of_predictions(
-        lambda y, predicted, weights: -_means(abs(y - predicted), weights).mean()
-    ),
+    "neg_mean_squared_error": _SQUARED,
+    "neg_root_mean_squared_error": _ROOT,
+    "neg_mean_absolute_error": _ABSOLUTE,
 }
 
 
-def own_scorer(model: Any, scoring: Any) -> Callable[..., float] | None:
+def is_scored_by_accuracy(model: Any) -> bool:
+    """These losses are bounds on the mistakes, and their size says more about the margin."""
+    return model._loss().formula in (hinge.formula, squared_hinge.formula, perceptron.formula)
+
+
+def own_scorer(model: Any, scoring: Any) -> Scorer | None:
     """Ours of this name, or the model's default for None. What does not suit it is not ours."""
-    scorers = _OF_CLASSES if is_classifier(model) else _OF_NUMBERS
     if scoring is None:
-        scoring = "accuracy" if is_classifier(model) else "r2"
+        return _ACCURACY if is_scored_by_accuracy(model) else own_loss
     if scoring == "neg_log_loss" and not hasattr(model, "predict_proba"):
         return None
+    scorers = _OF_CLASSES if is_classifier(model) else _OF_NUMBERS
     return scorers.get(scoring) if isinstance(scoring, str) else None

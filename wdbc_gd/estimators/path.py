@@ -42,7 +42,7 @@ def penalty_path(
     if not isinstance(estimator, LinearClassifier | LinearRegressor):
         raise TypeError(f"expected a LinearClassifier or LinearRegressor, not {type(estimator)}")
     model, alphas = clone(estimator), checked_alphas(alphas)
-    source = model._folded(model._open(X, y, sample_weight, offset))
+    source = model._absorbing(model._open(X, y, sample_weight, offset))
     with naming_columns(column_names(X), source.schema):
         return path_on(model, source, model._targets(source), alphas, X)
 

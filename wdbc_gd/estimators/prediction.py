@@ -10,7 +10,7 @@ from wdbc_kernels.selector import array_module, gpu_backend
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array, to_host
 from wdbc_kernels.storage.grouped import GroupedMatrix
 
-from ..rows.arrays import as_matrix, as_vector, is_sparse, require_finite
+from ..rows.arrays import as_matrix, as_offset, is_sparse, require_finite, require_offsets_for
 
 _WIDENED_ENTRIES = 1 << 17  # of float32 rows at a time, as NumPy copies them to float64
 
@@ -27,8 +27,14 @@ def finished(finish: Callable[[Any], Any], coef: np.ndarray, intercept: np.ndarr
 
 
 def shifted(z: Any, offset: Any) -> Any:
-    offset = as_vector(offset, "offset", len(z), where=z)
-    return z + (offset if z.ndim == 1 else offset[:, None])
+    """One score with two offsets is that of the second class against the first."""
+    offset = as_offset(offset, len(z), where=z)
+    if offset.ndim == 1:
+        return z + (offset if z.ndim == 1 else offset[:, None])
+    if z.ndim == 1 and offset.shape[1] == 2:
+        return z + (offset[:, 1] - offset[:, 0])
+    require_offsets_for(offset.shape[1], 1 if z.ndim == 1 else z.shape[1], "scores")
+    return z + offset
 
 
 def _products(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:

@@ -13,6 +13,7 @@ from wdbc_kernels.losses.loss import Loss
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
 from ..rows import Source
+from ..rows.arrays import require_offsets_for, width_of
 from ..rows.targets import numeric_targets
 from . import measures, prediction
 from .base import LinearModel, offers_partial_fit
@@ -31,6 +32,11 @@ class Regressor(RegressorMixin, LinearModel):
         super()._set_table(table)
         if len(table) == 1:
             self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
+
+    def _prepared(self, X: Any, offset: Any) -> Any:
+        rows, schema, offset = super()._prepared(X, offset)
+        require_offsets_for(width_of(offset), np.size(self.intercept_), "targets")
+        return rows, schema, offset
 
     def predict(self, X: Any, *, offset: Any = None) -> Any:
         """Each row's score x·w + intercept + offset, or with a log link exp of that.
@@ -89,13 +95,15 @@ class LinearRegressor(Regressor):
         return self._fit(X, y, sample_weight, offset, partly=False)
 
     @available_if(offers_partial_fit)
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None
+    ) -> Self:
         """One epoch of `sgd` over these rows."""
-        return self._fit(X, y, sample_weight, None, partly=True)
+        return self._fit(X, y, sample_weight, offset, partly=True)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, offset: Any, partly: bool) -> Self:
         resume = self._resumes(partly)
-        source = self._folded(self._open(X, y, sample_weight, offset, resume, partly))
+        source = self._absorbing(self._open(X, y, sample_weight, offset, resume, partly), partly)
         resume = resume and self._has_known_columns(source)
         targets = self._targets(source)
         if resume and len(targets) != (before := np.size(self.intercept_)):
@@ -107,4 +115,5 @@ class LinearRegressor(Regressor):
         if is_softmax(self.loss) or get_loss(self.loss).margin:
             name = getattr(self.loss, "name", self.loss)
             raise ValueError(f"loss {name} is for classes: use LinearClassifier")
+        require_offsets_for(source.offsets, source.targets, "targets")
         return [*numeric_targets(source.targets)]

@@ -9,14 +9,15 @@ from wdbc_kernels.residence import adopted, stays_on_gpu
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
 from ..io.schema import Schema
+from .arrays import width_of
 from .base import Rows, Source
 from .blockwise import read_pieces
-from .device import DeviceSource
 from .kinds import column_names, is_dask, is_in_memory
+from .memory import MemorySource
 from .oversized import MatrixSource
 from .pieces import counted_from
 from .stream import Stream, map_stream, stream_source
-from .targets import packed
+from .targets import Targets
 
 __all__ = [
     "Rows",
@@ -38,31 +39,30 @@ def open_source(
     many: bool = False,
     offset: Any = None,
     schema: Schema | None = None,
+    groups: Any = None,
 ) -> Source:
     """The data behind the arguments of `Objective`, `least_squares` or `fit`.
 
     With `many`, y may have a column for each of several numeric targets. With a `schema`, X is
-    `encoded` by it. With an `offset`, y is `with_offsets`, and so on the host.
+    `encoded` by it.
     """
     y = np.asarray(y) if many and isinstance(y, list | tuple) else adopted(y)
-    targets = _target_count(y) if many else 1
+    offset = np.asarray(offset) if isinstance(offset, list | tuple) else adopted(offset)
+    given, width = Targets(y, sample_weight, offset, groups), width_of(y) if many else 1
     source: Source
     if is_dask(X):
         from .dask.source import DaskSource
 
-        source = DaskSource(X, y, sample_weight, backend, targets, offset, schema)
-    elif is_gpu_array(y) and stays_on_gpu(X, backend) and offset is None:
-        source = DeviceSource(X, y, sample_weight, backend, targets)
+        source = DaskSource(X, given, backend, width, schema)
+    elif isinstance(X, Stream):
+        source = stream_source(X, given, backend, width)
+    elif is_gpu_array(y) and stays_on_gpu(X, backend):
+        source = MemorySource(X, given, backend, width, on_gpu=True)
     else:
-        opener = stream_source if isinstance(X, Stream) else MatrixSource
-        source = opener(X, packed(y) if targets > 1 else y, sample_weight, backend, offset)
-    source.targets, source.has_offsets, source.schema = targets, offset is not None, schema
+        source = MatrixSource(X, given, backend, width)
+    source.targets, source.schema = width, schema
+    source.offsets = 0 if offset is None else width_of(offset)
     return source
-
-
-def _target_count(y: Any) -> int:
-    """Dask may not know the width of y, which must then be 1."""
-    return int(y.shape[1]) if getattr(y, "ndim", 0) == 2 and y.shape[1] > 1 else 1
 
 
 def map_blocks(function: Callable[[Any], Any], X: Any, schema: Schema | None = None) -> Any:

@@ -25,17 +25,34 @@ def _on_host(values: Any, name: str) -> Any:
     return on_host(values)
 
 
+def width_of(values: Any) -> int:
+    """The columns of y or of an offset. Dask may not know them, and there must then be 1."""
+    return int(values.shape[1]) if getattr(values, "ndim", 0) == 2 and values.shape[1] > 1 else 1
+
+
 def one_per_row(array: np.ndarray, name: str, length: int, matrix: str = "X") -> np.ndarray:
     if array.shape not in ((length,), (length, 1)):
         raise ValueError(f"{matrix} has {length} rows, but the shape of {name} is {array.shape}")
     return array.reshape(length)
 
 
-def as_targets(y: Any, length: int) -> np.ndarray:
-    """A host vector of numbers or labels, with an entry for each row of X."""
+def as_targets(y: Any, length: int, width: int = 1, where: Any = None) -> np.ndarray:
+    """A vector of numbers or labels, or with a `width` above 1 a matrix of numbers.
+
+    It is on the host, unless the array `where` is on a GPU.
+    """
     if y is None:
         raise ValueError("fitting requires y to be passed, but the target y is None")
-    return one_per_row(np.asarray(_on_host(y, "y")), "y", length)
+    if width > 1:
+        return _line_per_row(_floats_beside(where, y, "y"), "y", length)
+    y = beside(where, y) if is_gpu_array(where) else np.asarray(_on_host(y, "y"))
+    return one_per_row(y, "y", length)
+
+
+def _line_per_row(matrix: np.ndarray, name: str, length: int) -> np.ndarray:
+    if matrix.ndim != 2 or len(matrix) != length:
+        raise ValueError(f"X has {length} rows, but the shape of {name} is {matrix.shape}")
+    return matrix
 
 
 def as_floats(values: Any, name: str) -> np.ndarray:
@@ -59,8 +76,11 @@ def _as_numbers(values: Any, name: str, kept: Callable[[np.dtype], np.dtype]) ->
         raise ValueError(f"{name} must hold real numbers: {error}") from None
 
 
-def floats_on_gpu(values: Any, name: str) -> Any:
-    """One of CuPy's arrays, as float32 or float64."""
+def _floats_beside(where: Any, values: Any, name: str) -> Any:
+    """As float32 or float64: on the host, unless the array `where` is on a GPU."""
+    if not is_gpu_array(where):
+        return as_floats(values, name)
+    values = beside(where, values if is_gpu_array(values) else as_floats(values, name))
     if values.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers: its type is {values.dtype}")
     return values if values.dtype in (np.float32, np.float64) else values.astype(np.float64)
@@ -73,12 +93,7 @@ def as_vector(
 
     It is on the host, unless the array `where` is on a GPU.
     """
-    if is_gpu_array(where):
-        given = values if is_gpu_array(values) else as_floats(values, name)
-        values = floats_on_gpu(beside(where, given), name)
-    else:
-        values = as_floats(values, name)
-    vector = one_per_row(values, name, length, matrix)
+    vector = one_per_row(_floats_beside(where, values, name), name, length, matrix)
     finite = np.isfinite(vector)
     if not finite.all():
         row = int(finite.argmin())
@@ -95,6 +110,27 @@ def as_weights(values: Any, length: int, where: Any = None) -> np.ndarray | None
     if (weights < 0).any():
         raise ValueError(f"sample_weight is negative, at index {int((weights < 0).argmax())}")
     return weights
+
+
+def as_offset(values: Any, length: int, where: Any = None) -> Any:
+    """In float64: a number for each row, or a line of them with one for each score."""
+    if values is None:
+        return None
+    if np.isscalar(values):
+        values = array_module(where).full(length, values)
+    offset = _floats_beside(where, values, "offset").astype(np.float64, copy=False)
+    if offset.ndim != 2 or offset.shape[1] < 2:
+        return as_vector(offset, "offset", length, where=where)
+    require_finite(_line_per_row(offset, "offset", length), name="offset")
+    return offset
+
+
+def require_offsets_for(columns: int, count: int, kind: str) -> None:
+    if columns > 1 and columns != count:
+        raise ValueError(
+            f"offset has {columns} columns, but the number of {kind} is {count}: give it one "
+            "column, or one for each"
+        )
 
 
 def as_matrix(X: Any, name: str = "X") -> Any:

@@ -18,7 +18,7 @@ from wdbc_kernels.losses.loss import Loss
 
 from ..io.schema import Schema
 from .arrays import require_finite
-from .targets import Encoder
+from .targets import Encoder, Targets
 
 T = TypeVar("T")
 
@@ -67,24 +67,32 @@ class Rows(ABC):
 
 
 class Source(ABC):
-    """X with its targets as the user gave them, and checked weights or None."""
+    """X with its checked `Targets`, whose y is as the user gave it."""
 
     columns: int
-    targets = 1  # the columns of y; if there are more, it is `packed`
-    has_offsets = False  # whether y is `with_offsets`
+    targets = 1  # the columns of y
+    offsets = 0  # and those of the offset, if there is one
     schema: Schema | None = None  # by which X was encoded, if it was
     work = Work()
+
+    @property
+    def has_offsets(self) -> bool:
+        return self.offsets > 0
 
     def expect(self, work: Work) -> None:
         """What `auto` chooses a backend for, when `rows` are first asked for."""
         self.work = work
 
     @abstractmethod
-    def map_targets(self, function: Callable[[np.ndarray, np.ndarray | None], T]) -> list[T]:
-        """`function(y, weights)` for each block, without reading X. It can be pickled."""
+    def map_targets(self, function: Callable[[Targets], T]) -> list[T]:
+        """`function` of each block's targets, in order, without reading X. It can be pickled."""
 
-    def map_encoded(self, encode: Encoder, function: Callable[..., T]) -> list[T]:
-        """As `map_targets`, of the y and the weights that `rows(encode)` has."""
+    @abstractmethod
+    def map_rows(self, function: Callable[[Block, Targets], T]) -> list[T]:
+        """As `map_targets`, with each block of X, whose own targets mean nothing."""
+
+    def map_encoded(self, encode: Encoder, function: Callable[[Targets], T]) -> list[T]:
+        """As `map_targets`, of the targets that `rows(encode)` has."""
         return self.map_targets(partial(_of_encoded, encode, function))
 
     @abstractmethod
@@ -92,8 +100,8 @@ class Source(ABC):
         """The rows with encoded targets. Calling it again does not copy or move X again."""
 
     @abstractmethod
-    def tag(self, groups: np.ndarray) -> None:
-        """Make y `tagged`, with a group for each row, before any `rows` are asked for."""
+    def assign_folds(self, fold: np.ndarray) -> None:
+        """Set each row's `fold`, before any `rows` are asked for."""
 
     def fold_together(
         self,
@@ -105,14 +113,42 @@ class Source(ABC):
         return function([each.block for each in rows])
 
 
+class View(Source):
+    """Another source's rows, with their targets as `change` leaves them. X is not copied."""
+
+    def __init__(self, source: Source, change: Encoder) -> None:
+        self.source, self._change = source, change
+        self.columns, self.targets = source.columns, source.targets
+        self.offsets, self.schema = source.offsets, source.schema
+
+    def expect(self, work: Work) -> None:
+        self.source.expect(work)
+
+    def map_targets(self, function: Callable[[Targets], T]) -> list[T]:
+        return self.source.map_encoded(self._change, function)
+
+    def map_rows(self, function: Callable[[Block, Targets], T]) -> list[T]:
+        return self.source.map_rows(partial(_with_block, self._change, function))
+
+    def rows(self, encode: Encoder) -> Rows:
+        return self.source.rows(partial(_of_encoded, self._change, encode))
+
+    def assign_folds(self, fold: np.ndarray) -> None:
+        self.source.assign_folds(fold)
+
+
 def chosen_rows(total: int, count: int, seed: Any = 0) -> np.ndarray:
     """A seeded choice of `count` indices below `total`, one from each of as many equal runs."""
     bounds = np.arange(count + 1) * total // count
     return np.random.default_rng(seed).integers(bounds[:-1], bounds[1:])
 
 
-def _of_encoded(encode: Encoder, function: Callable[..., T], y: Any, weights: Any) -> T:
-    return function(*encode(y, weights))
+def _of_encoded(encode: Encoder, function: Callable[[Targets], T], targets: Targets) -> T:
+    return function(encode(targets))
+
+
+def _with_block(encode: Encoder, function: Callable[..., T], block: Block, targets: Targets) -> T:
+    return function(block, encode(targets))
 
 
 def _loss_grad(loss: Loss, w: np.ndarray, precise: bool, block: Block) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import reduce
-from itertools import accumulate
+from itertools import accumulate, starmap
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -13,11 +13,11 @@ import numpy as np
 from wdbc_kernels.backend import Block
 from wdbc_kernels.selector import backend_for
 
-from .arrays import as_targets, as_vector, as_weights, require_finite
+from .arrays import require_finite
 from .base import Rows, Source, T, chosen_rows
-from .memory import MemoryRows
+from .memory import MemoryRows, attached, shifted
 from .pieces import chosen_within, counted_from, stacked
-from .targets import Encoder, tagged, with_offsets
+from .targets import Encoder, Targets, joined
 
 
 class Piece(NamedTuple):
@@ -62,60 +62,59 @@ def read_pieces(
 
 
 class BlockwiseSource(Source):
-    """`y` and `sample_weight` are vectors in memory, or None for what the parts carry."""
+    """The `given` targets are in memory. Without a y or weights there, the parts carry them."""
 
     def __init__(
         self,
         parts: Sequence[Part],
         columns: int,
-        y: Any,
-        sample_weight: Any,
+        given: Targets,
         backend: str,
+        width: int = 1,
         sparse: bool = False,
-        offset: Any = None,
     ) -> None:
         self.parts, self.columns, self.sparse = parts, columns, sparse
         self.count = sum(part.length for part in parts)
         # `auto` is the CPU here: it sums a block sooner than it could send it to a GPU.
         self.backend = backend_for(backend, self.count, 8 * self.count * columns)
-        self._y = None if y is None else as_targets(y, self.count)
-        self._weights = as_weights(sample_weight, self.count)
-        self._offset = None if offset is None else as_vector(offset, "offset", self.count)
-        self._sampled: dict[int, tuple[Any, ...]] = {}
-        self._groups: np.ndarray | None = None
+        if given.y is None:
+            stand_in = given._replace(y=np.broadcast_to(0, self.count))
+            self._given = stand_in.checked(self.count)._replace(y=None)
+        else:
+            self._given = given.checked(self.count, width)
+        self._sampled: dict[int, tuple[Any, Targets]] = {}
 
-    def tag(self, groups: np.ndarray) -> None:
-        self._groups = groups
+    def assign_folds(self, fold: np.ndarray) -> None:
+        self._given = self._given._replace(fold=fold)
 
     def pieces(
         self, features: bool = True, rng: np.random.Generator | None = None
-    ) -> Iterator[Piece]:
+    ) -> Iterator[tuple[Piece, Targets]]:
         for piece in read_pieces(self.parts, features, rng=rng):
-            rows = slice(piece.start, piece.start + piece.length)
-            y = piece.y if self._y is None else self._y[rows]
-            weights = piece.weights if self._weights is None else self._weights[rows]
-            if self._offset is not None:
-                y = with_offsets(y, self._offset[rows])
-            if self._groups is not None:
-                y = tagged(y, piece.start, self._groups[rows])
-            yield piece._replace(y=y, weights=weights)
+            y, weight, *rest = self._given.take(slice(piece.start, piece.start + piece.length))
+            y, weight = piece.y if y is None else y, piece.weights if weight is None else weight
+            yield piece, Targets(y, weight, *rest)
 
-    def map_targets(self, function: Callable[[np.ndarray, np.ndarray | None], T]) -> list[T]:
+    def map_targets(self, function: Callable[[Targets], T]) -> list[T]:
         results = []
-        for piece in self.pieces(features=False):
+        for piece, targets in self.pieces(features=False):
             with counted_from(piece.start):
-                results.append(function(piece.y, piece.weights))
+                results.append(function(targets))
         return results
 
-    def sampled(self, count: int) -> tuple[Any, ...]:
-        """X, y and weights of the rows that a matrix in memory would give. Classes share it."""
+    def map_rows(self, function: Callable[[Block, Targets], T]) -> list[T]:
+        return [function(self.backend.place(piece.X), targets) for piece, targets in self.pieces()]
+
+    def sampled(self, count: int) -> tuple[Any, Targets]:
+        """The rows that a matrix in memory would give. Classes share them."""
         count = min(count, self.count)
         if count not in self._sampled:
-            chosen, taken = chosen_rows(self.count, count), []
-            for X, y, weights, start, length in self.pieces():
-                rows = chosen_within(chosen, start, length)
-                taken.append((X[rows], y[rows], None if weights is None else weights[rows]))
-            self._sampled = {count: stacked(taken)}
+            chosen, matrices, taken = chosen_rows(self.count, count), [], []
+            for piece, targets in self.pieces():
+                rows = chosen_within(chosen, piece.start, piece.length)
+                matrices.append(piece.X[rows])
+                taken.append(targets.take(rows))
+            self._sampled = {count: (stacked(matrices), joined(taken))}
         return self._sampled[count]
 
     def rows(self, encode: Encoder) -> "BlockwiseRows":
@@ -127,13 +126,13 @@ class BlockwiseSource(Source):
         function: Callable[[Sequence[Block]], T],
         merge: Callable[[T, T], T],
     ) -> T:
-        def visit(piece: Piece) -> T:
-            first = rows[0].placed(piece)
-            others = (first.attach(*each.encode(piece.y, piece.weights)) for each in rows[1:])
-            return function([first, *others])
+        def visit(piece: Piece, targets: Targets) -> T:
+            first, *others = (each.encode(targets) for each in rows)
+            block = rows[0].placed(piece.X, first)
+            return function([block, *(attached(block, each) for each in others)])
 
         with np.errstate(over="ignore", invalid="ignore"):
-            return reduce(merge, map(visit, self.pieces()))
+            return reduce(merge, starmap(visit, self.pieces()))
 
 
 class BlockwiseRows(Rows):
@@ -144,18 +143,14 @@ class BlockwiseRows(Rows):
         self.source, self.encode = source, encode
         self.shape, self.sparse = (source.count, source.columns), source.sparse
         self.has_threads = source.backend.has_threads
-        self.total_weight = float(sum(source.map_targets(self._encoded_weight)))
+        self.total_weight = sum(source.map_encoded(encode, Targets.total_weight))
 
     @property
     def backend(self) -> str:  # type: ignore[override]
         return self.source.backend.name
 
-    def _encoded_weight(self, y: np.ndarray, weights: np.ndarray | None) -> float:
-        y, weights = self.encode(y, weights)
-        return len(y) if weights is None else weights.sum(dtype=float)
-
-    def placed(self, piece: Piece) -> Block:
-        return self.source.backend.place(piece.X, *self.encode(piece.y, piece.weights))
+    def placed(self, X: Any, targets: Targets) -> Block:
+        return shifted(self.source.backend.place(X, targets.y, targets.weight), targets)
 
     def fold(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
         # No name holds a block, so that a GPU is rid of one before it takes the next.
@@ -163,12 +158,13 @@ class BlockwiseRows(Rows):
             return reduce(merge, map(function, self.blocks()))
 
     def blocks(self, rng: np.random.Generator | None = None) -> Iterator[Block]:
-        return map(self.placed, self.source.pieces(rng=rng))
+        pieces = self.source.pieces(rng=rng)
+        return (self.placed(piece.X, self.encode(targets)) for piece, targets in pieces)
 
     def sample(self, count: int) -> MemoryRows:
-        X, y, weights = self.source.sampled(count)
-        y, weights = self.encode(y, weights)
-        return MemoryRows(self.source.backend.place(X, y, weights), weights)
+        X, targets = self.source.sampled(count)
+        targets = self.encode(targets)
+        return MemoryRows(self.placed(X, targets), targets.weight)
 
     def require_finite(self) -> None:
         for piece in read_pieces(self.source.parts, targets=False):

@@ -8,13 +8,26 @@ import numpy as np
 
 from wdbc_kernels.backend import Block, UpdateRule
 from wdbc_kernels.losses.loss import Loss
-from wdbc_kernels.residence import device_of
+from wdbc_kernels.residence import beside, device_of
 from wdbc_kernels.selector import place, will_compile
+from wdbc_kernels.shifted import with_offset
+from wdbc_kernels.storage.gpu_arrays import on_host
 from wdbc_kernels.storage.grouped import GroupedMatrix
 
-from .arrays import as_matrix, as_targets, as_weights, require_finite
+from .arrays import as_matrix, require_finite
 from .base import Rows, Source, T, chosen_rows
-from .targets import Encoder, tagged, with_offsets
+from .targets import Encoder, Targets
+
+
+def attached(block: Block, targets: Targets) -> Block:
+    """The block's matrix, not copied, with encoded targets."""
+    return shifted(block.attach(targets.y, targets.weight), targets)
+
+
+def shifted(block: Block, targets: Targets) -> Block:
+    """A block that has the targets' y and weights, with their offset too."""
+    offset = targets.offset if block.backend.on_device else on_host(targets.offset)
+    return with_offset(block, offset)
 
 
 class MemoryRows(Rows):
@@ -47,7 +60,8 @@ class MemoryRows(Rows):
         rows = chosen_rows(self.shape[0], count)
         if self._drawn and count in self._drawn:
             y, weights = block.host_targets()
-            taken = self._drawn[count].attach(y[rows], None if weights is None else weights[rows])
+            targets = Targets(y, weights, block.host_offset()).take(rows)
+            taken = attached(self._drawn[count], targets)
         else:
             taken = block.take(rows)
             if self._drawn is not None:
@@ -77,33 +91,41 @@ class MemoryRows(Rows):
 class MemorySource(Source):
     _placed: Block | None = None
     _drawn: dict[int, Block] | None = None
-    _y: Any
 
     def __init__(
-        self, X: Any, y: Any, sample_weight: Any, backend: str, offset: Any = None
+        self, X: Any, given: Targets, backend: str, width: int = 1, on_gpu: bool = False
     ) -> None:
-        self._X, self._backend = as_matrix(X), backend
+        """y has `width` columns. The targets go to the host, or to the GPU that holds X."""
+        self._X, self._backend, self.targets = as_matrix(X), backend, width
         count, self.columns = self._X.shape
-        self._y = with_offsets(as_targets(y, count), offset)
-        self._weights = as_weights(sample_weight, count)
+        self._where = self._X if on_gpu else None
+        with device_of(self._where):
+            self._given = given.checked(count, width, self._where)
 
-    def map_targets(self, function: Callable[[np.ndarray, np.ndarray | None], T]) -> list[T]:
-        return [function(self._y, self._weights)]
+    def map_targets(self, function: Callable[[Targets], T]) -> list[T]:
+        with device_of(self._where):
+            return [function(self._given)]
 
-    def tag(self, groups: np.ndarray) -> None:
-        self._y = tagged(self._y, 0, groups)
+    def map_rows(self, function: Callable[[Block, Targets], T]) -> list[T]:
+        with device_of(self._where):
+            block = self._placed or place(self._X, None, None, self._backend, self.work)
+            return [function(block, self._given)]
+
+    def assign_folds(self, fold: np.ndarray) -> None:
+        self._given = self._given._replace(fold=beside(self._where, fold))
 
     def rows(self, encode: Encoder) -> Rows:
-        y, weights = encode(self._y, self._weights)
+        with device_of(self._where):
+            return self._rows(encode(self._given))
+
+    def _rows(self, targets: Targets) -> MemoryRows:
         if self._placed is None:
-            self._placed = place(self._X, y, weights, self._backend, self.work)
+            self._placed = place(self._X, targets.y, targets.weight, self._backend, self.work)
             self._drawn = {}
-            rows = MemoryRows(self._placed, weights, self._drawn)
+            rows = MemoryRows(shifted(self._placed, targets), targets.weight, self._drawn)
             if will_compile(self._placed):  # or a NaN would show only after the wait
                 rows.require_finite()
             return rows
-        return self._attached(y, weights)
-
-    def _attached(self, y: Any, weights: Any) -> MemoryRows:
-        assert self._placed is not None
-        return MemoryRows(self._placed.attach(y, weights), weights, self._drawn)
+        if self._where is not None and not self._placed.backend.on_device:  # `auto` gave up
+            targets = targets.map(on_host)
+        return MemoryRows(attached(self._placed, targets), targets.weight, self._drawn)

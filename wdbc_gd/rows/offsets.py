@@ -1,108 +1,74 @@
-"""Offsets travel in y, and are folded into the targets and weights that a loss sees."""
+"""The fast way with an offset: the intercept takes its middle, and y and the weights the rest."""
 
+import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from wdbc_kernels.costs import Work
-from wdbc_kernels.losses import is_built_in
 from wdbc_kernels.losses.loss import Loss
-from wdbc_kernels.losses.offsets import InLabels, OffsetRule, Subtracted, reading_labels
-from wdbc_kernels.losses.terms import loss_terms
+from wdbc_kernels.losses.offsets import OffsetRule, offset_rule
 
-from .base import Rows, Source, T
-from .targets import Encoder, Targets, times
+from .base import Rows, Source, T, View
+from .targets import Encoder, Targets, as_given, times
 
 _MOST_EXPONENT = 300  # of e; the square of that is still a float
 
 
-class OffsetSource(Source):
-    """Over a source whose y is `with_offsets`.
+class OffsetSource(View):
+    """Its rows are fitted with `loss`, and their scores are the model's plus `shift`.
 
-    Its rows are fitted with `loss`. Their scores are the model's plus `shift`, and the model's mean
-    loss is theirs times `unit`, plus a `constant`.
+    Their mean loss is the model's. Where no rule can see to that, they keep their offset.
     """
 
-    def __init__(self, source: Source, loss: Loss, rule: OffsetRule, intercept: bool) -> None:
-        self.source, self._rule, self._given = source, rule, loss
-        self.columns, self.targets, self.schema = source.columns, source.targets, source.schema
-        self.loss = reading_labels(loss) if isinstance(rule, InLabels) else loss
-        self.shift, self.unit, self._weight = 0.0, 1.0, sum(source.map_targets(_weight))
-        if isinstance(rule, Subtracted) or not self._weight:
-            return
-        if intercept:  # it takes up the mean, which keeps the exponentials near 1
-            self.shift = sum(source.map_targets(_summed_offsets)) / self._weight
-        folded = source.map_targets(partial(_folded_weight, rule, self.shift))
-        self.unit = sum(folded) / self._weight
+    def __init__(self, source: Source, loss: Loss, may_shift: bool) -> None:
+        super().__init__(source, as_given)
+        ends = np.array(source.map_targets(_ends))
+        low, high = ends.min(), ends.max()
+        reach = high - low if may_shift else max(high, -low)
+        if loss.link and reach > _MOST_EXPONENT:
+            raise ValueError(
+                "an offset is added to the score, so it is the logarithm of an exposure; one that "
+                f"runs from {low:g} to {high:g} is too far out for that"
+            )
+        rule = offset_rule(loss)
+        if rule and rule.exponential and reach > _MOST_EXPONENT:
+            rule = None
+        if rule and rule.degree and not (may_shift and source.offsets == 1):
+            rule = None  # only one shift for each score would keep the total weight
+        self._rule, self.loss, self.shift = rule, rule.loss if rule else loss, 0.0
+        if may_shift and (not rule or rule.exponential):
+            self.shift = _middle(source, rule.degree if rule else 0.0, high)
 
-    def expect(self, work: Work) -> None:
-        self.source.expect(work)
-
-    def map_targets(self, function: Callable[[np.ndarray, np.ndarray | None], T]) -> list[T]:
-        return self.source.map_targets(partial(_on_given, function))
-
-    def map_encoded(self, encode: Encoder, function: Callable[..., T]) -> list[T]:
-        return self.source.map_encoded(self._folding(encode), function)
+    def map_encoded(self, encode: Encoder, function: Callable[[Targets], T]) -> list[T]:
+        return self.source.map_encoded(partial(_absorbed, self._rule, self.shift, encode), function)
 
     def rows(self, encode: Encoder) -> Rows:
-        return self.source.rows(self._folding(encode))
-
-    def tag(self, groups: np.ndarray) -> None:
-        raise TypeError("rows are tagged before their offsets are folded")
-
-    def constant(self, encode: Encoder) -> float:
-        """A rule keeps the slope, so it may move the value of a user's loss by a term in y."""
-        if is_built_in(self._given) or self._given.margin:
-            return 0.0
-        lost = partial(_lost_value, self._given, encode, self._rule, self.shift)
-        return sum(self.source.map_targets(lost)) / self._weight
-
-    def _folding(self, encode: Encoder) -> Encoder:
-        return partial(_folded, encode, self._rule, self.shift)
+        return self.source.rows(partial(_absorbed, self._rule, self.shift, encode))
 
 
-def without_offsets(source: Source, function: Callable[..., T]) -> Callable[..., T]:
-    """`function` of y and the weights, for a source that may carry offsets."""
-    return partial(_on_given, function) if source.has_offsets else function
+def _ends(targets: Targets) -> tuple[float, float]:
+    return float(targets.offset.min()), float(targets.offset.max())
 
 
-def _on_given(function: Callable[..., T], y: np.ndarray, weights: np.ndarray | None) -> T:
-    return function(y["target"], weights)
+def _middle(source: Source, degree: float, high: float) -> float:
+    """The mean offset; or with a degree, the shift that leaves the total weight as it was."""
+    total, weight = np.sum(source.map_targets(partial(_sums, degree, high)), axis=0)
+    if not weight:
+        return 0.0
+    return float(high + (math.log(total / weight) / degree if degree else total / weight))
 
 
-def _weight(y: np.ndarray, weights: np.ndarray | None) -> float:
-    return float(len(y) if weights is None else weights.sum(dtype=float))
+def _sums(degree: float, high: float, targets: Targets) -> tuple[float, float]:
+    below = targets.offset.reshape(len(targets.offset), -1).mean(axis=1) - high
+    total = times(np.exp(degree * below) if degree else below, targets.weight).sum()
+    return float(total), targets.total_weight()
 
 
-def _summed_offsets(y: np.ndarray, weights: np.ndarray | None) -> float:
-    return float(times(y["offset"], weights).sum())
-
-
-def _folded_weight(rule: OffsetRule, shift: float, y: np.ndarray, weights: Any) -> float:
-    offset = y["offset"] - shift
-    if (sizes := abs(offset)).max() > _MOST_EXPONENT:
-        at = int(sizes.argmax())
-        raise ValueError(
-            f"an offset is added to the score, so it is the logarithm of an exposure or of odds; "
-            f"{y['offset'][at]:g} is too far out for that, at index {at}"
-        )
-    factors = rule(np.ones(len(y)), offset)[1]
-    return _weight(y, weights if factors is None else times(factors, weights))
-
-
-def _folded(
-    encode: Encoder, rule: OffsetRule, shift: float, y: np.ndarray, weights: np.ndarray | None
-) -> Targets:
-    targets, weights = encode(y["target"], weights)
-    targets, factors = rule(targets, y["offset"] - shift)
-    return targets, weights if factors is None else times(factors, weights)
-
-
-def _lost_value(
-    loss: Loss, encode: Encoder, rule: OffsetRule, shift: float, y: np.ndarray, weights: Any
-) -> float:
-    true = loss_terms(loss, y["offset"] - shift, *encode(y["target"], weights))[0]
-    folded = loss_terms(loss, np.zeros(len(y)), *_folded(encode, rule, shift, y, weights))[0]
-    return float(np.nan_to_num(true - folded, posinf=0, neginf=0).sum())
+def _absorbed(rule: OffsetRule | None, shift: float, encode: Encoder, given: Targets) -> Targets:
+    targets = encode(given)
+    offset = targets.offset - shift
+    if rule is None:
+        return targets._replace(offset=offset)
+    targets = targets._replace(y=rule.target(targets.y, offset), offset=None)
+    return targets.weighted(np.exp(rule.degree * offset)) if rule.degree else targets

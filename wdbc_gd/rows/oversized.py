@@ -1,7 +1,7 @@
 """A host matrix that a GPU has no room for goes through it a block at a time."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from wdbc_kernels.backend import Backend
+from wdbc_kernels.backend import Backend, Block
 from wdbc_kernels.selector import get_backend
 
 from .arrays import as_matrix, is_sparse
-from .base import Rows
+from .base import Rows, T
 from .blockwise import BlockwiseSource, Piece
 from .memory import MemorySource
-from .targets import Encoder
+from .targets import Encoder, Targets
 
 _MOST_BLOCK_BYTES = 256 << 20
 
@@ -25,6 +25,9 @@ class MatrixSource(MemorySource):
     """X stays with its backend if it fits there."""
 
     _blockwise: BlockwiseSource | None = None
+
+    def map_rows(self, function: Callable[[Block, Targets], T]) -> list[T]:
+        return self._blockwise.map_rows(function) if self._blockwise else super().map_rows(function)
 
     def rows(self, encode: Encoder) -> Rows:
         if self._blockwise is None:
@@ -37,7 +40,7 @@ class MatrixSource(MemorySource):
             # Outside the handler, whose traceback would keep a failed upload's memory.
             parts = _slices_that_fit(self._X, get_backend(self._backend))
             self._blockwise = BlockwiseSource(
-                parts, self.columns, self._y, self._weights, self._backend, is_sparse(self._X)
+                parts, self.columns, self._given, self._backend, self.targets, is_sparse(self._X)
             )
             warnings.warn(
                 f"X does not fit in the GPU's memory, so every pass uploads it in {len(parts)} "

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from wdbc_kernels.backend import Data
 from wdbc_kernels.storage.grouped import expanded
 
 from .arrays import as_matrix, is_sparse
@@ -29,9 +28,8 @@ def chosen_within(chosen: np.ndarray, start: int, length: int) -> np.ndarray:
     return chosen[first:last] - start
 
 
-def stacked(blocks: Sequence[tuple[Any, ...]]) -> Data:
-    """One X, y and vector of weights, from those of each block."""
-    matrices, targets, weights = zip(*blocks, strict=True)
+def stacked(matrices: Sequence[Any]) -> Any:
+    """One X, from that of each block."""
     matrices = tuple(map(expanded, matrices))
     if any(map(is_sparse, matrices)):
         from scipy import sparse
@@ -39,5 +37,4 @@ def stacked(blocks: Sequence[tuple[Any, ...]]) -> Data:
         X = sparse.vstack([sparse.csr_array(matrix) for matrix in matrices])
     else:
         X = np.concatenate(matrices)
-    all_weights = None if weights[0] is None else np.concatenate(weights)
-    return Data(as_matrix(X), np.concatenate(targets), all_weights)
+    return as_matrix(X)

@@ -16,6 +16,7 @@ from ..io.names import name_key
 from ..io.schema import Schema
 from .blockwise import BlockwiseSource, Part, Piece, read_pieces
 from .pieces import counted_from
+from .targets import Targets
 
 BLOCK_BYTES = 32 << 20
 
@@ -109,9 +110,8 @@ def _spans(X: Stream) -> "Sequence[Span]":
     return cast("Sequence[Span]", X._parts)
 
 
-def stream_source(
-    X: Stream, y: Any, sample_weight: Any, backend: str, offset: Any = None
-) -> BlockwiseSource:
+def stream_source(X: Stream, given: Targets, backend: str, width: int) -> BlockwiseSource:
+    y, sample_weight = given.y, given.weight
     if y is None and X.target is None:
         raise ValueError("the stream has no y: name its column, as in stream(path, target=...)")
     if y is not None and X.target is not None:
@@ -119,7 +119,7 @@ def stream_source(
     if sample_weight is not None and X.weight is not None:
         raise ValueError(f"sample_weight was passed, but the stream has weights in {X.weight!r}")
     sparse = X._schema is not None and X._schema.has_levels
-    return BlockwiseSource(X._parts, X.shape[1], y, sample_weight, backend, sparse, offset)
+    return BlockwiseSource(X._parts, X.shape[1], given, backend, width, sparse)
 
 
 def map_stream(function: Callable[[Any], Any], X: Stream) -> np.ndarray:

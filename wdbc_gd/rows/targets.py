@@ -1,24 +1,66 @@
-"""From the user's y and weights to those that a loss sees, one block of rows at a time.
+"""What belongs to a row, and how it becomes what a loss sees, one block of rows at a time.
 
 Encoders are plain data, so that they can travel to where the rows are.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wdbc_kernels.labels import label_totals
 from wdbc_kernels.residence import beside
-from wdbc_kernels.storage.gpu_arrays import is_gpu_array
+from wdbc_kernels.storage.gpu_arrays import is_gpu_array, on_host
 
-from .arrays import as_floats, as_vector
-
-Targets = tuple[np.ndarray, np.ndarray | None]  # y, and the weights if there are any
-Encoder = Callable[[np.ndarray, np.ndarray | None], Targets]
+from .arrays import as_offset, as_targets, as_vector, as_weights, one_per_row
 
 _ONE = np.float32(1)  # a GPU reads float32 targets beside float32 rows
+
+
+class Targets(NamedTuple):
+    """Arrays with an entry for each of some rows, or None. Encoded, y is a vector of numbers."""
+
+    y: Any  # labels or numbers; a column for each of several targets
+    weight: Any = None
+    offset: Any = None  # added to the scores: one for them all, or a column for each
+    fold: Any = None  # the user's `groups`, until cross-validation assigns the folds
+
+    def checked(self, length: int, width: int = 1, where: Any = None) -> "Targets":
+        """From what the user gave: on the host, unless the array `where` is on a GPU."""
+        fold = None if self.fold is None else np.asarray(on_host(self.fold))
+        return Targets(
+            as_targets(self.y, length, width, where),
+            as_weights(self.weight, length, where),
+            as_offset(self.offset, length, where),
+            None if fold is None else one_per_row(fold, "groups", length),
+        )
+
+    def map(self, function: Callable[[Any], Any]) -> "Targets":
+        return Targets(*(None if each is None else function(each) for each in self))
+
+    def take(self, rows: Any) -> "Targets":
+        return self.map(lambda each: each[rows])
+
+    def weighted(self, factors: Any) -> "Targets":
+        return self._replace(weight=times(factors, self.weight))
+
+    def total_weight(self) -> float:
+        return float(self.y.shape[0] if self.weight is None else self.weight.sum(dtype=np.float64))
+
+
+Encoder = Callable[[Targets], Targets]
+
+
+def as_given(targets: Targets) -> Targets:
+    return targets
+
+
+def joined(parts: Sequence[Targets]) -> Targets:
+    if len(parts) == 1:
+        return parts[0]
+    fields = zip(*parts, strict=True)
+    return Targets(*(None if each[0] is None else np.concatenate(each) for each in fields))
 
 
 @dataclass(frozen=True)
@@ -27,72 +69,55 @@ class Numbers:
 
     margin_loss: str | None = None
 
-    def __call__(self, y: np.ndarray, weights: np.ndarray | None) -> Targets:
-        y = as_vector(y, "y", len(y), where=y)
+    def __call__(self, targets: Targets) -> Targets:
+        y = as_vector(targets.y, "y", len(targets.y), where=targets.y)
         if self.margin_loss:
             for value in map(float, y[(y != 1) & (y != -1)][:1]):
                 raise ValueError(
                     f"loss {self.margin_loss} needs labels of -1 and +1, but y holds {value:g}: "
                     "recode them, or use LinearClassifier, which takes any labels"
                 )
-        return y, weights
+        return targets._replace(y=y)
 
 
 @dataclass(frozen=True)
 class OneColumn:
-    """One of several targets, from what `packed` gives."""
+    """One of several targets."""
 
     index: int
 
-    def __call__(self, y: np.ndarray, weights: np.ndarray | None) -> Targets:
-        column = y["targets"][:, self.index]
-        return as_vector(column, f"column {self.index} of y", len(y), where=column), weights
-
-
-def packed(y: Any) -> np.ndarray:
-    """A matrix of targets as a vector of records, which sources cut and sample like any other y."""
-    matrix = np.ascontiguousarray(as_floats(y, "y"))
-    return matrix.view([("targets", matrix.dtype, matrix.shape[1:])])[:, 0]
-
-
-def unpacked(y: np.ndarray) -> np.ndarray:
-    return y["targets"] if y.dtype.names else y
+    def __call__(self, targets: Targets) -> Targets:
+        y, offset = targets.y[:, self.index], targets.offset
+        y = as_vector(y, f"column {self.index} of y", len(y), where=y)
+        return targets._replace(y=y, offset=offset[:, self.index] if _is_matrix(offset) else offset)
 
 
 def numeric_targets(count: int) -> list[Encoder]:
     return [OneColumn(index) for index in range(count)] if count > 1 else [Numbers()]
 
 
-def with_offsets(y: np.ndarray, offset: Any) -> np.ndarray:
-    """Records of each row's target and offset, if there is one."""
-    if offset is None:
-        return y
-    records = np.empty(len(y), [("target", y.dtype), ("offset", np.float64)])
-    records["target"], records["offset"] = y, as_vector(offset, "offset", len(y))
-    return records
-
-
-def tagged(y: np.ndarray, start: int, groups: np.ndarray) -> np.ndarray:
-    """Records of each row's target, number and group."""
-    records = np.empty(len(y), [("given", y.dtype), ("row", np.int64), ("group", groups.dtype)])
-    records["given"], records["row"], records["group"] = y, start + np.arange(len(y)), groups
-    return records
-
-
 @dataclass(frozen=True)
 class OneAgainstRest:
-    """+1 for one of the sorted `classes` and -1 for the others, with each class's weight."""
+    """+1 for one of the sorted `classes` and -1 for the others, with each class's weight.
+
+    Where the rest is one `negative` class, the score is the difference between the two classes'.
+    """
 
     classes: np.ndarray
     positive: int
     class_weights: np.ndarray | None = None
+    negative: int | None = None
 
-    def __call__(self, y: np.ndarray, weights: np.ndarray | None) -> Targets:
+    def __call__(self, targets: Targets) -> Targets:
+        y, offset = targets.y, targets.offset
         own = y == self.classes[self.positive]
         signs = np.where(own, _ONE, -_ONE) if is_gpu_array(y) else own * 2.0 - 1.0
-        if self.class_weights is None:
-            return signs, weights
-        return signs, times(beside(y, self.class_weights)[_codes(self.classes, y)], weights)
+        if _is_matrix(offset):
+            other = 0.0 if self.negative is None else offset[:, self.negative]
+            offset = offset[:, self.positive] - other
+        if self.class_weights is not None:
+            targets = targets.weighted(beside(y, self.class_weights)[_codes(self.classes, y)])
+        return targets._replace(y=signs, offset=offset)
 
 
 @dataclass(frozen=True)
@@ -106,12 +131,19 @@ class ClassIndex:
     kept: np.ndarray
     class_weights: np.ndarray | None = None
 
-    def __call__(self, y: np.ndarray, weights: np.ndarray | None) -> Targets:
+    def __call__(self, targets: Targets) -> Targets:
+        y, offset = targets.y, targets.offset
         places, codes = np.zeros(len(self.classes)), _codes(self.classes, y)
         places[self.kept] = np.arange(len(self.kept))
+        if _is_matrix(offset) and len(self.kept) < len(self.classes):
+            offset = offset[:, beside(y, self.kept)]
         if self.class_weights is not None:
-            weights = times(beside(y, self.class_weights)[codes], weights)
-        return beside(y, places)[codes], weights
+            targets = targets.weighted(beside(y, self.class_weights)[codes])
+        return targets._replace(y=beside(y, places)[codes], offset=offset)
+
+
+def _is_matrix(offset: Any) -> bool:
+    return offset is not None and offset.ndim == 2
 
 
 def _codes(classes: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -122,8 +154,9 @@ def times(factors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     return factors if weights is None else factors * weights
 
 
-def class_totals(y: np.ndarray, weights: np.ndarray | None) -> dict[Any, float]:
+def class_totals(targets: Targets) -> dict[Any, float]:
     """Each label's summed weight. Labels keep their NumPy type."""
+    y, weights = targets.y, targets.weight
     if is_gpu_array(y):
         return label_totals(y, weights)
     if weights is None and len(y) and y.dtype.kind in "biuf":  # two classes need no table

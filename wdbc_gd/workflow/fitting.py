@@ -83,7 +83,7 @@ def fit(
         if standardize:
             centres, scales = _standardize(X, data.schema, model.fit_intercept)
         X, y = cluster.share_out(X) if cluster else X, data.training.y
-    tuning = tune(model, X, y, folds, data.classes, **per_row) if folds else None
+    tuning = tune(model, X, y, folds, **per_row) if folds else None
     if not tuning:
         _fit_naming_columns(model, X, y, data.schema, **per_row)
     if hasattr(model, "feature_names_in_"):  # a stream's; the schema finds the columns

@@ -76,7 +76,7 @@ def plot_tuning(
         axes.set(xscale="log", xlabel="alpha")
         axes.axvline(best, color="black", linestyle=":")
         axes.grid(alpha=0.3)
-    figure.suptitle(f"{tuning.errors.shape[1]}-fold cross-validation chose alpha {best:.3g}")
+    figure.suptitle(f"{tuning.folds}-fold cross-validation chose alpha {best:.3g}")
     with replacing(path) as draft:
         figure.savefig(draft, dpi=130)
 

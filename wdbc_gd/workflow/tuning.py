@@ -1,68 +1,61 @@
 """`train --cv`: choose alpha by the error on held-out rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn import metrics
 
-from wdbc_kernels.losses import get_loss
 from wdbc_kernels.losses.families import variance_power
 
-from ..estimators import LinearClassifier
 from ..estimators.cross_validation import choose_alpha
+from ..estimators.fitter import is_softmax
+from ..estimators.measures import is_scored_by_accuracy
 from ..estimators.model_file import Model
+
+Error = Callable[[np.ndarray], np.ndarray]  # of minus the score
+
+# The familiar measures that are a function of a mean loss.
+_ERRORS: dict[str, tuple[str, Error]] = {
+    "half_squared": ("rmse", lambda loss: np.sqrt(2 * loss)),
+    "squared": ("rmse", np.sqrt),
+    "absolute": ("mae", np.positive),
+    "quantile": ("pinball", np.positive),
+}
 
 
 @dataclass(frozen=True)
 class Tuning:
     measure: str
     alphas: np.ndarray
-    errors: np.ndarray  # alphas × folds
+    folds: int
+    means: np.ndarray
+    spreads: np.ndarray  # over the folds
     coef: np.ndarray  # alphas × scores × columns, as the fit saw them: the mean over the folds
-
-    @property
-    def means(self) -> np.ndarray:
-        return self.errors.mean(axis=1)
-
-    @property
-    def spreads(self) -> np.ndarray:
-        return self.errors.std(axis=1, ddof=1)
 
     def described(self) -> dict[str, Any]:
         rows = np.column_stack([self.alphas, self.means, self.spreads]).tolist()
         return {
-            "folds": self.errors.shape[1],
+            "folds": self.folds,
             "measure": self.measure,
             "alphas": [dict(zip(("alpha", "mean", "spread"), row, strict=True)) for row in rows],
         }
 
 
-def tune(
-    model: Model, X: Any, y: Any, folds: int, classes: list[Any] | None, **per_row: Any
-) -> Tuning:
-    """Fits the model. Files are often sorted, so the folds are drawn at random."""
-    measure, scoring = _measure(model, len(classes or ()))
-    options = {"cv": folds, "scoring": scoring, "seed": model.random_state, "name": "--cv"}
-    choice = choose_alpha(model, X, y, **options, **per_row)
-    return Tuning(measure, choice.alphas, -choice.scores, choice.coef)
+def tune(model: Model, X: Any, y: Any, folds: int, **per_row: Any) -> Tuning:
+    """Fits the model, with the alpha that a CV estimator would choose."""
+    choice = choose_alpha(model, X, y, cv=folds, name="--cv", **per_row)
+    (measure, error), losses = _error(model), -choice.scored()
+    means, spreads = error(losses.mean(axis=1)), error(losses).std(axis=1, ddof=1)
+    return Tuning(measure, choice.alphas, folds, means, spreads, choice.coef)
 
 
-def _measure(model: Model, classes: int) -> tuple[str, Any]:
-    """An error that suits the loss, and the scorer of minus that."""
-    if hasattr(model, "predict_proba"):
-        # A fold may hold out no row of a rare class.
-        options = {"response_method": "predict_proba", "labels": np.arange(classes)}
-        return "log_loss", metrics.make_scorer(metrics.log_loss, greater_is_better=False, **options)
-    if isinstance(model, LinearClassifier):
-        return "fraction_wrong", metrics.make_scorer(metrics.zero_one_loss, greater_is_better=False)
-    loss = get_loss(model.loss)
-    if (power := variance_power(loss)) is not None:
-        deviance = metrics.mean_tweedie_deviance
-        return "deviance", metrics.make_scorer(deviance, greater_is_better=False, power=power)
-    if loss.name == "quantile":
-        pinball, level = metrics.mean_pinball_loss, float(loss.values[0])
-        return "pinball", metrics.make_scorer(pinball, greater_is_better=False, alpha=level)
-    if loss.name in ("absolute", "huber"):
-        return "mae", "neg_mean_absolute_error"
-    return "rmse", "neg_root_mean_squared_error"
+def _error(model: Model) -> tuple[str, Error]:
+    loss = model._loss()
+    if is_scored_by_accuracy(model):
+        return "fraction_wrong", lambda minus_accuracy: 1 + minus_accuracy
+    if loss.name == "logistic" and (is_softmax(model.loss) or len(model.coef_) == 1):
+        return "log_loss", np.positive
+    if variance_power(loss) is not None:
+        return "deviance", lambda half: 2 * half
+    return _ERRORS.get(loss.name, (f"{loss.name}_loss", np.positive))

@@ -15,7 +15,7 @@ from .dense import GpuDenseBlock, adopt_dense, upload_dense
 from .device import Device, current_device, open_cupy
 from .grouped import GpuGroupedBlock, GpuGroups, upload_groups
 from .plan import WIDEST_GRAM
-from .rows import Targets
+from .rows import GpuTargets
 from .sparse import GpuSparseBlock
 from .sparse_matrix import SparseMatrix
 
@@ -45,7 +45,7 @@ class CupyBackend:
         with device.active():
             X = _held(device, X)
             kind: Any = _BLOCKS.get(type(X), GpuDenseBlock)
-            block = kind(self, device, X, Targets.of(device, X, y, weights))
+            block = kind(self, device, X, GpuTargets.of(device, X, y, weights))
             if y is not None:
                 block.reserve_work_space()
             device.synchronize()  # the block may be used next from another stream

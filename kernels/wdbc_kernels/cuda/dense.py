@@ -27,7 +27,7 @@ from .plan import (
     many_tiling,
     tiling,
 )
-from .rows import TEMPORARY_ENTRIES, Targets, take_rows
+from .rows import TEMPORARY_ENTRIES, GpuTargets, take_rows
 from .source import Program, program
 
 # One thread block gets through this many entries in about the time of a step's three launches.
@@ -62,7 +62,7 @@ def adopt_dense(device: Device, X: Array) -> Array:
 class GpuDenseBlock(SweepingBlock):
     sparse = False
 
-    def __init__(self, backend: Backend, device: Device, X: Array, targets: Targets) -> None:
+    def __init__(self, backend: Backend, device: Device, X: Array, targets: GpuTargets) -> None:
         super().__init__(backend, device, X, targets)
         self._pitch = X.strides[0] // X.dtype.itemsize
         self._matrix = X, self._pitch, self.shape[1]  # as the kernels take it
@@ -82,7 +82,7 @@ class GpuDenseBlock(SweepingBlock):
 
     def take_run(self, start: int, stop: int) -> Block:
         targets = (None if each is None else each[start:stop] for each in self.targets)
-        return self._like(self.X[start:stop], Targets(*targets))
+        return self._like(self.X[start:stop], GpuTargets(*targets))
 
     def take_columns(self, columns: np.ndarray) -> Block:
         with self.device.active():

@@ -20,7 +20,7 @@ from .descent import DescendingBlock
 from .device import Array, Device
 from .models import Models
 from .plan import MOST_MODELS, WIDEST_MANY
-from .rows import Targets
+from .rows import GpuTargets
 from .sparse import GpuSparseBlock
 from .sparse_matrix import Runs, SparseMatrix, index_type
 
@@ -76,7 +76,7 @@ class GpuGroupedBlock(DescendingBlock):
     X: GpuGroups
     sparse = True
 
-    def __init__(self, backend: Backend, device: Device, X: GpuGroups, targets: Targets) -> None:
+    def __init__(self, backend: Backend, device: Device, X: GpuGroups, targets: GpuTargets) -> None:
         super().__init__(backend, device, X, targets)
         self._levels = GpuSparseBlock(backend, device, X.levels, targets)
         self._numbers = GpuDenseBlock(backend, device, X.numbers, targets)

@@ -18,14 +18,14 @@ TEMPORARY_ENTRIES = 1 << 23  # most entries in a temporary copy of part of X
 _DRAWS = program("draws")
 
 
-class Targets(NamedTuple):
+class GpuTargets(NamedTuple):
     """y and the weights on the GPU, in one type."""
 
     y: Array
     weights: Array | None
 
     @classmethod
-    def of(cls, device: Device, X: Any, y: Any, weights: Any) -> Targets:
+    def of(cls, device: Device, X: Any, y: Any, weights: Any) -> GpuTargets:
         """In float32 only if everything is: no digit is lost, and few kernels are compiled."""
         given = [each.dtype for each in (y, weights) if each is not None]
         dtype = np.result_type(np.float32, X.dtype, *given)
@@ -38,7 +38,7 @@ class GpuRows(ABC):
 
     sparse: bool
 
-    def __init__(self, backend: Backend, device: Device, X: Any, targets: Targets) -> None:
+    def __init__(self, backend: Backend, device: Device, X: Any, targets: GpuTargets) -> None:
         self.backend, self.device, self.X, self.targets = backend, device, X, targets
         self.shape: tuple[int, int] = X.shape
 
@@ -64,11 +64,11 @@ class GpuRows(ABC):
     def attach(self, y: Any, weights: Any = None) -> Block:
         check_shapes(self.X, y, weights)
         with self.device.active():
-            block = self._like(self.X, Targets.of(self.device, self.X, y, weights))
+            block = self._like(self.X, GpuTargets.of(self.device, self.X, y, weights))
             self.device.synchronize()
         return block
 
-    def _like(self, X: Any, targets: Targets) -> Any:
+    def _like(self, X: Any, targets: GpuTargets) -> Any:
         return type(self)(self.backend, self.device, X, targets)
 
     def take(self, rows: Any) -> Block:
@@ -80,7 +80,7 @@ class GpuRows(ABC):
                 None if vector is None else take_rows(device, vector, 1, picked)
                 for vector in self.targets
             )
-            taken = self._like(self.take_matrix(picked), Targets(y, weights))
+            taken = self._like(self.take_matrix(picked), GpuTargets(y, weights))
             device.synchronize()
         return taken
 

@@ -42,19 +42,6 @@ def on_host(values: Any) -> Any:
     return to_host(values) if is_gpu_array(values) else values
 
 
-class GpuRecords:
-    """Named arrays with an entry for each row. CuPy has no arrays of records."""
-
-    def __init__(self, **fields: Any) -> None:
-        self._fields = fields
-
-    def __getitem__(self, name: str) -> Any:
-        return self._fields[name]
-
-    def __len__(self) -> int:
-        return len(next(iter(self._fields.values())))
-
-
 def check_shapes(X: Any, y: np.ndarray | None, weights: np.ndarray | None) -> None:
     shape = tuple(X.shape)
     if len(shape) != 2 or 0 in shape:

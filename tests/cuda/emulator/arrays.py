@@ -138,7 +138,8 @@ for _name in ["all", "any", "argmax", "argmin", "astype", "copy", "max", "mean",
     setattr(Array, _name, on_device(getattr(np.ndarray, _name)))
 for _name in ["lt", "le", "gt", "ge", "eq", "ne"]:
     setattr(Array, f"__{_name}__", on_device(getattr(operator, _name)))
-for _name in ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or"]:
+_ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"]
+for _name in [*_ARITHMETIC, "and", "or", "xor", "rshift"]:
     _operation = getattr(operator, f"__{_name}__")
     setattr(Array, f"__{_name}__", on_device(_operation))
     setattr(Array, f"__r{_name}__", _reflected(_operation))

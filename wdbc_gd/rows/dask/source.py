@@ -11,18 +11,20 @@ import numpy as np
 from dask import is_dask_collection
 from dask.sizeof import sizeof
 
-from wdbc_kernels.backend import Block, Data
+from wdbc_kernels.backend import Block
 from wdbc_kernels.selector import host_name, place, requested_name
 
 from ...io.schema import Schema
-from ..arrays import as_targets, as_vector, as_weights
+from ..arrays import as_floats, as_targets
 from ..base import MOST_TOGETHER, Rows, Source, T, chosen_rows
-from ..memory import MemoryRows, MemorySource
+from ..memory import MemoryRows, MemorySource, shifted
 from ..pieces import chosen_within, counted_from, stacked
-from ..targets import Encoder, packed, tagged, with_offsets
+from ..targets import Encoder, Targets, joined
 from .input import checked_matrix, delayed_blocks, delayed_matrices
 from .projection import with_used_columns
 from .workers import active_workers
+
+_NAMES = ("y", "sample_weight", "offset", "groups")  # of the fields of `Targets`, for users
 
 
 class _Encoding(NamedTuple):
@@ -35,10 +37,10 @@ class _Encoding(NamedTuple):
 class _Shard:
     """A block of X with its targets, on a worker. It goes to a backend when it is first used."""
 
-    def __init__(self, start: int, X: Any, y: np.ndarray, weights: Any, backend: str) -> None:
-        self.start, self._given = start, (X, y, weights, backend)
+    def __init__(self, start: int, X: Any, given: Targets, backend: str, width: int) -> None:
+        self.start, self.X, self.given, self.settings = start, X, given, (backend, width)
         with counted_from(start):
-            self.source = MemorySource(X, y, weights, backend)
+            self.source = MemorySource(X, given, backend, width)
         self._encoded: dict[str, Any] = {}
 
     def rows(self, encoding: _Encoding) -> MemoryRows:
@@ -49,61 +51,48 @@ class _Shard:
         return rows
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Shard, (self.start, *self._given)  # its next worker has another backend
+        # Its next worker has another backend.
+        return _Shard, (self.start, self.X, self.given, *self.settings)
 
     def __sizeof__(self) -> int:
-        return sizeof(self._given)  # by which Dask decides what to move, and what to spill
+        return sizeof((self.X, *self.given))  # by which Dask decides what to move or to spill
 
 
 class DaskSource(Source):
     def __init__(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        backend: str,
-        targets: int,
-        offset: Any,
-        schema: Schema | None,
+        self, X: Any, given: Targets, backend: str, width: int, schema: Schema | None
     ) -> None:
         X = checked_matrix(X, schema)
-        if y is None:
-            as_targets(y, 0)  # the usual error, before anything is computed
+        if given.y is None:
+            as_targets(None, 0)  # the usual error, before anything is computed
         self.columns, self.backend = schema.width if schema else X.shape[1], requested_name(backend)
         self.workers = workers = active_workers()
 
-        X, y, sample_weight, offset = with_used_columns([X, y, sample_weight, offset])
-        vectors = {"y": y, "sample_weight": sample_weight, "offset": offset}
+        X, *values = with_used_columns([X, *given])
         delayed = {"X": delayed_matrices(X, schema)}
-        for name, vector in vectors.items():
-            if is_dask_collection(vector):
-                if getattr(vector, "ndim", 0) not in (1, 2):
+        for name, value in zip(_NAMES, values, strict=True):
+            if is_dask_collection(value):
+                if getattr(value, "ndim", 0) not in (1, 2):
                     raise ValueError(f"{name} must have an entry for each row of X")
-                convert = packed if name == "y" and targets > 1 else partial(_as_vector, name)
-                delayed[name] = delayed_blocks(vector, 1, convert)
+                delayed[name] = delayed_blocks(value, 1, partial(_as_array, name))
         blocks = self._computed(delayed)
 
-        matrices, bounds = blocks["X"]
-        self.count = bounds[-1]
+        matrices, self._bounds = blocks["X"]
+        self.count = self._bounds[-1]
         if not self.count:
             raise ValueError("X has no rows")
-        if "y" not in blocks:
-            vectors["y"] = as_targets(packed(y) if targets > 1 else y, self.count)
-        if "sample_weight" not in blocks:
-            vectors["sample_weight"] = as_weights(sample_weight, self.count)
-        if "offset" not in blocks and offset is not None:
-            vectors["offset"] = as_vector(offset, "offset", self.count)
         cuts = [
-            _cut_blocks(name, *blocks[name], bounds) if name in blocks else _cut(vector, bounds)
-            for name, vector in vectors.items()
+            _cut_blocks(name, *blocks[name], self._bounds)
+            if name in blocks
+            else _cut(name, value, self._bounds)
+            for name, value in zip(_NAMES, values, strict=True)
         ]
-        backends = [self.backend] * len(matrices)
-        self._shards = workers.map(_shard, bounds[:-1], matrices, *cuts, backends)
-        self._bounds = bounds
+        backends, widths = [self.backend] * len(matrices), [width] * len(matrices)
+        self._shards = workers.map(_shard, self._bounds[:-1], matrices, backends, widths, *cuts)
         workers.keep(self._shards)
 
-    def tag(self, groups: np.ndarray) -> None:
-        self._shards = self.workers.map(_tagged, self._shards, np.split(groups, self._bounds[1:-1]))
+    def assign_folds(self, fold: np.ndarray) -> None:
+        self._shards = self.workers.map(_assigned, self._shards, np.split(fold, self._bounds[1:-1]))
         self.workers.keep(self._shards)
 
     def _computed(self, delayed: dict[str, list[Any]]) -> dict[str, tuple[list[Any], list[int]]]:
@@ -125,8 +114,11 @@ class DaskSource(Source):
         results = chain(*self.workers.visit(partial(_each, function)))
         return [result for _, result in sorted(results, key=operator.itemgetter(0))]
 
-    def map_targets(self, function: Callable[[np.ndarray, np.ndarray | None], T]) -> list[T]:
+    def map_targets(self, function: Callable[[Targets], T]) -> list[T]:
         return self.each(partial(_map_targets, function))
+
+    def map_rows(self, function: Callable[[Block, Targets], T]) -> list[T]:
+        return self.each(partial(_map_rows, function))
 
     def rows(self, encode: Encoder) -> "DaskRows":
         return DaskRows(self, _Encoding(uuid4().hex, encode))
@@ -160,10 +152,12 @@ class DaskRows(Rows):
     def sample(self, count: int) -> MemoryRows:
         source = self.source
         take = partial(_take, self.encoding, source.count, min(count, source.count))
-        X, y, weights = stacked([rows for rows in source.each(take) if rows])
+        matrices, taken = zip(*filter(None, source.each(take)), strict=True)
+        X, targets = stacked(matrices), joined(taken)
         # The machine that directs workers with GPUs need not have one.
         backend = host_name(source.backend) if source.workers.remote else source.backend
-        return MemoryRows(place(X, y, weights, backend), weights)
+        block = place(X, targets.y, targets.weight, backend)
+        return MemoryRows(shifted(block, targets), targets.weight)
 
     def blocks(self, rng: np.random.Generator | None = None) -> Iterator[Block]:
         raise ValueError(
@@ -175,15 +169,18 @@ class DaskRows(Rows):
         self.source.each(partial(_require_finite, self.encoding))
 
 
-def _cut(vector: np.ndarray | None, bounds: list[int]) -> list[list[Any]]:
-    """For each block of X, its pieces of the vector: each an array, a start and a stop."""
-    if vector is None:
+def _cut(name: str, values: Any, bounds: list[int]) -> list[Any]:
+    """For each block of X, its pieces of the values: each an array, a start and a stop."""
+    if values is None:
         return [[] for _ in bounds[1:]]
-    return [[[vector[start:stop], 0, stop - start]] for start, stop in pairwise(bounds)]
+    array = np.full(bounds[-1], values) if np.isscalar(values) else _as_array(name, values)
+    if array.shape[:1] != (bounds[-1],):
+        raise ValueError(f"X has {bounds[-1]} rows, but the shape of {name} is {array.shape}")
+    return [[[array[start:stop], 0, stop - start]] for start, stop in pairwise(bounds)]
 
 
 def _cut_blocks(name: str, handles: list[Any], own: list[int], bounds: list[int]) -> list[Any]:
-    """As `_cut`, for a vector whose blocks have their `own` bounds."""
+    """As `_cut`, for a collection whose blocks have their `own` bounds."""
     if own[-1] != bounds[-1]:
         raise ValueError(f"X has {bounds[-1]} rows, but {name} has {own[-1]}")
     cuts = []
@@ -196,31 +193,22 @@ def _cut_blocks(name: str, handles: list[Any], own: list[int], bounds: list[int]
 # What follows runs on the workers.
 
 
-def _as_vector(name: str, block: Any) -> np.ndarray:
-    if block.shape[1:] not in ((), (1,)):
-        raise ValueError(f"{name} must be one column, but a block's shape is {block.shape}")
-    return as_targets(block, block.shape[0])
+def _as_array(name: str, values: Any) -> np.ndarray:
+    holds_labels = name in ("y", "groups") and np.shape(values)[1:] in ((), (1,))
+    return as_targets(values, len(values)) if holds_labels else as_floats(values, name)
 
 
 def _shape(block: Any) -> tuple[int, ...] | None:
     return None if block is None or not block.shape[0] else tuple(block.shape)
 
 
-def _shard(
-    start: int, X: Any, y: list[Any], weights: list[Any], offset: list[Any], backend: str
-) -> _Shard:
-    with counted_from(start):
-        targets = (
-            with_offsets(as_targets(_joined(y), X.shape[0]), _joined(offset))
-            if offset
-            else _joined(y)
-        )
-    return _Shard(start, X, targets, _joined(weights) if weights else None, backend)
+def _shard(start: int, X: Any, backend: str, width: int, *fields: list[Any]) -> _Shard:
+    given = Targets(*(_joined(pieces) if pieces else None for pieces in fields))
+    return _Shard(start, X, given, backend, width)
 
 
-def _tagged(shard: _Shard, groups: np.ndarray) -> _Shard:
-    X, y, weights, backend = shard._given
-    return _Shard(shard.start, X, tagged(y, shard.start, groups), weights, backend)
+def _assigned(shard: _Shard, fold: np.ndarray) -> _Shard:
+    return _Shard(shard.start, shard.X, shard.given._replace(fold=fold), *shard.settings)
 
 
 def _joined(pieces: list[Any]) -> np.ndarray:
@@ -236,8 +224,12 @@ def _each(function: Callable[[_Shard], T], shards: Sequence[_Shard]) -> list[tup
     return results
 
 
-def _map_targets(function: Callable[[np.ndarray, np.ndarray | None], T], shard: _Shard) -> T:
+def _map_targets(function: Callable[[Targets], T], shard: _Shard) -> T:
     return shard.source.map_targets(function)[0]
+
+
+def _map_rows(function: Callable[[Block, Targets], T], shard: _Shard) -> T:
+    return shard.source.map_rows(function)[0]
 
 
 def _describe(encoding: _Encoding, shard: _Shard) -> tuple[float, bool, str, bool]:
@@ -263,10 +255,15 @@ def _fold(
 _chosen_rows = lru_cache(maxsize=1)(chosen_rows)  # the same for all of a worker's shards
 
 
-def _take(encoding: _Encoding, total: int, count: int, shard: _Shard) -> Data | None:
-    block = shard.rows(encoding).block
-    rows = chosen_within(_chosen_rows(total, count), shard.start, block.shape[0])
-    return block.take(rows).to_host() if len(rows) else None
+def _take(encoding: _Encoding, total: int, count: int, shard: _Shard) -> tuple[Any, Targets] | None:
+    rows = chosen_within(_chosen_rows(total, count), shard.start, shard.X.shape[0])
+    if not len(rows):
+        return None
+    return shard.source.map_rows(partial(_taken, encoding.encode, rows))[0]
+
+
+def _taken(encode: Encoder, rows: np.ndarray, block: Block, given: Targets) -> tuple[Any, Targets]:
+    return block.take(rows).to_host().X, encode(given.take(rows))._replace(fold=None)
 
 
 def _require_finite(encoding: _Encoding, shard: _Shard) -> None:

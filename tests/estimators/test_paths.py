@@ -1,27 +1,19 @@
-"""Many targets, penalty paths and cross-validation, against separate fits and a grid search."""
-
-import tracemalloc
+"""Many targets and penalty paths, against separate fits."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn import linear_model, model_selection
+from sklearn import linear_model
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import make_scorer, max_error
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tests.estimators.test_softmax import classes_data
 from wdbc_gd import (
     LinearClassifier,
-    LinearClassifierCV,
     LinearRegressor,
-    LinearRegressorCV,
     least_squares,
-    load_model,
     penalty_path,
-    save_model,
 )
 from wdbc_kernels.cpu.dense.block import DenseBlock
 
@@ -199,152 +191,3 @@ def test_a_path_warns_once():
     ) as caught:
         penalty_path(LinearClassifier(max_iter=1), *classes_data(), alphas=ALPHAS)
     assert [each.filename for each in caught] == [__file__]
-
-
-def first_coefficient_times_rows(model, X, y):
-    return model.coef_.flat[0] * X[:, 0].sum() + y.sum()
-
-
-def relabelled(labels, dtype):
-    X, y = classes_data(150, 5, len(labels))
-    return X, np.array(labels, dtype)[y]
-
-
-BOOTSTRAP = [(np.arange(100) ** 2 % 97, np.array([119, 101, 110, 101]))] * 2
-SEARCHES = {
-    "stratified": (LinearClassifierCV(), classes_data(150, 5, 2)),
-    "ranked": (LinearClassifierCV("squared_hinge", scoring="roc_auc"), classes_data(150, 5, 2)),
-    "softmax": (LinearClassifierCV("softmax", cv=3, scoring="neg_log_loss"), classes_data(150)),
-    "balanced": (
-        LinearClassifierCV(
-            class_weight="balanced",
-            cv=model_selection.ShuffleSplit(3, test_size=0.4, random_state=0),
-            scoring="neg_log_loss",
-        ),
-        classes_data(150),
-    ),
-    "time series": (LinearRegressorCV(cv=model_selection.TimeSeriesSplit(3)), targets_data()),
-    "groups": (
-        LinearRegressorCV(l1_ratio=1, cv=model_selection.GroupKFold(3)),
-        MODELS["huber"][1],
-    ),
-    "repeated rows": (LinearRegressorCV(cv=BOOTSTRAP), MODELS["huber"][1]),
-    "text labels": (LinearClassifierCV(scoring="neg_log_loss"), relabelled(["b", "a", "c"], str)),
-    "text objects": (LinearClassifierCV(), relabelled(["b", "a"], object)),
-    "binary log loss": (LinearClassifierCV(scoring="neg_log_loss"), relabelled([7, -2], int)),
-    "squared": (LinearRegressorCV(scoring="neg_mean_squared_error"), MODELS["huber"][1]),
-    "root": (LinearRegressorCV(scoring="neg_root_mean_squared_error"), targets_data()),
-    "absolute": (LinearRegressorCV(scoring="neg_mean_absolute_error"), targets_data()),
-    "callable": (LinearRegressorCV(scoring=first_coefficient_times_rows), MODELS["huber"][1]),
-}
-
-
-@pytest.mark.filterwarnings("ignore:The scoring .* does not support sample_weight")
-@pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("name", SEARCHES)
-def test_scores_and_choice_are_a_grid_searchs(name, weighted):
-    model, (X, y) = SEARCHES[name]
-    model = clone(model).set_params(alphas=ALPHAS, tol=1e-13)
-    options = {"sample_weight": 1.0 + np.arange(len(y)) % 3} if weighted else {}
-    options |= {"groups": np.arange(len(y)) % 7} if name == "groups" else {}
-    settings = model.get_params()
-    cv, scoring, _ = map(settings.pop, ("cv", "scoring", "alphas"))
-    plain = (LinearClassifier if hasattr(model, "class_weight") else LinearRegressor)(**settings)
-    search = model_selection.GridSearchCV(plain, {"alpha": ALPHAS}, cv=cv, scoring=scoring)
-    results = search.fit(X, y, **options).cv_results_
-    expected = [results[f"split{fold}_test_score"] for fold in range(search.n_splits_)]
-    np.testing.assert_allclose(model.fit(X, y, **options).cv_scores_.T, expected, rtol=1e-5)
-    assert model.alpha_ == search.best_params_["alpha"]
-    assert model.alphas_.tolist() == ALPHAS
-    np.testing.assert_allclose(model.coef_, search.best_estimator_.coef_, atol=1e-9)
-
-
-def test_every_backend_and_storage_scores_alike(backend_name):
-    X, Y = targets_data(60)
-    search = model_selection.GridSearchCV(linear_model.Ridge(), {"alpha": [4.0, 40.0]}, cv=3)
-    expected = search.fit(X, Y).cv_results_["mean_test_score"]
-    for store in (np.asarray, sparse.csr_array):
-        model = LinearRegressorCV(alphas=[0.1, 1.0], cv=3, backend=backend_name).fit(store(X), Y)
-        np.testing.assert_allclose(model.cv_scores_.mean(axis=1), expected, rtol=1e-9)
-
-
-def test_folds_copy_no_rows():
-    X, Y = targets_data(40_000, 100, 1)
-    model = LinearRegressorCV(alphas=ALPHAS, backend="numba").fit(X[:3000], Y[:3000, 0])
-    tracemalloc.start()
-    model.fit(X, Y[:, 0])
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < X.nbytes / 3
-
-
-@pytest.mark.parametrize(
-    "fit",
-    [
-        lambda X, y: LinearClassifier(backend="numba").fit(X, y),
-        lambda X, y: LinearClassifierCV(alphas=[0.1], backend="numba").fit(X, y > 4),
-        lambda X, y: penalty_path(LinearRegressor(l1_ratio=1, backend="numba"), X, y, alphas=9),
-        lambda X, y: LinearRegressor("huber", l1_ratio=1, alpha=4e-3, backend="numba").fit(X, y),
-    ],
-    ids=["classes", "folds", "path", "some columns"],
-)
-def test_many_models_take_little_memory(fit):
-    X, y = classes_data(80_000, 160, 10)
-    fit(X, y)
-    tracemalloc.start()
-    fit(X, y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < X.nbytes / 4
-
-
-def test_a_fold_without_weight_is_named():
-    with pytest.raises(ValueError, match=r"in fold 2 .* sample weight of zero"):
-        LinearRegressorCV().fit(*targets_data(), sample_weight=np.arange(120) < 40)
-
-
-def test_a_best_alpha_at_an_end_warns():
-    with pytest.warns(UserWarning, match="best alpha, 10, is the smallest") as caught:
-        LinearRegressorCV(alphas=[1000, 10, 100]).fit(*targets_data())
-    assert caught[0].filename == __file__
-
-
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        ({"alphas": 0.1}, "alphas must be a sequence"),
-        ({"alphas": []}, "alphas must be a sequence"),
-        ({"alphas": [1, -1]}, "each of alphas must be"),
-        ({"cv": 1}, "2 or more folds"),
-        ({"cv": 500}, "500 folds of"),
-        ({"cv": []}, "no folds"),
-        ({"cv": [([0, 1], [500])]}, "not made of rows of X"),
-        ({"scoring": ["r2"]}, "one scorer's name"),
-        ({"scoring": max_error}, r"make_scorer\(max_error\)"),
-        ({"scoring": make_scorer(lambda y, predicted: np.nan)}, "every alpha's score is NaN"),
-    ],
-)
-def test_bad_settings_are_explained(settings, message):
-    with pytest.raises(ValueError, match=message):
-        LinearRegressorCV(**settings).fit(*targets_data())
-
-
-@pytest.mark.parametrize(
-    ("model", "data", "method"),
-    [
-        (LinearClassifier("softmax"), classes_data(), "predict_proba"),
-        (LinearClassifierCV("softmax", alphas=2, cv=2), classes_data(), "predict_proba"),
-        (LinearRegressorCV(alphas=2, cv=2), targets_data(), "predict"),
-    ],
-)
-def test_model_files_keep_the_new_models(model, data, method, tmp_path):
-    frame = pd.DataFrame(data[0]).add_prefix("x")
-    save_model(model.fit(frame, data[1]), tmp_path / "model.json")
-    loaded = load_model(tmp_path / "model.json")
-    assert np.array_equal(getattr(loaded, method)(frame), getattr(model, method)(frame))
-    assert loaded.alpha == getattr(model, "alpha_", 1e-4)
-
-
-@parametrize_with_checks([LinearClassifierCV(alphas=2, cv=2), LinearRegressorCV(alphas=2, cv=2)])
-def test_scikit_learns_own_checks(estimator, check):
-    check(estimator)
