@@ -234,6 +234,15 @@ def test_held_out_rows_without_weight_do_not_count(scoring):
     assert found[1] == pytest.approx(expected.item())
 
 
+def test_sorted_rows_and_a_rare_class_keep_their_signal():
+    rng = np.random.default_rng(3)
+    X = rng.standard_normal((3000, 4))
+    rare = rng.logistic(size=3000) + X[:, 0] > 4
+    order = np.argsort(signal := X[:, 0] + rng.standard_normal(3000))
+    assert LinearRegressorCV().fit(X[order], signal[order]).coef_[0] == pytest.approx(1, abs=0.06)
+    assert LinearClassifierCV().fit(X, rare).coef_[0, 0] == pytest.approx(1, abs=0.25)
+
+
 def test_a_lassos_grid_goes_on_to_the_narrow_columns():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((400, 4))

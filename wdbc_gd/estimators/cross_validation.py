@@ -20,7 +20,7 @@ from .regressor import LinearRegressor, Regressor
 from .scoring import HeldOutScores
 
 _FITTED = ("coef_", "intercept_", "classes_", "solution_", "n_iter_", "_seen")
-_FURTHER = np.geomspace(1, 0.1, 11)[1:]  # of the least alpha so far
+_FURTHER = np.geomspace(1, 0.1, 11)[1:]  # of the least alpha of an L1 grid
 
 
 class Choice(NamedTuple):
@@ -36,6 +36,10 @@ class Choice(NamedTuple):
                 "every alpha's score is NaN: a fold may hold out too few rows, or only one class"
             )
         return scores
+
+    def best(self) -> float:
+        """Of equally good alphas the first, as in a grid search."""
+        return float(self.alphas[np.nanargmax(self.scored().mean(axis=1))])
 
 
 def choose_alpha(
@@ -74,11 +78,11 @@ def choose_alpha(
         first = wanted if isinstance(wanted, np.ndarray) else fitter.grid(whole, targets, wanted)
         choice = tried(first)
         if wanted is None and fitter.l1_ratio and _may_improve(choice):
-            least = choice.alphas[0] * _l1_span(model, whole, targets)
+            least = first[0] * _l1_span(model, whole, targets)
             while choice.alphas[-1] / 10 >= least and _may_improve(choice):
                 more = tried(choice.alphas[-1] * _FURTHER)
                 choice = Choice(*map(np.concatenate, zip(choice, more, strict=True)))
-    model.alpha = float(choice.alphas[np.nanargmax(choice.scored().mean(axis=1))])
+    model.alpha = choice.best()
     if wanted is not None:
         _warn_of_an_end(model.alpha, choice.alphas, name)
     model._solve(whole, targets, resume=False, partly=False, X=X)

@@ -81,14 +81,21 @@ def map_blocks(function: Callable[[Any], Any], X: Any, schema: Schema | None = N
 
 
 def map_computed(
-    function: Callable[[Any], Any], X: Any, schema: Schema | None, *vectors: Any
-) -> tuple[Any, ...]:
-    """As `map_blocks`, but computed, and with the entries of the vectors for the same rows."""
+    function: Callable[[Any], Any], X: Any, schema: Schema | None, offset: Any
+) -> tuple[Any, Any]:
+    """As `map_blocks`, but computed, and with the offset of the same rows."""
+    results, given = _map_paired(function, X, schema, Targets(None, offset=offset))
+    return results, given.offset
+
+
+def _map_paired(
+    function: Callable[[Any], Any], X: Any, schema: Schema | None, given: Targets
+) -> tuple[Any, Targets]:
     if is_dask(X):
         from .dask.input import map_paired
 
-        return map_paired(function, X, schema, *vectors)
-    return map_blocks(function, X), *vectors
+        return map_paired(function, X, schema, given)
+    return map_blocks(function, X), given
 
 
 def map_with_targets(
@@ -114,4 +121,5 @@ def map_with_targets(
         return np.concatenate(results), np.concatenate(targets), sample_weight, offset
     if y is None:
         raise ValueError("score needs y: pass it, or name its column in stream(path, target=...)")
-    return map_computed(function, X, schema, y, sample_weight, offset)
+    results, given = _map_paired(function, X, schema, Targets(y, sample_weight, offset))
+    return results, given.y, given.weight, given.offset

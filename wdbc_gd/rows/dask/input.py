@@ -11,8 +11,12 @@ from ...io.formats.frame import Frame
 from ...io.frames import encode_frame
 from ...io.schema import Schema
 from ...io.tables.survey import ColumnSurvey, survey
-from ..arrays import as_matrix
+from ..arrays import as_floats, as_matrix, as_targets
+from ..targets import Targets
+from .pairing import Blocks, paired
 from .projection import with_used_columns
+
+NAMES = ("y", "sample_weight", "offset", "groups")  # of the fields of `Targets`, for users
 
 
 def _is_frame(collection: Any) -> bool:
@@ -90,22 +94,38 @@ def map_lazily(function: Callable[[Any], Any], X: Any, schema: Schema | None) ->
     return X.map_blocks(apply, chunks=chunks, drop_axis=dropped, dtype=empty.dtype, meta=empty)
 
 
+def delayed_rows(X: Any, schema: Schema | None, given: Targets) -> Blocks:
+    """The blocks of a checked X, and of those targets that are Dask's, to be computed together."""
+    X, *values = with_used_columns([X, *given])
+    blocks, in_memory = {"X": delayed_matrices(X, schema)}, []
+    for name, value in zip(NAMES, values, strict=True):
+        if dask.is_dask_collection(value):
+            if getattr(value, "ndim", 0) not in (1, 2):
+                raise ValueError(f"{name} must have an entry for each row of X")
+            blocks[name] = delayed_blocks(value, 1, partial(as_array, name))
+        elif value is not None and not np.isscalar(value):
+            in_memory.append(name)
+    return paired(blocks, in_memory)
+
+
+def as_array(name: str, values: Any) -> np.ndarray:
+    holds_labels = name in ("y", "groups") and np.shape(values)[1:] in ((), (1,))
+    return as_targets(values, len(values)) if holds_labels else as_floats(values, name)
+
+
 def map_paired(
-    function: Callable[[Any], Any], X: Any, schema: Schema | None, *vectors: Any
-) -> tuple[Any, ...]:
-    """`function` of all rows, and the vectors, from one graph so that their rows stay paired."""
-    X, *others = with_used_columns([checked_matrix(X, schema), *vectors])
+    function: Callable[[Any], Any], X: Any, schema: Schema | None, given: Targets
+) -> tuple[Any, Targets]:
+    """`function` of all rows, and their targets."""
+    delayed = delayed_rows(checked_matrix(X, schema), schema, given)
     task = dask.delayed(partial(_of_rows, function), name="wdbc-gd-predict", traverse=False)
-    delayed = {0: [task(block) for block in delayed_matrices(X, schema)]}
-    for at, vector in enumerate(others, 1):
-        if dask.is_dask_collection(vector):
-            delayed[at] = delayed_blocks(vector, 1, np.asarray)
-    values = [X, *others]
-    for at, blocks in dask.compute(delayed)[0].items():
+    delayed["X"] = [task(block) for block in delayed["X"]]
+    found = dict(zip(NAMES, given, strict=True))
+    for name, blocks in dask.compute(delayed)[0].items():
         if not (filled := [block for block in blocks if block is not None and len(block)]):
-            raise ValueError(f"{'X' if at == 0 else 'y, sample_weight or offset'} has no rows")
-        values[at] = np.concatenate(filled)
-    return tuple(values)
+            raise ValueError(f"{name} has no rows")
+        found[name] = np.concatenate(filled)
+    return found.pop("X"), Targets(*found.values())
 
 
 def _of_rows(function: Callable[[Any], Any], block: Any) -> Any:

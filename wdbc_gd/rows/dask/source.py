@@ -8,23 +8,19 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 import numpy as np
-from dask import is_dask_collection
 from dask.sizeof import sizeof
 
 from wdbc_kernels.backend import Block
 from wdbc_kernels.selector import host_name, place, requested_name
 
 from ...io.schema import Schema
-from ..arrays import as_floats, as_targets
+from ..arrays import as_targets
 from ..base import MOST_TOGETHER, Rows, Source, T, chosen_rows
 from ..memory import MemoryRows, MemorySource, shifted
 from ..pieces import chosen_within, counted_from, stacked
 from ..targets import Encoder, Targets, joined
-from .input import checked_matrix, delayed_blocks, delayed_matrices
-from .projection import with_used_columns
+from .input import NAMES, as_array, checked_matrix, delayed_rows
 from .workers import active_workers
-
-_NAMES = ("y", "sample_weight", "offset", "groups")  # of the fields of `Targets`, for users
 
 
 class _Encoding(NamedTuple):
@@ -68,15 +64,7 @@ class DaskSource(Source):
         self.columns, self.backend = schema.width if schema else X.shape[1], requested_name(backend)
         self.workers = workers = active_workers()
 
-        X, *values = with_used_columns([X, *given])
-        delayed = {"X": delayed_matrices(X, schema)}
-        for name, value in zip(_NAMES, values, strict=True):
-            if is_dask_collection(value):
-                if getattr(value, "ndim", 0) not in (1, 2):
-                    raise ValueError(f"{name} must have an entry for each row of X")
-                delayed[name] = delayed_blocks(value, 1, partial(_as_array, name))
-        blocks = self._computed(delayed)
-
+        blocks = self._computed(delayed_rows(X, schema, given))
         matrices, self._bounds = blocks["X"]
         self.count = self._bounds[-1]
         if not self.count:
@@ -85,7 +73,7 @@ class DaskSource(Source):
             _cut_blocks(name, *blocks[name], self._bounds)
             if name in blocks
             else _cut(name, value, self._bounds)
-            for name, value in zip(_NAMES, values, strict=True)
+            for name, value in zip(NAMES, given, strict=True)
         ]
         backends, widths = [self.backend] * len(matrices), [width] * len(matrices)
         self._shards = workers.map(_shard, self._bounds[:-1], matrices, backends, widths, *cuts)
@@ -173,7 +161,7 @@ def _cut(name: str, values: Any, bounds: list[int]) -> list[Any]:
     """For each block of X, its pieces of the values: each an array, a start and a stop."""
     if values is None:
         return [[] for _ in bounds[1:]]
-    array = np.full(bounds[-1], values) if np.isscalar(values) else _as_array(name, values)
+    array = np.full(bounds[-1], values) if np.isscalar(values) else as_array(name, values)
     if array.shape[:1] != (bounds[-1],):
         raise ValueError(f"X has {bounds[-1]} rows, but the shape of {name} is {array.shape}")
     return [[[array[start:stop], 0, stop - start]] for start, stop in pairwise(bounds)]
@@ -191,11 +179,6 @@ def _cut_blocks(name: str, handles: list[Any], own: list[int], bounds: list[int]
 
 
 # What follows runs on the workers.
-
-
-def _as_array(name: str, values: Any) -> np.ndarray:
-    holds_labels = name in ("y", "groups") and np.shape(values)[1:] in ((), (1,))
-    return as_targets(values, len(values)) if holds_labels else as_floats(values, name)
 
 
 def _shape(block: Any) -> tuple[int, ...] | None:
