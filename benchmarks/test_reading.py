@@ -10,14 +10,14 @@ import pyarrow as pa
 import pytest
 from pyarrow import csv
 
-from wdbc_gd.io.examples import Reading, read_for_training
+from wdbc_gd.workflow.examples import Reading, read_for_training
 
 FEATURES, BLOCK_ROWS, ROUNDS = 30, 2_000, 5
 
 # The whole process counts, imports included. getrusage would inherit the parent's peak.
 PEAK_MEMORY = """
 import re, sys
-from wdbc_gd.io.examples import Reading, read_for_training
+from wdbc_gd.workflow.examples import Reading, read_for_training
 read_for_training(sys.argv[1], Reading(target="y"))
 print(re.search(r"VmHWM:\\s*(\\d+) kB", open("/proc/self/status").read())[1])
 """

@@ -10,7 +10,18 @@ import numba
 import pytest
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["io", "rows", "objective", "solvers", "estimators", "lab", "workflow", "bench", "cli"]
+LAYERS = [
+    "io",
+    "design",
+    "rows",
+    "objective",
+    "solvers",
+    "estimators",
+    "lab",
+    "workflow",
+    "bench",
+    "cli",
+]
 SOURCES = {
     path: ast.parse(path.read_text(encoding="utf-8"))
     for folder in ("wdbc_gd", "kernels")

@@ -55,7 +55,7 @@ def test_options_are_not_said_to_mend_what_they_cannot():
 def test_every_column_that_a_stream_cannot_take_is_listed():
     PASSENGERS.to_parquet("t.parquet")
     line = refusal("t.parquet", "--stream")
-    assert line.endswith("add: --ignore 'Full name' --ignore Ticket --ignore Port")
+    assert line.endswith("add: --ignore 'Full name' --ignore Ticket")
 
 
 def test_a_later_file_has_its_problems_listed_too(write):
@@ -91,11 +91,6 @@ def test_a_target_of_codes_is_classified(write):
         2,
         10,
     ]
-
-
-def test_codes_are_refused_in_a_stream():
-    PASSENGERS.to_parquet("t.parquet")
-    assert "--categorical" in refusal("t.parquet", "--stream", "--categorical", "Age")
 
 
 def test_the_largest_coefficients_are_ranked_whatever_the_units():

@@ -89,3 +89,14 @@ def test_a_model_fitted_on_the_labs_signs_is_measured_on_the_labs_file(tmp_path)
 def test_arguments_in_the_wrong_order_are_pointed_out():
     outcome = run("evaluate", DATA / "train.data", SAMPLE_MODEL, status=2)
     assert "train.data is not a model file" in error_line(outcome)
+
+
+def test_the_auc_of_softmax_ranks_probabilities(tmp_path):
+    random = np.random.default_rng(1)
+    X, path = random.normal(size=(150, 2)), tmp_path / "t.npy"
+    y = (X @ [[3, 0, -3], [0, 0.5, 0]] + random.gumbel(size=(150, 3))).argmax(axis=1)
+    np.save(path, np.column_stack([X, y]))
+    options = ["--target", "3", "--loss", "softmax", "--json", "--model", tmp_path / "m.json"]
+    found = train(path, *options).json["training"]["auc"]
+    shares = load_model(tmp_path / "m.json").predict_proba(X)
+    assert found == pytest.approx(metrics.roc_auc_score(y, shares, multi_class="ovr"))

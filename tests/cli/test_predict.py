@@ -4,7 +4,7 @@ import math
 import pandas as pd
 import pytest
 
-from tests.io.support import SAMPLE_MODEL, error_line, run, train
+from tests.io.support import SAMPLE_MODEL, error_line, run, train, xlsx
 from wdbc_gd import LinearRegressor, save_model
 
 ROWS = "Town,note,ID,size\nLyon,x,007,2\nmálaga,x,é8,4\n"
@@ -103,3 +103,46 @@ def test_the_input_is_never_the_output(tmp_path):
     outcome = run("predict", SAMPLE_MODEL, "t.csv", "--output", tmp_path / "t.csv", status=2)
     assert "would replace t.csv" in error_line(outcome)
     assert (tmp_path / "t.csv").read_text(encoding="utf-8") == ROWS
+
+
+@pytest.mark.parametrize("output", ["parts/a/0.parquet", "parts/new.csv", "door/a/new.pq", "link"])
+def test_nothing_is_written_among_an_inputs_parts(tmp_path, output):
+    (tmp_path / "parts/a").mkdir(parents=True)
+    pd.read_csv("t.csv").to_parquet(part := tmp_path / "parts/a/0.parquet")
+    (tmp_path / "door").symlink_to("parts")
+    (tmp_path / "link").symlink_to(part)
+    before = part.read_bytes()
+    for command in ["predict", SAMPLE_MODEL, "parts", "--output"], ["train", "parts", "--model"]:
+        assert "lies in parts" in error_line(run(*command, output, status=2))
+    assert (list(tmp_path.glob("parts/**/*.*")), part.read_bytes()) == ([part], before)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "size,town\n,\n2,Lyon\n , \n4,Málaga\n,\n",
+        'size, "town"\n,\n2, "Lyon"\n,\n\n4, "Málaga"\n,\n\n',
+        xlsx(data=[["size", "town"], [], [2, "Lyon"], [], [4, "Málaga"], [" "]]),
+    ],
+    ids=["regular", "irregular", "xlsx"],
+)
+def test_a_row_of_empty_cells_keeps_its_line(write, content):
+    rows = run("predict", SAMPLE_MODEL, write(content)).rows[1:]
+    assert [row[0] for row in rows] == ["", "no", "", "yes", ""]
+
+
+def test_an_empty_line_is_a_row_of_a_table_of_one_column(write):
+    train(write("a,y\n1,2\n2,4\n4,8\n"), "--target", "y", "--model", "m.json")
+    rows = run("predict", "m.json", write('a\n3\n\n5\n""\n\n')).rows[1:]
+    assert [cell and round(float(cell)) for (cell,) in rows] == [6, "", 10, ""]
+
+
+def test_a_model_from_python_is_told_its_offset():
+    frame = pd.DataFrame({"a": [1.0, 2, 4], "known": [5.0, 0, 1]})
+    model = LinearRegressor(backend="numpy")
+    save_model(model.fit(frame[["a"]], 2 * frame.a + frame.known, offset=frame.known), "m.json")
+    frame.to_csv("t.csv", index=False)
+    assert "--offset COLUMN" in error_line(run("predict", "m.json", "t.csv", status=2))
+    for offset, expected in ("known", [7, 4, 9]), ("0", [2, 4, 8]):
+        rows = run("predict", "m.json", "t.csv", "--offset", offset).rows[1:]
+        assert [float(cell) for (cell,) in rows] == pytest.approx(expected)

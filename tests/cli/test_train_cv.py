@@ -89,7 +89,7 @@ def test_softmax_with_a_chosen_alpha(tmp_path):
         (["--cv", "3", "--alpha", "1"], "--cv or --alpha, not both"),
         (["--cv", "1"], "--cv"),
         (["--cv", "1000"], "1000 folds"),
-        (["--loss", "softmax"], "--task classification"),
+        (["--loss", "hinge"], "--task classification"),
     ],
 )
 def test_mistakes(options, message):

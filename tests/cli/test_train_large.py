@@ -79,6 +79,19 @@ def test_an_array_is_streamed_and_left_unchanged(option):
     assert (np.load("t.npy") == array).all()
 
 
+@pytest.mark.parametrize("route", ["stream", "cluster"])
+def test_text_codes_and_gaps_need_not_be_held_whole(route, request):
+    more = {"zone": np.arange(ROWS) % 4, "a": TABLE.a.mask(TABLE.id % 9 == 0)}
+    gappy = TABLE.assign(**more, grade=TABLE.grade.mask(TABLE.id % 11 == 5))
+    gappy.to_parquet("t.parquet", row_group_size=50)
+    shared = ["--target", "amount", "--alpha", "0.01", "--categorical", "zone", "--missing", "mean"]
+    own = ["--stream"]
+    if route == "cluster":
+        own = ["--scheduler", request.getfixturevalue("cluster").scheduler_address]
+    assert_as_in_memory("t.parquet", "t.parquet", shared, own)
+    assert {"grade_nan", "zone_3"} < set(load_model("m.json").feature_names_in_)
+
+
 def test_the_auc_of_very_many_rows_is_that_of_a_sample(monkeypatch):
     monkeypatch.setattr("wdbc_gd.workflow.streaming._RANKED_SCORES", 120)
     result = train("parts", *options("big"), "--stream", "--validate", "whole.parquet", "--json")
@@ -91,7 +104,7 @@ def test_the_auc_of_very_many_rows_is_that_of_a_sample(monkeypatch):
 @pytest.mark.parametrize(
     ("change", "arguments", "message"),
     [
-        ({}, ["--target", "big"], r"column 8 \(grade\) does not hold numbers.*--ignore grade"),
+        ({"a": pd.Timestamp(0)}, options("big"), r"column 2 \(a\) holds timestamp.*--ignore a"),
         ({}, [*options("big"), "--holdout", "0.2"], "--holdout.*--validate"),
         ({}, [*options("amount"), "--task", "classification"], "too many for classes"),
         ({"big": True}, options("big"), "'true' in every row"),

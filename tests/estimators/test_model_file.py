@@ -11,8 +11,8 @@ from tests.io.support import SAMPLE_MODEL
 from wdbc_gd import LinearClassifier, LinearRegressor, load_model, save_model
 from wdbc_kernels import define_loss, huber
 
-VERSION_2 = Path(__file__).with_name("model_v2.json")
-TEXT = VERSION_2.read_text(encoding="utf-8")
+VERSION_3 = Path(__file__).with_name("model_v3.json")
+TEXT = VERSION_3.read_text(encoding="utf-8")
 X = np.random.default_rng(0).normal(size=(30, 3)) * [1e-3, 1, 1e6]
 
 
@@ -34,8 +34,17 @@ def test_version_1_is_read_and_predicts_without_the_gpu_that_trained_it():
     assert (model.backend, model.alpha, model.class_weight) == ("cupy", 0.25, {"no": 1, "yes": 2.5})
 
 
+@pytest.mark.parametrize(("version", "unseen"), [(2, -0.5), (3, -1)])
+def test_the_samples_say_what_an_unseen_level_gets(version, unseen):
+    model = load_model(VERSION_3.with_name(f"model_v{version}.json"))
+    rows = pd.DataFrame({"size": [2, 2], "town": ["MÁLAGA", "Metz"]})
+    with pytest.warns(UserWarning, match="'Metz' was not seen"):
+        assert model.decision_function(rows, offset=10).tolist() == [11, 10 + unseen]
+    assert model._has_offset == (version == 3)
+
+
 def test_saving_a_loaded_model_keeps_its_columns_until_it_is_fitted_again(path):
-    save_model(model := load_model(VERSION_2), path)
+    save_model(model := load_model(VERSION_3), path)
     assert json.loads(path.read_bytes()) == json.loads(TEXT)
     model.set_params(backend="numpy").fit(X[:, :2], ["no", "yes"] * 15)
     assert reloaded(model, path).n_features_in_ == 2
@@ -91,16 +100,17 @@ def test_what_is_no_finite_fitted_model_is_not_saved(path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (TEXT.replace('"version": 2', '"version": 3'), "version 3.*upgrade wdbc-gd"),
+        (TEXT.replace('"version": 3', '"version": 4'), "version 4.*upgrade wdbc-gd"),
         (TEXT[:-40], "damaged or cut short"),
         (TEXT.replace("0.5, -1.0, 1.0", "0.5, -1.0"), "damaged.*'coef'"),
         (TEXT.replace("0.5, -1.0, 1.0", "0.5, NaN, 1.0"), "damaged.*'coef'"),
-        (TEXT.replace('"intercept"', '"offset"'), "damaged: it lacks 'intercept'"),
+        (TEXT.replace('"intercept"', '"constant"'), "damaged: it lacks 'intercept'"),
         (TEXT.replace('"width": 3', '"width": 1000000000000'), "damaged.*'features'"),
         (TEXT.replace('"position": 2', '"position": 9'), "damaged.*'position'"),
         (TEXT.replace('["no", "yes"]', '["no", "no"]'), "damaged.*'classes'"),
         (TEXT.replace('"rows": 400', '"rows": -1'), "damaged.*'seen'"),
         (TEXT.replace("[1.5, ", "["), "damaged.*'squares'"),
+        (TEXT.replace("[[1]]", "[[2]]"), "damaged.*'separated'"),
         ("a,b\n1,2\n", "not a model file"),
         ("[" * 100_000, "not a model file"),
         (b"\x80\x04\x95\x00", "not a model file"),

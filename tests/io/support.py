@@ -9,7 +9,8 @@ import openpyxl
 import pytest
 
 from wdbc_gd.cli import main
-from wdbc_gd.io.examples import Reading, read_for_training
+from wdbc_gd.workflow.examples import Reading, read_for_training
+from wdbc_kernels.storage.grouped import expanded
 
 DATA = Path(__file__).parents[2] / "data"
 SAMPLE_MODEL = Path(__file__).with_name("model_v1.json")  # every release must go on reading it
@@ -17,6 +18,11 @@ SAMPLE_MODEL = Path(__file__).with_name("model_v1.json")  # every release must g
 
 def training_data(path, target="y", task=None, holdout=None, **reading):
     return read_for_training(path, Reading(target=target, **reading), task, holdout)
+
+
+def rows_of(X):
+    X = expanded(X)
+    return (X.toarray() if hasattr(X, "toarray") else X).tolist()
 
 
 def xlsx(**sheets):

@@ -1,8 +1,8 @@
 import pytest
 
-from wdbc_gd.io.examples import Reading, read_for_evaluation
+from wdbc_gd.workflow.examples import Reading, read_for_evaluation
 
-from .support import training_data
+from .support import rows_of, training_data
 
 HEAD = """\
 % Loans, by use
@@ -33,8 +33,8 @@ SPARSE = """\
 """
 MATRIX = [
     [1.5, 0, 1, 0, 1, 0, 0],
-    [0, 0, 0, 1, 0, 1, 0],
-    [-2, 1, 0, 0, 0, 0, 1],
+    [0, 0, 0, 1, 0, 0, 1],
+    [-2, 1, 0, 0, 0, 1, 0],
     [4, 1, 0, 0, 1, 0, 0],
     [5, 0, 0, 1, 1, 0, 0],
     [6, 0, 0, 1, 1, 0, 0],
@@ -45,14 +45,14 @@ MATRIX = [
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_declared_values_are_categories_even_if_they_are_numbers(write, rows, ending):
     data = training_data(path := write((HEAD + rows).replace("\n", ending)))
-    assert data.training.X.tolist() == MATRIX
+    assert rows_of(data.training.X) == MATRIX
     assert (data.classes, data.training.y.tolist()) == ([1, 2, 3], [2, 0, 1, 2, 0, 1])
     assert [(each.name, each.categories) for each in data.schema.features] == [
         ("amount due", None),
         ("use", ["a,'b'", "new car", "tv"]),
-        ("term", ["1", "10", "2"]),
+        ("term", ["1", "2", "10"]),
     ]
-    assert read_for_evaluation(path, Reading(), data.schema, data.classes).X.tolist() == MATRIX
+    assert rows_of(read_for_evaluation(path, Reading(), data.schema, data.classes).X) == MATRIX
 
 
 REFUSALS = {

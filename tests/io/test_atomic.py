@@ -38,6 +38,34 @@ def test_a_process_killed_while_writing_leaves_the_old_file(write):
 
 
 @posix_only
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_process_that_is_told_to_end_leaves_no_draft(write, tmp_path, name):
+    program = (
+        "import os, signal, sys; from wdbc_gd.io.atomic import replacing\n"
+        f"signal.signal(signal.{name}, signal.SIG_DFL)\n"
+        "with replacing(sys.argv[1]) as draft:\n"
+        f" draft.write_text('half'); signal.raise_signal(signal.{name})"
+    )
+    path = write("old")
+    ended = subprocess.run([sys.executable, "-c", program, path])
+    assert ended.returncode == -getattr(signal, name)
+    assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])
+
+
+def test_the_programs_own_handling_of_signals_is_kept(tmp_path):
+    before = signal.getsignal(signal.SIGTERM)
+    try:
+        for handler in signal.SIG_DFL, print:
+            signal.signal(signal.SIGTERM, handler)
+            with replacing(tmp_path / "new") as draft:
+                draft.touch()
+                assert (signal.getsignal(signal.SIGTERM) is print) == (handler is print)
+            assert signal.getsignal(signal.SIGTERM) is handler
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@posix_only
 def test_a_link_stays_a_link_and_the_file_keeps_its_permissions(write, tmp_path):
     (path := write("old")).chmod(0o640)
     (link := tmp_path / "link").symlink_to(path)

@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from wdbc_gd.io.lab_format import FEATURES, read_lab_file
+from wdbc_gd.io.names import FEATURES
+from wdbc_gd.lab._reading import read_lab_file
 
 from .support import DATA, kaggle_form, training_data
 
@@ -56,7 +57,7 @@ def test_another_table_is_refused(write):
 
 def test_reading_imports_nothing_heavy(write):
     program = (
-        "import sys; from wdbc_gd.io.lab_format import read_lab_file\n"
+        "import sys; from wdbc_gd.lab._reading import read_lab_file\n"
         "for path in sys.argv[1:]: read_lab_file(path)\n"
         "print(*sys.modules)"
     )

@@ -80,16 +80,6 @@ CASES = {
         ["--target", "y"],
         "30,000 different values.*at most 1,000",
     ),
-    "a huge matrix of indicators": (
-        "t,y\n" + "".join(f"c{n},{n % 2}\n" for n in range(250)) * 3_200,
-        ["--target", "y"],
-        "800,000 rows and 250 features needs about 1.6 GB.*--ignore",
-    ),
-    "gaps among many categories": (
-        lines("t,y", lambda n: f"{f'c{n % 5000}' if n < 10_000 else 'NA'},{n % 2}", 30_000),
-        ["--target", "y", "--missing", "mean"],
-        "5,000 categories of t in 20,000 rows needs.*--missing drop",
-    ),
     "an array of bytes": (npy_zeros((10**7, 20), "|i1"), ["--target", "1"], "1.6 GB.*--stream"),
     "a huge index, compressed": (repeated(lzma, "1 1000000000000:1\n", 2), [], "above the limit"),
     "too much text, compressed": (repeated(gzip, "0" * 2**22, 2_000), [], "over 0.8 GB.*unpack"),

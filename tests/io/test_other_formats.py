@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from wdbc_gd.io.examples import Reading, read_for_prediction
+from wdbc_gd.workflow.examples import Reading, read_for_prediction
 
-from .support import training_data, xlsx
+from .support import rows_of, training_data, xlsx
 
 FRAME = pd.DataFrame({"a": [0.1, 1.234, 3e-9], "t": ["u", "v", "u"], "y": [5, 6, 8]})
 MATRIX = [[0.1, 1, 0], [1.234, 0, 1], [3e-9, 1, 0]]
@@ -35,7 +35,7 @@ def npy(array):
 )
 def test_a_binary_table_gives_the_frame(write, content):
     examples = training_data(write(content)).training
-    assert examples.X.tolist() == MATRIX
+    assert rows_of(examples.X) == MATRIX
     assert examples.y.tolist() == [5, 6, 8]
 
 
@@ -51,7 +51,7 @@ def test_an_array_keeps_its_values_and_single_precision(write, stored, read, ord
 def test_the_longest_sheet_is_read_and_its_numbers_are_never_thousands(write):
     content = xlsx(cover=[["Report"]], data=[["a", "y"], [1.234, 1], [2.345, 2], [7, 3]])
     with pytest.warns(UserWarning, match="several sheets.*'data'"):
-        assert training_data(write(content)).training.X.tolist() == [[1.234], [2.345], [7]]
+        assert rows_of(training_data(write(content)).training.X) == [[1.234], [2.345], [7]]
     with pytest.raises(ValueError, match=r"row 2, column 1.*decimal mark"):
         training_data(write(xlsx(data=[["a", "y"], [1.234, 1], ["2,5", 2], ["3,5", 3]])))
 
@@ -62,9 +62,8 @@ def test_the_longest_sheet_is_read_and_its_numbers_are_never_thousands(write):
         LIBSVM,
         "\ufeff" + LIBSVM.replace("\n", "\r\n"),
         gzip.compress(LIBSVM.encode()),
-        LIBSVM.encode("utf-16"),
     ],
-    ids=["plain", "Windows", "gzip", "UTF-16"],
+    ids=["plain", "Windows", "gzip"],
 )
 def test_libsvm_stays_sparse_and_has_its_own_label(write, content):
     data = training_data(write(content), target=None)
@@ -101,7 +100,7 @@ def test_every_format_may_be_compressed(write, packer):
         xlsx(data=[list(FRAME), *FRAME.to_numpy().tolist()]),
     ]:
         packed = packer.compress(content[:30]) + packer.compress(content[30:])  # as pbzip2 does
-        assert training_data(write(packed)).training.X.tolist() == MATRIX
+        assert rows_of(training_data(write(packed)).training.X) == MATRIX
     packed = packer.compress(LIBSVM.encode())
     assert training_data(write(packed), target=None).training.X.sum() == 5.5
     with pytest.raises(ValueError, match="table is damaged or cut short"):

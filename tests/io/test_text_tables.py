@@ -2,12 +2,11 @@ import gzip
 import os
 import re
 import threading
-from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
-from .support import training_data
+from .support import rows_of, training_data
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -38,7 +37,13 @@ VARIANTS = {
     "thousands spaces": DECIMAL_COMMAS.replace("1200", "1\u00a0200"),
     "typeset digits": CLEAN.replace("-0.5", "\u22120.5").replace("80", "８０"),
     "BOM": CLEAN.encode("utf-8-sig"),
-    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "dollars": re.sub(r"(?m)^(-?)(?=\d)", r"\1$", CLEAN),
+    "accounts": CLEAN.replace("-0.5", "($0.50)")
+    .replace("1200.5", '"$1,200.50"')
+    .replace("\n80", "\n$ 80")
+    .replace("\n25", "\n$25"),
+    "euros": re.sub(r"(?m)^(-?[\d,]+)", "\\1\u00a0€", DECIMAL_COMMAS),
+    "percentages": re.sub(r",(\d),", r",\g<1>00%,", CLEAN),
     "gzip": gzip.compress(CLEAN.encode()),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
@@ -64,7 +69,7 @@ VARIANTS = {
 
 
 def assert_clean(data):
-    assert data.training.X.tolist() == MATRIX
+    assert rows_of(data.training.X) == MATRIX
     assert data.training.y.tolist() == TARGET
     assert [feature.name for feature in data.schema.features] == ["size", "town", "rooms"]
     assert data.schema.features[1].categories == ["Lyon", "Málaga"]
@@ -78,35 +83,26 @@ def test_a_variant_gives_the_clean_result(write, name):
 def test_a_tab_before_a_quoted_name_does_not_hide_columns_aligned_with_spaces(write):
     text = '18.0   8   3504.\t"ford torino"\n15.0   ?   3693.\t"amc rebel"\n9.5   4   12.\t"fiat"\n'
     examples = training_data(write(text), target="1", ignore=["4"], missing="mean").training
-    assert examples.X.tolist() == [[8, 3504], [6, 3693], [4, 12]]
+    assert rows_of(examples.X) == [[8, 3504], [6, 3693], [4, 12]]
 
 
 def test_spaces_within_the_cells_of_a_tsv_file_do_not_separate(write):
     data = training_data(write("size\tcode\ty\n" + "1 234\t5 6\t1\n2 345\t7 8\t2\n" * 2))
-    assert data.training.X[:2].tolist() == [[1234, 1, 0], [2345, 0, 1]]
+    assert rows_of(data.training.X)[:2] == [[1234, 1, 0], [2345, 0, 1]]
 
 
-def test_a_guessed_code_page_is_announced_and_a_given_one_is_obeyed(write):
-    with pytest.warns(UserWarning, match="cp1252.*--encoding"):
-        assert_clean(training_data(write(CLEAN.encode("cp1252"))))
-    assert_clean(training_data(write(CLEAN.encode("mac_roman")), encoding="mac_roman"))
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "mac_roman"])
+def test_another_encoding_is_asked_for_and_obeyed(write, encoding):
+    with pytest.raises(ValueError, match=r"as utf-8.*--encoding"):
+        training_data(write(CLEAN.encode(encoding)))
+    assert_clean(training_data(write(CLEAN.encode(encoding)), encoding=encoding))
     with pytest.raises(ValueError, match="klingon is not a known encoding"):
         training_data(write(CLEAN), encoding="klingon")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("word", ["España", "Å", "€", "°C", "çà"])
-def test_a_few_odd_letters_do_not_change_the_encoding(write, word, encoding):
-    text = f'"y";"{word}"\n' + f'-1,5;"{word}"\n2;"{word}"\n' * 2
-    with pytest.warns(match="as cp1252") if encoding == "cp1252" else nullcontext():
-        (feature,) = training_data(write(text.encode(encoding))).schema.features
-    assert (feature.name, feature.categories) == (word, [word])
-
-
-def test_a_code_page_that_shows_only_late_is_asked_for(write, monkeypatch):
-    monkeypatch.setattr("wdbc_gd.io.formats.content._JUDGED_BYTES", 1000)
+def test_a_code_page_that_shows_only_late_is_asked_for(write):
     text = "t,y\n" + "u,1\nv,2\n" * 5000 + "é,3\n"
-    with pytest.raises(ValueError, match=r"not all of it is utf_8.*--encoding"):
+    with pytest.raises(ValueError, match="--encoding"):
         training_data(write(text.encode("cp1252")))
     data = training_data(write(text.encode("cp1252")), encoding="cp1252")
     assert data.schema.features[0].categories == ["u", "v", "é"]
@@ -121,7 +117,7 @@ def test_a_pipe_is_read(tmp_path):
 
 @pytest.mark.parametrize("text", [BODY, "A title\n" + BODY, DECIMAL_COMMAS.split("\n", 1)[1]])
 def test_without_a_header_no_row_is_lost(write, text):
-    assert training_data(write(text), target="4").training.X.tolist() == MATRIX
+    assert rows_of(training_data(write(text), target="4").training.X) == MATRIX
 
 
 @pytest.mark.parametrize(
@@ -156,7 +152,9 @@ def test_the_numbers_that_pandas_writes_as_a_header_are_not_data(write):
         (CLEAN.replace("80.25", "1e999"), "line 3, column 1.*not a finite number"),
         (SEMICOLONS.replace("80.25", "80,25"), "line 3.*decimal mark"),
         ("a;y\n1,234;1\n2,345;2\n900;3\n", "line 2.*decimals or thousands"),
-        ("a,y\n$1,1\n$2,2\n$1,3\n", r"line 2.*'\$1' is not a number"),
+        ("a;y\n1.234;1\n2.345;2\n900;3\n", "line 2.*decimals or thousands.*--decimal"),
+        ("a,y\n$1,1\n€2,2\n$1,3\n", r"line 3.*'€2' is not in \$"),
+        ("a,y\n1,1\n2%,2\n1,3\n", "line 3.*'2%' is not plain"),
         ("1.5,2x\n2,3\n5,6\n7,9\n", "line 1, column 2: '2x'"),
         (f"{HEADER}\nm2,,count,EUR\n{BODY}", "line 2, column 1.*'m2'"),
         (CLEAN.replace("Lyon,1,7", "Lyon,1"), "line 3 does not have 4 cells"),
@@ -170,7 +168,7 @@ def test_the_numbers_that_pandas_writes_as_a_header_are_not_data(write):
         (CLEAN.encode("utf-16-le"), "--encoding"),
         (HEADER, "no rows"),
         ("", "empty"),
-        (bytes(range(256)) * 9, "not a text table"),
+        (bytes(range(256)) * 9, "not xlsx, Parquet"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "table is damaged or cut short"),
     ],
 )
@@ -183,7 +181,7 @@ def test_a_refusal_names_its_cause(write, text, message):
     ("cells", "culprit"),
     [
         (["1", "2", "-", "3"] * 5, "-"),
-        (["1.5", "#DIV/0!", "#VALUE!", "#DIV/0!"] * 5, "#DIV/0!"),
+        (["1.5", "#####", "#CALC!", "#####"] * 5, "#####"),
         (["0", "1", "2"] * 6 + ["O", "l", "z"], "O"),
         ([*map(str, range(20)), *["None"] * 30], "None"),
     ],

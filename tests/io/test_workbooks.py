@@ -2,9 +2,10 @@ import datetime
 import io
 import zipfile
 
+import openpyxl
 import pytest
 
-from .support import run, train, training_data, xlsx
+from .support import rows_of, run, train, training_data, xlsx
 
 ROWS = [["a", "y"], [1.5, 1], [2, 2], [7, 4]]
 BOOK = xlsx(cover=[["a", "y"], *([n, n * n] for n in range(9))], empty=[], **{"Q1 sales": ROWS})
@@ -31,13 +32,13 @@ def test_a_workbook_from_another_program(write, name):
                 xml = xml.replace(old, new)
             edited.writestr(part, xml)
     assert not unmatched
-    assert training_data(write(buffer.getvalue())).training.X.tolist() == [[1.5], [2], [7]]
+    assert rows_of(training_data(write(buffer.getvalue())).training.X) == [[1.5], [2], [7]]
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("sheet", ["Q1 sales", "q1 SALES", "3"])
 def test_a_sheet_is_chosen_by_name_or_number(write, sheet):
-    assert training_data(write(BOOK), sheet=sheet).training.X.tolist() == [[1.5], [2], [7]]
+    assert rows_of(training_data(write(BOOK), sheet=sheet).training.X) == [[1.5], [2], [7]]
 
 
 def test_every_command_takes_a_sheet(write, tmp_path):
@@ -68,5 +69,26 @@ def test_whole_numbers_and_dates_keep_their_spelling(write):
     day, noon = datetime.datetime(2020, 1, 2), datetime.datetime(2020, 1, 2, 12)
     rows = [["code", "at", "y"], [7, day, 1], [1234567890123, noon, 2], [7, day, 4]]
     code, at = training_data(write(xlsx(data=rows)), categorical=["code"]).schema.features
-    assert code.categories == ["1234567890123", "7"]
+    assert code.categories == ["7", "1234567890123"]
     assert at.categories == ["2020-01-02 00:00:00", "2020-01-02 12:00:00"]
+
+
+def test_a_column_of_errors_is_left_out_by_its_name(write):
+    rows = [[None, "a", "share", "y"], *([None, n, "#REF!", n * n] for n in range(4))]
+    assert training_data(write(xlsx(data=rows))).left_out == {"share": "only #REF!"}
+
+
+def test_a_formula_that_was_never_calculated_is_refused(write):
+    with pytest.raises(ValueError, match="formula in A3 was never calculated"):
+        training_data(write(xlsx(data=[*ROWS[:2], ["=A2*2", 3], *ROWS[2:]])))
+
+
+def test_merged_cells_all_have_the_value_that_they_show(write):
+    rows = [["shop", "y"], ["north", 1], [None, 2], ["south", 4], [None, 5], [None, 7]]
+    book = openpyxl.load_workbook(io.BytesIO(xlsx(data=rows)))
+    for cells in "A2:A3", "A4:A6":
+        book.active.merge_cells(cells)
+    book.save(buffer := io.BytesIO())
+    assert (
+        rows_of(training_data(write(buffer.getvalue())).training.X) == [[1, 0]] * 2 + [[0, 1]] * 3
+    )

@@ -36,7 +36,7 @@ def assert_fits(rows, y=None, weights=None, offset=OFFSET):
     assert_proved(model.fit(rows, y, weights, offset=offset))
     assert list(model.coefficients().index) == list(MATRIX)
     assert_allclose(model.predict(rows, offset=offset), MEANS, rtol=1e-5)
-    assert_allclose(np.asarray(model.predict(rows)), MEANS / np.exp(OFFSET), rtol=1e-5)
+    assert_allclose(np.asarray(model.predict(rows, offset=0)), MEANS / np.exp(OFFSET), rtol=1e-5)
     in_memory = model.score(TABLE, TABLE.claims, TABLE.weight, offset=OFFSET)
     assert model.score(rows, y, weights, offset=offset) == pytest.approx(in_memory)
     search = wdbc_gd.LinearRegressorCV("poisson", alphas=[0.1], cv=2, backend="numpy")

@@ -183,7 +183,9 @@ def test_paths_and_folds_take_offsets():
     held_out = expected(0.03, slice(100, None)).predict(X[:100]) * np.exp(OFFSET[:100])
     deviance = metrics.mean_poisson_deviance(y[:100], held_out)
     assert search.cv_scores_[1, 0] == pytest.approx(-deviance, rel=1e-5)
-    assert_allclose(search.predict(X), expected(search.alpha_, slice(None)).predict(X), rtol=1e-4)
+    assert_allclose(
+        search.predict(X, offset=0), expected(search.alpha_, slice(None)).predict(X), rtol=1e-4
+    )
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ FORMS = {
     "objects": lambda X: X.astype({"town": object, "age": object, "garage": object}),
     "nullable": lambda X: X.convert_dtypes(),
     "arrow": lambda X: X.convert_dtypes(dtype_backend="pyarrow"),
-    "numbers as text": lambda X: X.astype({"power": str}),
+    "numbers as text": lambda X: X.astype({"age": str}),
     "sparse": lambda X: X.astype({"garage": pd.SparseDtype(bool), "age": pd.SparseDtype(float)}),
     "mixed objects": lambda X: X.assign(garage=[True if each else 0.0 for each in X.garage]),
     "shuffled index": lambda X: X.set_axis(np.arange(ROWS)[::-1]),
@@ -89,13 +89,14 @@ def test_intervals_are_levels():
     assert_is_ridge_on(ridge().fit(binned, KNOWN.cost), indicators(binned))
 
 
-def test_a_gap_is_a_level_and_an_unseen_level_adds_nothing():
+def test_a_gap_is_a_level_and_an_unseen_level_gets_the_mean_effect():
     gappy = X.assign(town=X.town.mask(X.age < 25), band=X.band.mask(X.age > 70))
     model = ridge().fit(gappy, KNOWN.cost)
     assert_is_ridge_on(model, matrix := indicators(gappy))
-    matrix.loc[:, matrix.columns.str.startswith("town")] = 0
+    matrix = matrix.assign(**matrix.filter(like="town").mean())
     later = gappy.assign(town="Paris", band=gappy.band.astype(float))
-    assert_allclose(model.predict(later), matrix @ model.coef_ + model.intercept_)
+    with pytest.warns(UserWarning, match="'town'.*'Paris' was not seen"):
+        assert_allclose(model.predict(later), matrix @ model.coef_ + model.intercept_)
 
 
 def test_a_gap_in_a_number_is_named_or_filled():

@@ -2,10 +2,12 @@
 
 from .console import JsonOption, note, print_json
 from .file_options import (
+    DecimalOption,
     EncodingOption,
     FileArgument,
     MissingOption,
     ModelArgument,
+    OffsetOption,
     SheetOption,
     TargetOption,
 )
@@ -17,18 +19,29 @@ def evaluate(
     file: FileArgument,
     target: TargetOption = None,
     encoding: EncodingOption = None,
+    decimal: DecimalOption = None,
+    offset: OffsetOption = None,
     missing: MissingOption = None,
     sheet: SheetOption = None,
     json: JsonOption = False,
 ) -> None:
     """Measure a model's errors on a file that holds the right answers."""
-    from ..estimators.model_file import read_model
-    from ..io.examples import Reading, read_for_evaluation
-    from ..workflow.results import labels_of, measure
+    from ..design.roles import Reading
+    from ..estimators.model_file import load_model
+    from ..workflow.examples import read_for_evaluation
+    from ..workflow.results import labels_of, measure, schema_of
 
-    estimator, schema = read_model(model)
+    estimator = load_model(model)
     classes = labels_of(estimator)
-    reading = Reading(target=target, encoding=encoding, missing=missing, sheet=sheet)
+    schema = schema_of(estimator, model, offset)
+    reading = Reading(
+        target=target,
+        encoding=encoding,
+        missing=missing,
+        sheet=sheet,
+        offset=offset,
+        decimal=decimal,
+    )
     examples = read_for_evaluation(file, reading, schema, classes)
     measures = measure(estimator, examples)
     if examples.dropped:

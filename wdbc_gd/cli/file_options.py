@@ -28,7 +28,7 @@ IdOption = Annotated[
     str | None, reading_option("The column that identifies a row.", metavar="COLUMN")
 ]
 EncodingOption = Annotated[
-    str | None, reading_option("The text encoding, such as cp1252, if the guess is wrong.")
+    str | None, reading_option("The text encoding, such as cp1252, if it is not UTF-8.")
 ]
 SheetOption = Annotated[
     str | None, reading_option("The workbook's sheet, by name or by number from 1.")
@@ -36,4 +36,11 @@ SheetOption = Annotated[
 MissingOption = Annotated[
     Missing | None,
     reading_option("Drop rows with a missing cell, or fill in the training mean."),
+]
+DecimalOption = Annotated[
+    str | None, reading_option("The decimal mark, . or , where the file does not show it.")
+]
+OffsetOption = Annotated[
+    str | None,
+    reading_option("The column of the offset, or 0, if not as in training.", metavar="COLUMN"),
 ]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from .console import BackendOption, JsonOption, print_json, print_table
+from .file_options import EncodingOption
 
 if TYPE_CHECKING:
     from ..lab._experiment import Experiment, Trajectory
@@ -33,6 +34,7 @@ def lab(
     validate: Annotated[
         Path | None, typer.Option(help="Validation data. By default, the lab's validate.data.")
     ] = None,
+    encoding: EncodingOption = None,
     start: Annotated[
         list[Start] | None,
         typer.Option(help="The first w; random is +1s and -1s. By default, zeros and ones."),
@@ -58,18 +60,18 @@ def lab(
         if not 0 < size < math.inf:
             raise ValueError(f"--sigma must be a finite number above 0, not {size:g}")
     if plot:
-        from ..io.atomic import check_writable
+        from ..io.outputs import check_outputs
         from ..workflow.plot import check_picture_path
 
         check_picture_path(plot)
-        check_writable(plot)
+        check_outputs([plot], [train, validate])
 
     with _collecting_rarely():
         from ..lab import DATA
         from ..lab._experiment import Experiment
 
         paths = train or DATA / "train.data", validate or DATA / "validate.data"
-        experiment = Experiment(*paths, backend, seed)
+        experiment = Experiment(*paths, backend, seed, encoding)
         runs = [experiment.descend(each, size, steps) for each in starts for size in sigmas]
         runs.append(experiment.solve())
         (print_json if json else _print)(_describe(experiment, paths, runs))

@@ -9,6 +9,7 @@ import typer
 
 from .console import BackendOption, JsonOption, note, print_json
 from .file_options import (
+    DecimalOption,
     EncodingOption,
     FileArgument,
     IdOption,
@@ -20,8 +21,9 @@ from .file_options import (
 from .train_report import describe_data, describe_fit, print_data, print_fit, showing_progress
 
 if TYPE_CHECKING:
-    from ..io.examples import Examples, Reading, TrainingData
+    from ..design.roles import Reading
     from ..workflow.cluster import Connection
+    from ..workflow.examples import Examples, TrainingData
     from ..workflow.streaming import StreamedData
 
 
@@ -72,6 +74,7 @@ def train(
     sheet: SheetOption = None,
     validate_sheet: Annotated[str | None, reading_option("The sheet of --validate.")] = None,
     encoding: EncodingOption = None,
+    decimal: DecimalOption = None,
     missing: MissingOption = None,
     stream: Annotated[
         bool,
@@ -113,9 +116,10 @@ def train(
     """Fit a linear model to a file, and report how well it does."""
     from wdbc_kernels.losses import FAMILIES
 
-    from ..io.examples import Reading, read_for_evaluation
+    from ..design.roles import Reading
     from ..io.outputs import check_outputs
     from ..workflow.cluster import connected
+    from ..workflow.examples import read_for_evaluation
 
     options = {
         "loss": loss,
@@ -151,19 +155,31 @@ def train(
 
     with connected(scheduler) as cluster:
         reading = Reading(
-            target, id, ignore or (), encoding, missing, sheet, categorical or (), offset, weight
+            target,
+            id,
+            ignore or (),
+            encoding,
+            missing,
+            sheet,
+            categorical or (),
+            offset,
+            weight,
+            decimal,
         )
-        # Counts may take only two values, and are no classes for that.
-        task = task or (Task.regression if loss in FAMILIES else None)
+        # Counts may take only two values, and classes may be numbered.
+        if task is None and (loss == "softmax" or loss in FAMILIES):
+            task = Task.classification if loss == "softmax" else Task.regression
         data, validation = _read(file, reading, task, holdout, random_state, stream, cluster)
         if validate:  # its columns are found through the schema, as they may be in another order
-            reading = Reading(encoding=encoding, missing=missing, sheet=validate_sheet)
+            reading = Reading(
+                encoding=encoding, missing=missing, sheet=validate_sheet, decimal=decimal
+            )
             validation = read_for_evaluation(validate, reading, data.schema, data.classes)
             if validation.dropped:
                 note(f"Rows of {validate} dropped for a missing cell: {validation.dropped:,}.")
 
         # Only now, so that a mistake in a file is reported sooner, and reading has more memory.
-        from ..estimators.model_file import write_model
+        from ..estimators.model_file import save_model
         from ..workflow.fitting import fit, make_estimator, solutions
         from ..workflow.results import largest_coefficients, measure
 
@@ -188,7 +204,7 @@ def train(
     elif plot:
         plot_fit(solutions(estimator), data.classes, plot)
     if model:
-        write_model(estimator, data.schema, model)
+        save_model(estimator, model)
     if json:
         print_json(understood | facts | measures)
     else:
@@ -206,23 +222,20 @@ def _read(
     cluster: "Connection | None",
 ) -> "tuple[TrainingData | StreamedData, Examples | None]":
     """The rows to train on, and any that are held out."""
-    from ..io.examples import read_for_training
+    from ..workflow.examples import read_for_training
 
     if stream or cluster:
         from ..workflow.streaming import can_be_streamed, read_streamed
 
         if stream or can_be_streamed(file):
-            if holdout is not None or reading.missing:
+            if holdout is not None or reading.missing == "drop":
                 option = "--stream" if stream else "--scheduler"
                 raise ValueError(
-                    f"with {option}, {file} is never held whole, which --holdout and --missing "
-                    "need; fill its gaps first, and measure on another file with --validate"
+                    f"with {option}, every row of {file} is used, so --holdout and --missing drop "
+                    "do not apply; use --missing mean, and measure on another file with --validate"
                 )
-            if reading.categorical or reading.sheet:
-                raise ValueError(
-                    f"{file} is read a block at a time, so --categorical and --sheet do not "
-                    "apply; write codes as a column of 0 and 1 for each value"
-                )
+            if reading.sheet:
+                raise ValueError(f"{file} is not a workbook, so it has no sheet {reading.sheet!r}")
             return read_streamed(file, reading, task, cluster), None
     data = read_for_training(file, reading, task, holdout, seed)
     return data, data.holdout

@@ -12,7 +12,7 @@ from .measures import print_measures
 
 if TYPE_CHECKING:
     from ..estimators.model_file import Model
-    from ..io.examples import Description
+    from ..workflow.examples import Description
 
 
 def describe_data(data: "Description") -> dict[str, Any]:
@@ -23,6 +23,7 @@ def describe_data(data: "Description") -> dict[str, Any]:
         "rows_dropped": data.dropped,
         "features": schema.width,
         "text_columns": [each.name for each in schema.features or () if each.categories],
+        "gap_levels": [each.name for each in schema.features or () if each.gap_level],
         "target": schema.target.name if schema.target else "label",
         "task": "classification" if data.classes else "regression",
         "classes": data.classes,
@@ -66,6 +67,8 @@ def print_data(source: str, facts: dict[str, Any]) -> None:
     _print_fact("rows", f"{facts['rows']:,} to train on{gaps}")
     one_hot = f", with one for each value of {_some(text)}" if text else ""
     _print_fact("features", f"{facts['features']:,}{one_hot}")
+    if facts["gap_levels"]:
+        _print_fact("gaps", f"a level of their own in {_some(facts['gap_levels'])}")
     _print_fact("target", facts["target"])
     _print_fact("task", facts["task"] + (f" into {_some(classes)}" if classes else ""))
     left_out = [f"{name} ({why})" for name, why in facts["left_out"].items()]

@@ -17,6 +17,7 @@ from ..solvers.settings import check_flag, check_number
 from ..solvers.solution import Solution
 from .fitter import CERTAIN, Fitter, Target, is_softmax, table_of
 from .inputs import naming_columns
+from .levels import warn_of_absorbed, with_fitted_levels
 from .predicting import Predicts
 
 
@@ -36,7 +37,7 @@ class LinearModel(Predicts):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.string = tags.input_tags.categorical = True
         tags.input_tags.allow_nan = self.missing == "mean"
         return tags
 
@@ -106,14 +107,17 @@ class LinearModel(Predicts):
                 table[abs(table[:, -1]) == CERTAIN] = 0  # too flat there to start from
             starts = list(table) if len(table) == len(targets) else [table]
         jobs, way_on = [(source, target) for target in targets], self._way_on
-        with naming_columns(column_names(X), source.schema):
+        with naming_columns(X, source.schema):
             solved = fitter.along(jobs, [alpha], starts, way_on if resume and partly else None)
         if solved:
             self._keep(solved[0] if partly else self._reported(solved, X, source)[0])
             self._progress = [fitter.progresses.get(at) for at in range(len(targets))]
-            self._seen = fitter.seen
             if source.schema or not resume:
-                self._record_columns(X, source.schema)
+                earlier = self._seen.weight if resume and partly and self._seen else 0.0
+                self._record_columns(X, with_fitted_levels(source, solved[0], earlier))
+            self._seen, self._has_offset = fitter.seen, source.has_offsets
+            if not (alpha or partly):
+                warn_of_absorbed(source.schema, type(self).__name__)
         return bool(solved)
 
     def _reported(

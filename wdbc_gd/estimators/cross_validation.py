@@ -9,7 +9,7 @@ import numpy as np
 
 from wdbc_kernels.losses.loss import Loss
 
-from ..rows import Source, column_names
+from ..rows import Source
 from .base import LinearModel
 from .classifier import Classifier, LinearClassifier
 from .fitter import Fitter, Target, table_of
@@ -19,7 +19,7 @@ from .path import checked_alphas
 from .regressor import LinearRegressor, Regressor
 from .scoring import HeldOutScores
 
-_FITTED = ("coef_", "intercept_", "classes_", "solution_", "n_iter_", "_seen")
+_FITTED = ("coef_", "intercept_", "classes_", "solution_", "n_iter_", "_seen", "_has_offset")
 _FURTHER = np.geomspace(1, 0.1, 11)[1:]  # of the least alpha of an L1 grid
 
 
@@ -58,7 +58,7 @@ def choose_alpha(
     """Give the model the alpha whose mean held-out score is best, and fit it to all the rows."""
     fitter, wanted = Fitter(model), checked_alphas(alphas)
     source = model._open(X, y, sample_weight, offset, groups=groups)
-    with naming_columns(column_names(X), source.schema):
+    with naming_columns(X, source.schema):
         targets = model._targets(source)  # bad labels are named before a splitter meets them
         score = HeldOutScores(model, scoring, source, X)
         splits = make_splits(model, source, X, cv, groups)

@@ -157,7 +157,7 @@ class Fitter:
         if isinstance(source, OffsetSource):
             solution = replace(solution, intercept=solution.intercept - source.shift)
         is_settled = problem.penalty or solution.rank is not None or self._partly
-        if is_settled or not (schema and schema.from_frame and schema.has_levels):
+        if is_settled or not (schema and schema.has_levels):
             return solution
         return with_centred_levels(solution, problem, schema)
 

@@ -17,13 +17,15 @@ from wdbc_kernels.storage.gpu_arrays import is_gpu_array, on_host
 from wdbc_kernels.storage.grouped import GroupedMatrix
 from wdbc_kernels.storage.narrow import NARROW_TYPES
 
-from ..io.formats.frame import is_frame
-from ..io.schema import Schema
+from ..design.encoding import as_numbers
+from ..design.frame import has_labels, is_frame
+from ..design.schema import Schema
 from ..rows import Source, column_names, is_in_memory, open_source
 from ..rows.arrays import is_sparse
-from ..rows.encoding import encoded, has_text, learn_encoding
+from ..rows.encoding import encoded, extend_encoding, has_text, learn_encoding
 from ..rows.suitability import LABELS, require_suitable
 from .fitter import is_softmax
+from .levels import add_levels
 from .tables import is_raw
 
 
@@ -33,7 +35,7 @@ def _is_plain(X: Any) -> bool:
 
 
 @contextmanager
-def naming_columns(names: list[str] | None, schema: Schema | None = None) -> Iterator[None]:
+def naming_columns(X: Any, schema: Schema | None = None) -> Iterator[None]:
     """Checks know a column by its position, wherever they run. Add its name to their message."""
     try:
         yield
@@ -44,7 +46,7 @@ def naming_columns(names: list[str] | None, schema: Schema | None = None) -> Ite
             text = str(error).replace(f"column {found[1]}", f"column {name!r}", 1)
             hint = ": fill the gaps, or fit with missing='mean'" * text.startswith("X contains NaN")
             raise ValueError(text + hint) from None
-        if not (found and names):
+        if not (found and (names := column_names(X))):
             raise
         raise ValueError(f"{error}; column {found[1]} is {names[int(found[1])]!r}") from None
 
@@ -59,18 +61,22 @@ def _from_sparse_frame(X: Any) -> Any:
 
 
 class TakesInputs(BaseEstimator):
-    # A model from an earlier release has neither.
+    # A model from an earlier release has none of these.
     missing: str | None = None
     _schema: Schema | None = None
+    _has_offset = False
+    _encoded_by: Schema | None = None  # while `train` fits rows that it has encoded
 
     def _matrix(self, X: Any) -> Any:
         if _is_plain(X) or not is_in_memory(X) or is_gpu_array(X) or np.ma.is_masked(X):
             return X
+        if is_frame(X):
+            X = as_numbers(_from_sparse_frame(X))
         if isinstance(X, GroupedMatrix):
             return X
-        if hasattr(X, "columns"):
-            X = _from_sparse_frame(X)
-        if is_sparse(X) and X.ndim == 2:  # its indices are checked before anything trusts them
+        if is_sparse(X) and X.ndim != 2:
+            raise ValueError(f"X must be 2-D, not {X.shape}: for one row, use X.reshape(1, -1)")
+        if is_sparse(X):  # its indices are checked before anything trusts them
             return X
         kept = [np.float64, np.float32, *NARROW_TYPES]
         return check_array(X, dtype=kept, ensure_all_finite=False, estimator=self)
@@ -102,27 +108,31 @@ class TakesInputs(BaseEstimator):
         self._schema = schema
         if schema is None:
             self._note_columns(X, reset=True)
-        elif schema.from_frame:
-            self.n_features_in_ = schema.file_columns
-            if schema.named:
-                names = [feature.name for feature in schema.listed_features()]
-                self.feature_names_in_ = np.array(names, dtype=object)
-            elif hasattr(self, "feature_names_in_"):
-                del self.feature_names_in_
+            return
+        self.n_features_in_ = schema.file_columns if schema.from_frame else schema.width
+        if schema.named:
+            names = schema.names if schema.from_frame else schema.encoded_names()
+            self.feature_names_in_ = np.array(names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
 
     def _encoded(self, X: Any, resume: bool, partly: bool) -> tuple[Any, Schema | None]:
-        """Only `partial_fit` is bound to the levels of an earlier fit."""
+        """Only `partial_fit` goes on with the levels of an earlier fit, and adds any new ones."""
         if self.missing not in (None, "mean"):
             raise ValueError(f"missing must be 'mean' or None, not {self.missing!r}")
         known = self._schema if resume else None
         if known and is_raw(X, known):
             if partly or not known.from_frame:
-                return encoded(X, known), known
-        elif (resume and (partly or known)) or not (self.missing or has_text(X)):
+                schema, rows = extend_encoding(X, known)
+                if schema is not known:
+                    add_levels(self, schema)
+                return encoded(rows, schema), schema
+        elif (resume and (partly or known)) or not (self.missing or has_text(X) or has_labels(X)):
             if resume:
                 self._note_columns(X, reset=False)
             return self._matrix(X), None
-        schema, rows = learn_encoding(X if is_frame(X) else self._matrix(X), bool(self.missing))
+        X = X if is_frame(X) or has_text(X) else self._matrix(X)
+        schema, rows = learn_encoding(X, bool(self.missing), constants=self.alpha == 0)
         return encoded(rows, schema), schema
 
     def _has_known_columns(self, source: Source) -> bool:
@@ -140,7 +150,9 @@ class TakesInputs(BaseEstimator):
         partly: bool = False,
         groups: Any = None,
     ) -> Source:
-        X, schema = self._encoded(X, resume, partly)
+        if partly and resume and offset is None:
+            self._require_no_offset()
+        X, schema = (X, None) if self._encoded_by else self._encoded(X, resume, partly)
         if schema and schema.offset and offset is None:
             raise ValueError(f"the model has the offset {schema.offset.name!r}: fit with offset=")
         if is_gpu_array(y) and hasattr(y := adopted(y), "get"):
@@ -151,11 +163,18 @@ class TakesInputs(BaseEstimator):
             y = column_or_1d(y, warn=True) if y.ndim == 2 and y.shape[1] == 1 else y
         many = is_regressor(self)
         source = open_source(X, y, sample_weight, self.backend, many, offset, schema, groups)
+        source.schema = schema or self._encoded_by
         if many and not self._loss().margin:
             require_suitable(self._loss(), source)
         elif not many:
             check_derivatives(self._loss(), LABELS)
         return source
+
+    def _require_no_offset(self) -> None:
+        if self._has_offset:
+            raise ValueError(
+                "the model was fitted with an offset, so it needs one: pass offset=, which may be 0"
+            )
 
     def _loss(self) -> Loss:
         return logistic if is_softmax(self.loss) else get_loss(self.loss)

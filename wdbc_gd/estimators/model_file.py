@@ -1,7 +1,6 @@
 """Model files: versioned JSON that holds numbers and names, never code.
 
-Version 2 is version 1 with softmax, several targets, links, frames, and more entries. Each entry
-may be absent or null, so one reader serves both.
+Each version adds entries to the one before. Those may be absent or null, so one reader serves all.
 """
 
 import json
@@ -17,8 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 from wdbc_kernels.losses import BUILT_IN, FAMILIES, is_built_in
 from wdbc_kernels.losses.loss import LINKS, Loss
 
+from ..design.schema import Column, Feature, Schema
 from ..io.atomic import replacing
-from ..io.schema import Column, Feature, Schema
 from ..solvers.seen import Seen
 from .classifier import LinearClassifier
 from .cross_validation import LinearClassifierCV, LinearRegressorCV
@@ -27,7 +26,7 @@ from .regressor import LinearRegressor
 
 Model = LinearClassifier | LinearRegressor
 
-FORMAT, VERSION = "wdbc-gd model", 2
+FORMAT, VERSION = "wdbc-gd model", 3
 _TASKS = {"classification": LinearClassifier, "regression": LinearRegressor}
 
 
@@ -45,19 +44,6 @@ def save_model(
         width, names = int(model.n_features_in_), getattr(model, "feature_names_in_", ())
         features = [Feature(str(name), at) for at, name in enumerate(names)]
         schema = Schema(width, width, features or None, named=bool(features))
-    write_model(model, schema, path)
-
-
-def load_model(path: str | os.PathLike[str]) -> Model:
-    """Read a file from `save_model` or `wdbc-gd train`, as an estimator that can predict."""
-    model, schema = read_model(path)
-    if schema.named:
-        model.feature_names_in_ = np.array(schema.encoded_names(), dtype=object)
-    model._record_columns(None, schema)
-    return model
-
-
-def write_model(model: Model, schema: Schema, path: str | os.PathLike[str]) -> None:
     if not (np.isfinite(model.coef_).all() and np.isfinite(model.intercept_).all()):
         raise ValueError("the model's coefficients are not finite, so it is not saved")
     settings = model.get_params()
@@ -76,6 +62,7 @@ def write_model(model: Model, schema: Schema, path: str | os.PathLike[str]) -> N
         },
         "settings": {name: _plain_setting(value) for name, value in settings.items()},
         "classes": [_plain(label) for label in model.classes_] if is_classifier else None,
+        "offset": model._has_offset,
         "columns": asdict(schema),
         # Python writes the shortest digits that read back as the same float.
         "intercept": np.atleast_1d(model.intercept_).tolist(),
@@ -110,8 +97,8 @@ def _plain_setting(value: Any) -> Any:
     return _plain(value) if isinstance(value, str | Real | np.generic) else None
 
 
-def read_model(path: str | os.PathLike[str]) -> tuple[Model, Schema]:
-    """The estimator, which takes the encoded matrix, and the way from a file's columns to that."""
+def load_model(path: str | os.PathLike[str]) -> Model:
+    """Read a file from `save_model` or `wdbc-gd train`, as an estimator that can predict."""
     data = Path(path).read_bytes()
     foreign = ValueError(f"{path} is not a model file from `wdbc-gd train` or save_model")
     try:
@@ -133,7 +120,12 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Model, Schema]:
         schema = _schema(document["columns"])
         model = _estimator(document, schema.width)
         model._seen = _seen(document.get("seen"), schema.width)
-        return model, schema
+        model._has_offset = document.get("offset") or False
+        _require(type(model._has_offset) is bool, "offset")
+        for feature in schema.features or ():
+            _require(len(feature.separated or ()) in (0, np.size(model.intercept_)), "separated")
+        model._record_columns(None, schema)
+        return model
     except KeyError as error:
         raise ValueError(f"{path} is damaged: it lacks {error}") from None
     except (TypeError, ValueError, AttributeError, OverflowError) as error:
@@ -181,8 +173,13 @@ def _schema(stored: dict[str, Any]) -> Schema:
         if feature.categories is not None:
             _require(isinstance(feature.categories, list), "categories")
             _require(all(isinstance(each, str) for each in feature.categories), "categories")
-        _require(feature.gap_level in (False, schema.from_frame), "gap_level")
+        _require(type(feature.gap_level) is bool, "gap_level")
+        _require(feature.spelling in (None, "exact", "loose"), "spelling")
+        _require(feature.decimal in (None, ".", ",") and isinstance(feature.unit, str), "unit")
+        levels = [level for each in feature.separated or () for level in each]
+        _require(all(type(at) is int and 0 <= at < feature.width for at in levels), "separated")
         has_means = schema.fills_missing if feature.categories is None else not schema.from_frame
+        has_means = has_means or feature.spelling or feature.separated
         if has_means or feature.means is not None:
             _floats(feature.means, (feature.width,), "means")
     if features is not None:
@@ -205,7 +202,6 @@ def _estimator(document: dict[str, Any], width: int) -> Model:
     if isinstance(settings.get("class_weight"), list):
         settings["class_weight"] = dict(settings["class_weight"])
     model = _TASKS[document["task"]](loss=loss, **settings)
-    model.n_features_in_ = width
     if isinstance(model, LinearRegressor):
         rows = max(len(document["coef"]), 1)
         coef = _floats(document["coef"], (rows, width), "coef")

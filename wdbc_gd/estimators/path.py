@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ..rows import Source, column_names
+from ..rows import Source
 from ..solvers.settings import check_number
 from ..solvers.solution import Solution
 from .classifier import LinearClassifier
@@ -43,7 +43,7 @@ def penalty_path(
         raise TypeError(f"expected a LinearClassifier or LinearRegressor, not {type(estimator)}")
     model, alphas = clone(estimator), checked_alphas(alphas)
     source = model._absorbing(model._open(X, y, sample_weight, offset))
-    with naming_columns(column_names(X), source.schema):
+    with naming_columns(X, source.schema):
         return path_on(model, source, model._targets(source), alphas, X)
 
 

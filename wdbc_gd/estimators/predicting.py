@@ -10,9 +10,11 @@ from sklearn.utils.validation import check_is_fitted
 from wdbc_kernels.residence import device_of
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array, on_host
 
-from ..io.frames import frame_offset
-from ..io.schema import Schema
-from ..rows import column_names, is_in_memory, map_blocks, map_computed, map_with_targets
+from ..design.frame import as_table, is_frame
+from ..design.matching import match
+from ..design.numbers import finite_numbers
+from ..design.schema import Schema
+from ..rows import is_in_memory, map_blocks, map_computed, map_with_targets
 from ..rows.encoding import encoded
 from . import prediction
 from .inputs import TakesInputs, naming_columns
@@ -33,9 +35,9 @@ class Predicts(TakesInputs):
     def _apply(self, finish: Finish, X: Any, offset: Any = None) -> Any:
         """`finish` of the scores of the rows of X."""
         rows, schema, offset = self._prepared(X, offset)
-        with naming_columns(column_names(X), schema), device_of(X):
-            if offset is None:
-                return map_blocks(self._of_matrix(finish), rows, schema)
+        with naming_columns(X, schema), device_of(X):
+            if offset is None or np.isscalar(offset):  # so that Dask's predictions stay lazy
+                return map_blocks(self._of_matrix(finish, offset), rows, schema)
             scores, offset = map_computed(self._of_matrix(), rows, schema, offset)
             return finish(prediction.shifted(scores, offset))
 
@@ -50,30 +52,60 @@ class Predicts(TakesInputs):
                 return [predicted, y, weights]
         else:
             rows, schema, offset = self._prepared(X, offset)
-            with naming_columns(column_names(X), schema):
+            with naming_columns(X, schema):
                 found = map_with_targets(self._of_matrix(), rows, schema, y, weights, offset)
             scores, y, weights, offset = found
             predicted = finish(scores if offset is None else prediction.shifted(scores, offset))
         return [on_host(each) for each in (predicted, y, weights)]
 
-    def _of_matrix(self, finish: Finish = prediction.unchanged) -> Callable[[Any], Any]:
+    def _of_matrix(
+        self, finish: Finish = prediction.unchanged, offset: Any = None
+    ) -> Callable[[Any], Any]:
+        """For encoded rows, which all have this `offset`."""
         coef, intercept = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
-        return partial(prediction.finished, finish, coef, intercept)
+        if offset is not None:
+            intercept = prediction.shifted(intercept, offset)
+        categories = self._schema.categories if self._schema else ()
+        unseen = {own.start: each.unseen_effect(coef[:, own]) for _, each, own in categories}
+        return partial(prediction.finished, finish, coef, intercept, unseen)
 
     def _prepared(self, X: Any, offset: Any) -> tuple[Any, Schema | None, Any]:
         """X checked or encoded, the schema if it is encoded, and the offset."""
-        check_is_fitted(self)
+        if not hasattr(self, "coef_"):
+            check_is_fitted(self)
         schema = self._schema
-        if schema is None or not is_raw(X, schema):
-            if hasattr(X, "columns"):  # wrong names explain more than what follows from them
-                self._note_columns(X, reset=False)
-                return self._matrix(X), None, offset
-            X = self._matrix(X)
-            if schema is None or not is_raw(X, schema):
-                self._note_columns(X, reset=False)
-                return X, None, offset
-        if offset is None and schema.offset:
-            if not is_in_memory(X):
-                raise ValueError(f"the model has the offset {schema.offset.name!r}: pass offset=")
-            offset = frame_offset(schema, X)
-        return encoded(X, schema), schema, offset
+        if not is_raw(X, schema):
+            is_listed, X = isinstance(X, list | tuple), self._checked(X)
+            schema = schema if is_listed and is_raw(X, schema) else None
+        if offset is None and schema and schema.offset:
+            offset = _own_offset(schema, X)
+        if offset is None:
+            self._require_no_offset()
+        elif isinstance(offset, np.ndarray) and not offset.ndim:
+            offset = offset.item()
+        return encoded(X, schema, set()) if schema else X, schema, offset
+
+    def _checked(self, X: Any) -> Any:
+        """X as a matrix, whose columns are the model's unless it still has to be encoded."""
+        if is_frame(X) and (names := getattr(self, "feature_names_in_", None)) is not None:
+            table = as_table(X)  # scikit-learn's checks take far longer than a row's score
+            is_alike = table.header == names.tolist() and len(table)
+            if is_alike and (matrix := table.matrix_of(list(range(len(names))))) is not None:
+                return matrix
+        if hasattr(X, "columns"):  # wrong names explain more than what follows from them
+            self._note_columns(X, reset=False)
+            return self._matrix(X)
+        X = self._matrix(X)
+        if not is_raw(X, self._schema):
+            self._note_columns(X, reset=False)
+        return X
+
+
+def _own_offset(schema: Schema, X: Any) -> np.ndarray:
+    """The column that `train --offset` named."""
+    name = schema.offset and schema.offset.name
+    if not is_in_memory(X):
+        raise ValueError(f"the model has the offset {name!r}: pass offset=")
+    if (at := match(table := as_table(X), schema, None, None).offset) is None:
+        raise ValueError(f"X lacks the model's offset: add the column {name!r}, or pass offset=")
+    return finite_numbers(table, at)

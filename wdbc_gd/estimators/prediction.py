@@ -9,21 +9,27 @@ from wdbc_kernels.residence import adopted
 from wdbc_kernels.selector import array_module, gpu_backend
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array, to_host
 from wdbc_kernels.storage.grouped import GroupedMatrix
+from wdbc_kernels.storage.groups import Codes
 
 from ..rows.arrays import as_matrix, as_offset, is_sparse, require_finite, require_offsets_for
 
 _WIDENED_ENTRIES = 1 << 17  # of float32 rows at a time, as NumPy copies them to float64
 
 
-def scores(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
+Unseen = dict[int, np.ndarray]  # an unseen level's effect, by the first place of its category
+
+
+def scores(coef: np.ndarray, intercept: np.ndarray, unseen: Unseen, X: Any) -> Any:
     """A vector for one row of `coef`, and else a column for each."""
     X = adopted(X)
-    result = _products(coef, intercept, X) if X.shape[0] else np.empty((0, len(coef)))
+    result = _products(coef, intercept, unseen, X) if X.shape[0] else np.empty((0, len(coef)))
     return result[:, 0] if len(coef) == 1 else result
 
 
-def finished(finish: Callable[[Any], Any], coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
-    return finish(scores(coef, intercept, X))
+def finished(
+    finish: Callable[[Any], Any], coef: np.ndarray, intercept: np.ndarray, unseen: Unseen, X: Any
+) -> Any:
+    return finish(scores(coef, intercept, unseen, X))
 
 
 def shifted(z: Any, offset: Any) -> Any:
@@ -37,7 +43,7 @@ def shifted(z: Any, offset: Any) -> Any:
     return z + offset
 
 
-def _products(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
+def _products(coef: np.ndarray, intercept: np.ndarray, unseen: Unseen, X: Any) -> Any:
     X = as_matrix(X)
     if is_gpu_array(X):
         result = gpu_backend().place(X).matmat(np.column_stack([coef, intercept])).T
@@ -46,7 +52,13 @@ def _products(coef: np.ndarray, intercept: np.ndarray, X: Any) -> Any:
         return result
     with np.errstate(all="ignore"):
         if isinstance(X, GroupedMatrix):
-            result = np.column_stack([X @ each for each in coef])
+            result = np.zeros((X.shape[0], len(coef)))
+            for group, places in X.parts:
+                if isinstance(group, Codes):  # whose −1 picks the last line
+                    effect = unseen.get(places[0], np.zeros(len(coef)))
+                    result += np.vstack([coef[:, places].T, effect]).take(group.codes, axis=0)
+                else:
+                    result += group.scores(coef[:, places].T)
         elif is_sparse(X) or X.dtype == np.float64:
             result = X @ coef.T
         else:

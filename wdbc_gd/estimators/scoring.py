@@ -16,7 +16,7 @@ from wdbc_kernels.backend import Block
 from wdbc_kernels.residence import device_of
 from wdbc_kernels.storage.gpu_arrays import on_host
 
-from ..io.formats.frame import is_frame
+from ..design.frame import is_frame
 from ..rows import Source, is_in_memory
 from ..rows.arrays import is_sparse
 from ..rows.folds import Split, scores_of

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..io.schema import Schema
+from ..design.schema import Schema
 from ..rows import column_names
 from ..rows.encoding import has_text, is_table
 
@@ -13,14 +13,15 @@ def is_raw(X: Any, schema: Schema | None) -> bool:
     """Whether X has the columns that the model encodes, rather than the encoded ones."""
     if schema is None or not schema.has_rules or not is_table(X):
         return False
-    if has_text(X) or getattr(X, "dtype", np.dtype(float)).kind in "OSUT":
-        return schema.from_frame or hasattr(X, "columns")
-    names, fits = column_names(X), X.shape[1] == schema.width
     if schema.from_frame and X.shape[1] == schema.file_columns:
         return True
+    if has_text(X):
+        return schema.from_frame or hasattr(X, "columns")
+    names, fits = column_names(X), X.shape[1] == schema.width
     if not (names and schema.named):
         return not fits and (schema.from_frame or hasattr(X, "columns"))
-    return names != schema.encoded_names() or (schema.fills_missing and not schema.has_levels)
+    is_encoded = fits and names == schema.encoded_names()
+    return not is_encoded or (schema.fills_missing and not schema.has_levels)
 
 
 def coefficient_table(model: Any) -> Any:
@@ -30,7 +31,7 @@ def coefficient_table(model: Any) -> Any:
     levels: list[str | None]
     if schema is not None and schema.has_rules:
         names, columns, levels = schema.encoded_names(), [], []
-        for feature in schema.listed_features():
+        for feature in schema.listed:
             own = feature.categories or []
             columns += [feature.name] * feature.width
             levels += own + [None] * (feature.width - len(own))

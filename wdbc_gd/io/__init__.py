@@ -1,1 +1,1 @@
-"""Files in and out. `formats/` reads a file into the cells that `tables/` gives a meaning."""
+"""Files in and out: from bytes to a table of cells or to batches, and back."""

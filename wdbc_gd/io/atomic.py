@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import signal
+import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -29,17 +31,40 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         return
     target = Path(path).resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}{Path(path).suffix}")
-    try:
-        with _naming(path, draft):
-            yield draft
-            with draft.open("rb+") as written:
-                os.fsync(written.fileno())
-            if target.exists():
-                shutil.copymode(target, draft)
-            os.replace(draft, target)
-    finally:
+    with _removed_at_last(draft), _naming(path, draft):
+        yield draft
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        os.replace(draft, target)
+
+
+@contextmanager
+def _removed_at_last(draft: Path) -> Iterator[None]:
+    """Even if a signal ends the process. Only the main thread can see to that."""
+
+    def remove() -> None:
         with suppress(OSError):  # it has taken the file's place, or could not be made
             draft.unlink()
+
+    def end(number: int, frame: object) -> None:
+        remove()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    fatal = []
+    if threading.current_thread() is threading.main_thread():
+        numbers = (getattr(signal, name, signal.SIGTERM) for name in ("SIGTERM", "SIGHUP"))
+        fatal = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    try:
+        for number in fatal:
+            signal.signal(number, end)
+        yield
+    finally:
+        remove()
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
 
 
 @contextmanager

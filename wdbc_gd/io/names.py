@@ -22,6 +22,8 @@ _STATISTICS = {
     "worst": ("{} (worst)", "{}(worst)", "{} worst", "worst {}"),
 }
 FEATURES = tuple(f"{measure} ({statistic})" for statistic in _STATISTICS for measure in _MEASURES)
+LAB_HEADER = ["id", "diagnosis", *FEATURES]
+LAB_LABELS = {"m": 1.0, "malignant": 1.0, "b": -1.0, "benign": -1.0}
 _WORD_BREAK = re.compile(r"(?<=[^\W\d])[ .-](?=[^\W\d])")  # between digits it has a meaning
 _LAB_SPELLINGS = {
     _WORD_BREAK.sub("", spelling.format(measure)): f"{measure} ({statistic})"

@@ -13,8 +13,9 @@ import numpy as np
 import pyarrow as pa
 
 from .atomic import replacing
-from .examples import Queries
-from .tables.cells import is_number
+from .spelling import is_number
+
+Ids = tuple[str, list[str | None]] | None  # the rows' ids, with their heading
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 _PACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -41,25 +42,29 @@ def check_predictions_path(path: Path) -> None:
         )
 
 
-def save_predictions(path: Path, queries: Queries, results: dict[str, np.ndarray]) -> None:
+def save_predictions(
+    path: Path, results: dict[str, np.ndarray], complete: np.ndarray, ids: Ids
+) -> None:
     """In the format that the name gives; by default, CSV."""
     kind, packing = _suffixes(path)
     with replacing(path) as draft:
         if kind in _PARQUET:
-            _write_parquet(draft, queries, results)
+            _write_parquet(draft, results, complete, ids)
             return
         with _PACKERS.get(packing, open)(draft, "wt", encoding="utf-8", newline="") as file:
-            write_predictions(file, queries, results, "\t" if kind in _TABS else ",")
+            write_predictions(file, results, complete, ids, "\t" if kind in _TABS else ",")
 
 
-def _write_parquet(path: Path, queries: Queries, results: dict[str, np.ndarray]) -> None:
+def _write_parquet(
+    path: Path, results: dict[str, np.ndarray], complete: np.ndarray, ids: Ids
+) -> None:
     from pyarrow import parquet
 
-    rows = pa.array(np.cumsum(queries.complete) - 1, mask=~queries.complete)
+    rows = pa.array(np.cumsum(complete) - 1, mask=~complete)
     names, columns = list(results), [pa.array(each).take(rows) for each in results.values()]
-    if queries.id_name is not None:
-        names.insert(0, "id" if queries.id_name in names else queries.id_name)
-        columns.insert(0, pa.array(queries.ids, pa.string()))
+    if ids:
+        names.insert(0, "id" if ids[0] in names else ids[0])
+        columns.insert(0, pa.array(ids[1], pa.string()))
     with path.open("wb") as file:
         parquet.write_table(pa.table(columns, names), file)
 
@@ -77,16 +82,20 @@ def _cells(column: np.ndarray) -> list[Any]:
 
 
 def write_predictions(
-    file: TextIO, queries: Queries, results: dict[str, np.ndarray], separator: str = ","
+    file: TextIO,
+    results: dict[str, np.ndarray],
+    complete: np.ndarray,
+    ids: Ids,
+    separator: str = ",",
 ) -> None:
     """A line for every row of the input, so that the two line up. A dropped row's is empty."""
     header = list(results)
     answers = zip(*map(_cells, results.values()), strict=True)
     blank = [""] * len(header)
-    rows: Iterator[Any] = (next(answers) if used else blank for used in queries.complete)
-    if queries.id_name is not None:
-        header.insert(0, queries.id_name)
-        rows = ((_inert(id), *row) for id, row in zip(queries.ids, rows, strict=True))
+    rows: Iterator[Any] = (next(answers) if used else blank for used in complete)
+    if ids:
+        header.insert(0, ids[0])
+        rows = ((_inert(id), *row) for id, row in zip(ids[1], rows, strict=True))
     writer = csv.writer(file, delimiter=separator, lineterminator="\n")
     writer.writerow(map(_inert, header))
     writer.writerows(rows)

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,11 +15,12 @@ from .formats.content import Content
 from .formats.delimited import read_delimited
 from .formats.folder import data_files, is_data_file, open_data_file
 from .formats.gathering import gather
+from .formats.layout import UNKNOWN_FORMAT, Wishes
 from .formats.libsvm import is_libsvm, read_libsvm
 from .limits import STREAM_INSTEAD
-from .names import value_key
-from .tables.lab import LAB_HEADER, has_lab_shape
-from .tables.table import Table
+from .names import LAB_HEADER, LAB_LABELS, value_key
+from .spelling import is_missing
+from .table import Table
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -28,26 +28,32 @@ _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 def read_table(
     path: str | os.PathLike[str],
-    *,
     encoding: str | None = None,
     sheet: str | None = None,
+    decimal: str | None = None,
     verbatim: Collection[str] = (),
+    blanks: bool = False,
 ) -> Table:
-    """`verbatim` names or numbers columns to keep as written, such as an id like 007."""
+    """`verbatim` names or numbers columns to keep as written, such as an id like 007.
+
+    With `blanks`, a row of empty cells is a row.
+    """
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"--decimal must be a point or a comma, not {decimal!r}")
     try:
         "".encode(encoding or "utf_8")
     except LookupError:
         raise ValueError(f"--encoding {encoding} is not a known encoding") from None
     with within_memory(path):
-        table = _read(path, encoding, sheet, verbatim)
+        table = _read(path, encoding, sheet, Wishes(verbatim, decimal, blanks))
     if sheet is not None and table.format != "xlsx":
         raise ValueError(f"{table.source} is not a workbook, so it has no sheet {sheet!r}")
     if not table.columns or not len(table):
         raise ValueError(f"{table.source} has no rows of data")
-    if not has_lab_shape(table):  # where an empty last column is a missing measurement
+    if not _has_lab_shape(table):  # where an empty last column is a missing measurement
         table = _without_trailing_columns(table)
     _refuse_total_row(table)
-    return replace(table, header=LAB_HEADER) if has_lab_shape(table) else table
+    return replace(table, header=LAB_HEADER) if _has_lab_shape(table) else table
 
 
 @contextmanager
@@ -62,7 +68,7 @@ def within_memory(path: str | os.PathLike[str]) -> Iterator[None]:
 
 
 def _read(
-    path: str | os.PathLike[str], encoding: str | None, sheet: str | None, verbatim: Collection[str]
+    path: str | os.PathLike[str], encoding: str | None, sheet: str | None, wishes: Wishes
 ) -> Table:
     if os.path.isdir(path):
         return gather(os.fspath(path), data_files([Path(path)]))
@@ -73,37 +79,36 @@ def _read(
             raise ValueError(f"{content.name} has no rows of data")
         return gather(content.name, [file])
     try:
-        return _read_cells(content, sheet, verbatim)
+        return _read_cells(content, sheet, wishes)
     except MemoryError:
         raise
     except UnicodeError:
         raise ValueError(
-            f"cannot read {content.name}: not all of it is {content.encoding} text; name its "
-            "encoding with --encoding, such as cp1252"
+            f"cannot read {content.name} as {content.encoding}: {UNKNOWN_FORMAT}"
         ) from None
     except (ValueError, OSError, pa.ArrowException) as error:
         raise ValueError(f"cannot read {content.name}: {error}") from None
 
 
-def _read_cells(content: Content, sheet: str | None, verbatim: Collection[str]) -> Table:
+def _read_cells(content: Content, sheet: str | None, wishes: Wishes) -> Table:
     head = content.read(4)
     if head == _ZIP:
         from .formats.xlsx import read_xlsx
 
-        return read_xlsx(content, sheet)
+        return read_xlsx(content, sheet, wishes)
     if head == _OLD_EXCEL:
         raise ValueError("it is an .xls or password-protected workbook; save it as xlsx or CSV")
     if is_arff(content):
-        table = read_arff(content)
-    else:
-        table = read_libsvm(content) if is_libsvm(content) else read_delimited(content, verbatim)
-    if content.guessed and not content.encoding.startswith("utf"):
-        warnings.warn(
-            f"reading {content.name} as {content.encoding}; if letters come out wrong, give "
-            "--encoding",
-            stacklevel=4,
-        )
-    return table
+        return read_arff(content)
+    return read_libsvm(content) if is_libsvm(content) else read_delimited(content, wishes)
+
+
+def _has_lab_shape(table: Table) -> bool:
+    if table.header is not None or len(table.columns) != len(LAB_HEADER):
+        return False
+    cells = map(str, table.columns[1][:100].drop_null().to_pylist())
+    labels = {value_key(cell) for cell in cells if not is_missing(cell)}
+    return not labels.isdisjoint(LAB_LABELS) and len(labels) < 6
 
 
 def _without_trailing_columns(table: Table) -> Table:

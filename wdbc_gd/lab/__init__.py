@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..io.lab_format import read_lab_file
 from ..io.names import name_key
 from ..rows.arrays import as_floats
 from ._labelled import read_vector
 from ._problem import LabProblem, check_count, signs
+from ._reading import read_lab_file
 
 __all__ = [
     "DATA",

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..solvers import least_squares
-from . import read_training_data
 from ._problem import LabProblem
+from ._reading import read_lab_file
 
 _TRACED_POINTS = 500
 _QUICK_SOLVE_BYTES = 1 << 20  # NumPy solves this in milliseconds; the kernels compile for seconds
@@ -38,8 +38,10 @@ class Trajectory:
 
 
 class Experiment:
-    def __init__(self, train: Path, validate: Path, backend: str, seed: int) -> None:
-        data = read_training_data(train), read_training_data(validate)
+    def __init__(
+        self, train: Path, validate: Path, backend: str, seed: int, encoding: str | None = None
+    ) -> None:
+        data = read_lab_file(train, encoding), read_lab_file(validate, encoding)
         self.features = list(data[0][0].columns)
         self.malignant = [int((b > 0).sum()) for _, b in data]
         zeros = np.zeros(len(self.features))

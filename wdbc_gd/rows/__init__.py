@@ -8,7 +8,7 @@ import numpy as np
 from wdbc_kernels.residence import adopted, stays_on_gpu
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
-from ..io.schema import Schema
+from ..design.schema import Schema
 from .arrays import width_of
 from .base import Rows, Source
 from .blockwise import read_pieces

@@ -11,6 +11,8 @@ from wdbc_kernels.storage.gpu_arrays import is_gpu_array, on_host
 from wdbc_kernels.storage.grouped import GroupedMatrix
 from wdbc_kernels.storage.narrow import stored_type
 
+from ..design.encoding import as_numbers
+
 _FLOAT64 = np.dtype(np.float64)
 _SCANNED_ENTRIES = 1 << 20
 
@@ -137,7 +139,7 @@ def as_matrix(X: Any, name: str = "X") -> Any:
     """X as `Backend.place` takes it. Whether it is finite shows in the first pass, for free."""
     if is_gpu_array(X):
         X = adopted(X)
-    elif not (is_sparse(X) or isinstance(X, GroupedMatrix)):
+    elif not (is_sparse(X := as_numbers(X)) or isinstance(X, GroupedMatrix)):
         X = _as_numbers(X, name, stored_type)
     shape = tuple(X.shape)
     if len(shape) != 2:

@@ -16,7 +16,7 @@ from wdbc_kernels.backend import Block, UpdateRule
 from wdbc_kernels.costs import Work
 from wdbc_kernels.losses.loss import Loss
 
-from ..io.schema import Schema
+from ..design.schema import Schema
 from .arrays import require_finite
 from .targets import Encoder, Targets
 

@@ -9,11 +9,12 @@ from typing import Any, NoReturn, cast
 
 import numpy as np
 
+from ..design.encoding import Warned, encode_frame
+from ..design.frame import Frame, frame_of
+from ..design.schema import Schema
 from ..io.formats.data_file import Arrays, DataFile, Key, plain_values
 from ..io.formats.folder import data_files, index_columns, listed, require_same_columns
-from ..io.formats.frame import Frame, frame_of
 from ..io.names import name_key
-from ..io.schema import Schema
 from .blockwise import BlockwiseSource, Part, Piece, read_pieces
 from .pieces import counted_from
 from .targets import Targets
@@ -46,6 +47,7 @@ class Stream:
     """What `stream` returns. `shape` and `columns` are those of the features."""
 
     _schema: Schema | None = None  # by which its blocks are encoded
+    _warned: Warned = None
 
     def __init__(
         self,
@@ -62,6 +64,8 @@ class Stream:
 
         types = {column: _common_type(files, column) for column in self.columns}
         self.text = [column for column, kind in types.items() if kind.kind == "O"]
+        self.codes = [column for column in self.columns if column in first.categorical]
+        self.text += [column for column in self.codes if column not in self.text]
         narrow = all(each.kind == "f" and each.itemsize <= 4 for each in types.values())
         self.dtype = np.dtype(np.float32 if narrow else np.float64)
         self._target_type = None if self.target is None else _common_type(files, self.target)
@@ -70,7 +74,7 @@ class Stream:
 
         # y, its encoded form and the weights are as long as a block, whatever the features' type.
         self._block_rows = max(BLOCK_BYTES // (self.shape[1] * self.dtype.itemsize + 32), 1)
-        self._parts: Sequence[Part] = spans_of(self, files)
+        self._parts: Sequence[Part] = _cut(self, files)
 
     def __repr__(self) -> str:
         return f"<stream of {self.shape[0]:,} rows, {self.shape[1]:,} features, y={self.target!r}>"
@@ -79,7 +83,7 @@ class Stream:
         raise TypeError("a stream is not an array: only wdbc_gd's own functions can read it")
 
 
-def spans_of(X: Stream, files: Sequence[DataFile]) -> "list[Span]":
+def _cut(X: Stream, files: Sequence[DataFile]) -> "list[Span]":
     """The stream's rows in those files, as parts that can be sent to other processes."""
     bare = with_parts(X, [])  # or each span would take all the others with it
     return [Span(bare, file, rows) for file in files for rows in file.spans(X._block_rows)]
@@ -92,21 +96,26 @@ def with_parts(X: Stream, parts: Sequence[Part]) -> Stream:
     return other
 
 
-def with_schema(X: Stream, schema: Schema) -> Stream:
+def with_schema(X: Stream, schema: Schema, warned: Warned = None) -> Stream:
     """A stream of the encoded rows."""
     bare = with_parts(X, [])
-    bare._schema, bare.shape = schema, (X.shape[0], schema.width)
-    return with_parts(bare, [replace(span, stream=bare) for span in _spans(X)])
+    bare._schema, bare._warned, bare.shape = schema, warned, (X.shape[0], schema.width)
+    return with_parts(bare, [replace(span, stream=bare) for span in spans(X)])
 
 
 def frames_of(X: Stream) -> Iterator[Frame]:
     """Each block's features as they are stored."""
-    for span in _spans(X):
+    for span in spans(X):
         for cells in span.file.batches(span.rows, X._block_rows, X.columns):
-            yield frame_of(X.columns, cells)
+            yield frame_in(X, cells)
 
 
-def _spans(X: Stream) -> "Sequence[Span]":
+def frame_in(X: Stream, cells: list[Any]) -> Frame:
+    frame = frame_of(X.columns, cells, len(cells[0]))
+    return replace(frame, categorical=list(map(X.columns.index, X.codes)))
+
+
+def spans(X: Stream) -> "Sequence[Span]":
     return cast("Sequence[Span]", X._parts)
 
 
@@ -170,21 +179,19 @@ class Span:
             return self._encoded(stream._schema, others)
         if columns and stream.text:
             raise ValueError(
-                f"{file.name}: column {stream.text[0]!r} holds text, not numbers, which only an "
+                f"{file.name}: column {stream.text[0]!r} holds text or codes, which only an "
                 "estimator's fit encodes: encode it first, or choose the other columns"
             )
         return file.arrays(self.rows, stream._block_rows, columns, stream.dtype, others)
 
     def _encoded(self, schema: Schema, others: list[Key]) -> Iterator[Arrays]:
-        from ..io.frames import encode_frame
-
-        columns, start = self.stream.columns, 0
+        stream, columns, start = self.stream, self.stream.columns, 0
         for cells in self.file.batches(self.rows, self.stream._block_rows, [*columns, *others]):
             rest = cells[len(columns) :]
             for key, each in zip(others, rest, strict=True):
                 self._require(each.is_valid().to_numpy(False), key, "a missing value", start)
             with counted_from(self.rows[start]):
-                X = encode_frame(schema, frame_of(columns, cells[: len(columns)]))
+                X = encode_frame(schema, frame_in(stream, cells[: len(columns)]), stream._warned)
             yield X, [plain_values(each) for each in rest]
             start += X.shape[0]
 

@@ -1,6 +1,5 @@
 """Fit a model to a file's examples, with defaults that suit columns in any units."""
 
-import warnings
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
@@ -9,18 +8,17 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
 
 from wdbc_kernels.losses import get_loss
+from wdbc_kernels.storage.grouped import expanded
 
 from ..estimators import LinearClassifier, LinearRegressor
 from ..estimators.fitter import is_softmax
 from ..estimators.model_file import Model
-from ..io.examples import Description, TrainingData
-from ..io.schema import Schema
 from ..solvers.solution import Solution
 from .cluster import Connection
-from .moments import moments
+from .examples import Description, TrainingData
+from .moments import moments, numbers_in
 from .results import measure
 from .streaming import StreamedData
 from .tuning import Tuning, tune
@@ -71,23 +69,25 @@ def fit(
 
     To spare a copy, a matrix in memory is standardised in place, and left so.
     """
-    centres, scales = np.zeros(data.schema.width), np.ones(data.schema.width)
+    schema = data.schema
+    centres, scales = np.zeros(schema.width), np.ones(schema.width)
+    numbers = schema.starts[schema.numbers] if schema.has_levels else slice(None)
     if isinstance(data, StreamedData):
-        if standardize:
-            centres, scales = data.columns.standardization(model.fit_intercept)
-        X, y = data.arrays((centres, scales) if standardize else None)
+        scaling = data.columns.standardization(model.fit_intercept) if standardize else None
+        X, y = data.arrays(scaling)
         per_row = {"sample_weight": data.weights, "offset": data.offset}
     else:
         per_row = {"sample_weight": data.training.weights, "offset": data.training.offset}
         X = data.training.X
-        if standardize:
-            centres, scales = _standardize(X, data.schema, model.fit_intercept)
-        X, y = cluster.share_out(X) if cluster else X, data.training.y
+        scaling = _standardize(X, model.fit_intercept) if standardize else None
+        X, y = cluster.share_out(expanded(X)) if cluster else X, data.training.y
+    if scaling:
+        centres[numbers], scales[numbers] = scaling
+    model._encoded_by = schema
     tuning = tune(model, X, y, folds, **per_row) if folds else None
     if not tuning:
-        _fit_naming_columns(model, X, y, data.schema, **per_row)
-    if hasattr(model, "feature_names_in_"):  # a stream's; the schema finds the columns
-        del model.feature_names_in_
+        model.fit(X, y, **per_row)
+    del model._encoded_by
     if isinstance(model, LinearClassifier):
         model.classes_ = np.array(data.classes)
     standardized = copy(model)
@@ -101,40 +101,23 @@ def fit(
     return Fitted(measured, scales if standardize else None, tuning)
 
 
-def _fit_naming_columns(model: Model, X: Any, y: Any, schema: Schema, **per_row: Any) -> None:
-    """The matrix has no names, so a warning that is about columns waits for the schema's."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*separable in some rows", ConvergenceWarning)
-        model.fit(X, y, **per_row)
-    if separated := [each for each in solutions(model) if each._runaways]:
-        names = schema.encoded_names()
-        for message in dict.fromkeys(each._named(names).message for each in separated):
-            warnings.warn(f"{type(model).__name__}: {message}", ConvergenceWarning, stacklevel=2)
-
-
 def solutions(model: Model) -> list[Solution]:
     return model.solution_ if isinstance(model.solution_, list) else [model.solution_]
 
 
-def _standardize(X: Any, schema: Schema, centre: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Subtract a centre from each column and divide it by a scale, and return those."""
+def _standardize(X: Any, centre: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Subtract a centre from each column of numbers and divide it by a scale, and return those.
+
+    Indicators have no units, and scaling would lift the penalty from rare levels.
+    """
     if sparse.issparse(X):
-        scales = np.where(_indicators(schema), 1.0, _sparse_scales(X))
+        scales = _sparse_scales(X)
         X.data /= scales[X.indices]
         return np.zeros_like(scales), scales
-    centres, scales = moments(X).standardization(centre)
-    scales[_indicators(schema)] = 1.0
-    X -= centres
-    X /= scales
+    centres, scales = moments(numbers := numbers_in(X)).standardization(centre)
+    numbers -= centres
+    numbers /= scales
     return centres, scales
-
-
-def _indicators(schema: Schema) -> np.ndarray:
-    """Indicators have no units, and scaling would lift the penalty from rare categories."""
-    if schema.features is None:
-        return np.zeros(schema.width, dtype=bool)
-    is_text = [feature.categories is not None for feature in schema.features]
-    return np.repeat(is_text, [len(feature.encoded_names) for feature in schema.features])
 
 
 def _sparse_scales(X: Any) -> np.ndarray:

@@ -3,8 +3,11 @@
 import operator
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
+
+from wdbc_kernels.storage.groups import Dense
 
 _BLOCK_CELLS = 1 << 16  # the copies of a block stay in the cache
 
@@ -33,7 +36,17 @@ class Moments:
         return centres, np.where(scales > 0, scales, 1.0)
 
 
+def numbers_in(X: Any) -> np.ndarray:
+    """The columns of an encoded matrix that are not indicators, as a view."""
+    if isinstance(X, np.ndarray):
+        return X
+    dense = (group.values for group, _ in X.parts if isinstance(group, Dense))
+    return next(dense, np.empty((X.shape[0], 0)))
+
+
 def moments(X: np.ndarray, weights: np.ndarray | None = None) -> Moments:
+    if not X.shape[1]:
+        return Moments(len(X), *np.empty((2, 0)))
     step = max(_BLOCK_CELLS // X.shape[1], 64)
     runs = (slice(at, at + step) for at in range(0, len(X), step))
     blocks = (_of_block(X[run], None if weights is None else weights[run]) for run in runs)

@@ -8,8 +8,8 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from ..design.schema import Schema
 from ..io.atomic import replacing
-from ..io.schema import Schema
 from ..solvers.solution import Solution
 from .results import feature_names
 from .tuning import Tuning

@@ -10,11 +10,11 @@ from wdbc_kernels.losses import FAMILIES
 from wdbc_kernels.losses.families import require_domain
 from wdbc_kernels.losses.terms import loss_terms
 
+from ..design.schema import Schema
 from ..estimators import LinearClassifier, prediction
 from ..estimators.fitter import is_softmax
 from ..estimators.model_file import Model
-from ..io.examples import Examples
-from ..io.schema import Schema
+from .examples import Examples
 from .moments import Moments, moments
 
 _COEFFICIENTS_SHOWN = 10
@@ -22,6 +22,14 @@ _COEFFICIENTS_SHOWN = 10
 
 def labels_of(model: Model) -> list[Any] | None:
     return model.classes_.tolist() if isinstance(model, LinearClassifier) else None
+
+
+def schema_of(model: Model, path: Any, offset: str | None) -> Schema:
+    """That of a loaded model, which needs to be told its offset if it knows no column for it."""
+    assert model._schema is not None
+    if model._has_offset and not model._schema.offset and offset is None:
+        raise ValueError(f"{path} was fitted with an offset: give --offset COLUMN, or --offset 0")
+    return model._schema
 
 
 def feature_names(schema: Schema, columns: list[int]) -> list[str]:
@@ -52,14 +60,22 @@ def largest_coefficients(
     return found
 
 
+def _scores(model: Model, X: Any, offset: Any) -> np.ndarray:
+    scores = model._of_matrix()(X)
+    return scores if offset is None else prediction.shifted(scores, offset)
+
+
 def predictions(model: Model, X: Any, offset: np.ndarray | None = None) -> dict[str, np.ndarray]:
     """The output's columns. With two classes, the probability or score is the second's."""
-    columns = {"prediction": model.predict(X, offset=offset)}
+    values, kind = _scores(model, X, offset), "score"
     if not isinstance(model, LinearClassifier):
-        return columns
-    kind = "probability" if hasattr(model, "predict_proba") else "score"
-    method = model.predict_proba if kind == "probability" else model.decision_function
-    values = method(X, offset=offset)
+        means = prediction.inverse_link(model._link, values)
+        if means.ndim == 1:
+            return {"prediction": means}
+        return {f"prediction_{at}": each for at, each in enumerate(means.T)}
+    columns = {"prediction": prediction.labels(model.classes_, values)}
+    if hasattr(model, "predict_proba"):
+        values, kind = prediction.probabilities(is_softmax(model.loss), values), "probability"
     if len(model.classes_) == 2:
         return columns | {kind: values[:, 1] if values.ndim == 2 else values}
     return columns | {f"{kind}_{label}": values[:, at] for at, label in enumerate(model.classes_)}
@@ -72,7 +88,7 @@ def measure(model: Model, rows: Examples) -> dict[str, Any]:
 
 def tally(model: Model, rows: Examples, ranked: Any = slice(None)) -> "Tally":
     """What the measures need of some rows; tallies add up. `ranked` picks the rows for the AUC."""
-    y, scores = rows.y, model._apply(prediction.unchanged, rows.X, rows.offset)
+    y, scores = rows.y, _scores(model, rows.X, rows.offset)
     name, losses = _own_measure(model, scores, y)
     if not isinstance(model, LinearClassifier):
         errors = prediction.inverse_link(model._link, scores) - y
@@ -81,6 +97,8 @@ def tally(model: Model, rows: Examples, ranked: Any = slice(None)) -> "Tally":
     count = len(model.classes_)
     predicted = (scores >= 0).astype(np.intp) if count == 2 else scores.argmax(axis=1)
     confusion = np.bincount(y * count + predicted, minlength=count**2).reshape(count, count)
+    if count > 2 and is_softmax(model.loss):  # a score means nothing without the other classes'
+        scores = prediction.log_probabilities(True, scores)
     sample = [(y[ranked], scores[ranked])]
     return ClassTally(model.classes_.tolist(), confusion, sample, Mean.of(name, losses, rows))
 

@@ -1,51 +1,55 @@
 """Training on Parquet or .npy files that this process never holds whole.
 
-One pass finds the classes and each column's scale. Blocks are then standardised as they are read,
-so that the model is the one that the same rows give in memory. A last pass measures it.
+One pass agrees the levels, if there are any, and one finds the classes and each column's scale.
+Blocks are then standardised as they are read, so that the model is the one that the same rows give
+in memory. A last pass measures it.
 """
 
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from ..io.examples import Description, Examples
+from ..design.cells import Coded, as_arrow
+from ..design.faults import Fault, column_fault, refuse
+from ..design.gaps import missing_rows
+from ..design.learning import learn_features
+from ..design.roles import Reading, assign_roles, file_schema
+from ..design.schema import Feature
+from ..design.survey import Survey, merged, survey
+from ..design.targets import encode_target, learn_classes
 from ..io.formats.folder import data_files, is_data_file
 from ..io.formats.gathering import headings
 from ..io.limits import MAX_CLASSES
-from ..io.schema import Feature, Schema
-from ..io.tables.cells import plain_column
-from ..io.tables.faults import Fault, leaving_out, refuse
-from ..io.tables.roles import Reading, assign_roles, offset_and_weight
-from ..io.tables.targets import check_classes, distinct
-from ..rows.blockwise import Piece
-from ..rows.stream import Span, Stream, spans_of, with_parts
+from ..io.table import Table
+from ..rows.blockwise import Piece, read_pieces
+from ..rows.pieces import stacked
+from ..rows.stream import Span, Stream, frames_of, spans, with_parts, with_schema
 from .cluster import Connection
-from .moments import Moments, moments
+from .examples import Description, Examples
+from .moments import Moments, moments, numbers_in
 from .results import tally
 
 _RANKED_SCORES = 1_000_000  # the AUC sorts its scores in memory, so beyond these it has a sample
 
 
 @dataclass(frozen=True)
-class _Survey:
+class _Scan:
     columns: Moments
     labels: Counter[Any] | None  # None where there are more than `most_labels`
     most_labels: int
-    asides: list[dict[str, np.ndarray]]  # each piece's offsets and weights
 
-    def __add__(self, other: "_Survey") -> "_Survey":
+    def __add__(self, other: "_Scan") -> "_Scan":
         labels = self.labels and other.labels and self.labels + other.labels
         few = labels and len(labels) <= self.most_labels
-        columns, asides = self.columns + other.columns, self.asides + other.asides
-        return _Survey(columns, labels if few else None, self.most_labels, asides)
+        return _Scan(self.columns + other.columns, labels if few else None, self.most_labels)
 
 
 @dataclass(frozen=True)
@@ -77,26 +81,25 @@ class _Prepared:
         for piece in self.part.read(features, targets):
             X = piece.X
             if features and self.scaling:
-                X = np.require(X, requirements="W")  # a memory map is copied
-                X -= self.scaling[0]
-                X /= self.scaling[1]
+                X = np.require(X, requirements="W") if isinstance(X, np.ndarray) else X  # if mapped
+                numbers = numbers_in(X)
+                numbers -= self.scaling[0]
+                numbers /= self.scaling[1]
             yield piece._replace(X=X, y=self.coding(piece.y) if targets else None)
 
 
 @dataclass(frozen=True)
 class StreamedData(Description):
     stream: Stream
-    parts: list[Span]
     cluster: Connection | None
-    columns: Moments
+    columns: Moments  # of those that are numbers
     coding: _Coding
-    whole_parts: list[Span]  # with the offset and the weight after the features
     offset: np.ndarray | None
     weights: np.ndarray | None
 
     def arrays(self, scaling: tuple[np.ndarray, np.ndarray] | None) -> tuple[Any, Any]:
         """X and y for `fit`. A stream carries its own y."""
-        parts = [_Prepared(part, self.coding, scaling) for part in self.parts]
+        parts = [_Prepared(part, self.coding, scaling) for part in spans(self.stream)]
         if self.cluster:
             X = np.empty((0, self.schema.width), self.stream.dtype)
             return self.cluster.load(
@@ -105,9 +108,17 @@ class StreamedData(Description):
         return with_parts(self.stream, parts), None
 
     def measure(self, model: Any) -> dict[str, Any]:
-        share = _RANKED_SCORES / len(np.atleast_2d(model.coef_)) / self.rows
-        function = partial(_tally, model, self.coding, share, _asides(self.schema))
-        return _total(function, self.whole_parts, self.cluster).measures()
+        share, parts = (
+            _RANKED_SCORES / len(np.atleast_2d(model.coef_)) / self.rows,
+            spans(self.stream),
+        )
+        cuts = list(accumulate(part.length for part in parts))[:-1]
+        offsets, weights = (
+            [None] * len(parts) if each is None else np.split(each, cuts)
+            for each in (self.offset, self.weights)
+        )
+        jobs = list(zip(parts, offsets, weights, strict=True))
+        return _total(partial(_tally, model, self.coding, share), jobs, self.cluster).measures()
 
 
 def can_be_streamed(path: Path) -> bool:
@@ -122,122 +133,125 @@ def read_streamed(
 ) -> StreamedData:
     files = data_files([path])
     table, keys = headings(str(path), files)
-    target, id, left_out = assign_roles(table, reading)
-    features = [at for at in range(len(keys)) if at != target and at not in left_out]
-    offset, weight = offset_and_weight(table, reading)
-    read = features + [at for at in (offset, weight) if at is not None]
+    table, roles, target, left_out = assign_roles(table, reading)
     faults = []
-    for at in [*read, target] if task == "regression" else read:
-        kind = files[0].types[keys[at]]
-        if isinstance(kind, str) or kind.kind == "O":
-            text = (
-                f"{path}, {table.mention(at)} does not hold numbers, which --stream and "
-                "--scheduler need; encode it first"
-            )
-            faults.append(
-                Fault(text) if at not in features else leaving_out(table, at, f"{text}, or")
-            )
+    for at in [*roles.features, *roles.per_row]:
+        kind, needs_numbers = files[0].types[keys[at]], at in roles.numbers or task == "regression"
+        if isinstance(kind, str) or (kind.kind == "O" and needs_numbers and at in roles.per_row):
+            holds = kind if isinstance(kind, str) else "text"
+            text = f"{table.where(None, at)} holds {holds}, which cannot be streamed: convert it"
+            faults.append(column_fault(table, at, text) if at in roles.features else Fault(text))
     refuse(table.source, faults)
-    stream = Stream(files, keys[target], None, [keys[at] for at in features])
-    whole_parts = spans_of(Stream(files, keys[target], None, [keys[at] for at in read]), files)
-    schema = Schema(
-        width=len(features),
-        file_columns=len(keys),
-        named=table.header is not None,
-        target=table.column(target),
-        id=table.column(id),
-        offset=table.column(offset),
-        weight=table.column(weight),
-    )
+    stream = Stream(files, keys[target], None, [keys[at] for at in roles.features])
+    stream.codes = [keys[at] for at in roles.features if at in table.categorical]
+    features = [Feature(table.name(at), at) for at in roles.features]
+    if stream.text or stream.codes or reading.missing:
+        surveys = _total(partial(_surveys, with_parts(stream, [])), spans(stream), cluster)
+        features, faults = learn_features(table, _placed(merged(surveys), roles.features), True)
+        refuse(table.source, faults)
+        schema = file_schema(table, roles, features, bool(reading.missing))
+        stream = with_schema(stream, schema)
 
-    is_text = np.dtype(files[0].types[keys[target]]).kind in "Ob"
+    is_text = np.dtype(files[0].types[keys[target]]).kind in "Ob" or target in table.categorical
     must_classify = task == "classification" or (task is None and is_text)
     most_labels = MAX_CLASSES if must_classify else 0 if task else 2
-    mentions = [table.mention(at) for at in read]
-    survey = _total(partial(_survey, mentions, _asides(schema), most_labels), whole_parts, cluster)
-    classes, coding, rows = None, _Coding(None, None), stream.shape[0]
-    if survey.labels is not None or must_classify:
-        classes, coding = _classes(survey.labels, rows, f"{path}, {table.mention(target)}")
-    means = survey.columns.means.tolist()
-    learnt = [
-        Feature(table.name(at), at, means=[mean]) for at, mean in zip(features, means, strict=True)
-    ]
-    reasons = {table.name(at): why for at, why in sorted(left_out.items())}
-    described = table.format, replace(schema, features=learnt), classes, reasons, rows, 0
-    held = {
-        name: np.concatenate([each[name] for each in survey.asides]) for name in _asides(schema)
+    numbers = [each for each in features if each.categories is None]
+    mentions = [table.mention(each.position) for each in numbers]
+    scan = _total(partial(_scan, mentions, most_labels), spans(stream), cluster)
+    classes, coding = None, _Coding(None, None)
+    if scan.labels is not None or must_classify:
+        classes, coding = _classes(table, target, scan.labels)
+    means = dict(zip((each.position for each in numbers), scan.columns.means.tolist(), strict=True))
+    features = [replace(x, means=x.means or [means[x.position]]) for x in features]
+    schema = file_schema(table, roles, features, bool(reading.missing))
+    offset, weights = (
+        None if at is None else _column(table, at, Stream(files, None, None, [keys[at]]))
+        for at in (roles.offset, roles.weight)
+    )
+    described = table.format, schema, classes, left_out, stream.shape[0], 0
+    return StreamedData(*described, stream, cluster, scan.columns, coding, offset, weights)
+
+
+def _placed(found: Survey, places: list[int]) -> Survey:
+    """By the columns' places in the file, rather than in the stream."""
+    return {
+        places[at]: replace(each, constants={places[k]: x for k, x in each.constants.items()})
+        for at, each in found.items()
     }
-    parts = spans_of(stream, files)
-    rest = survey.columns, coding, whole_parts, held.get("offset"), held.get("weights")
-    return StreamedData(*described, stream, parts, cluster, *rest)
 
 
-def _asides(schema: Schema) -> list[str]:
-    """The names, in `Examples`, of the columns that are read after the features."""
-    return ["offset"] * bool(schema.offset) + ["weights"] * bool(schema.weight)
+def _column(table: Table, at: int, stream: Stream) -> np.ndarray:
+    values = np.concatenate([piece.X[:, 0] for piece in read_pieces(spans(stream), targets=False)])
+    for row in np.flatnonzero(~np.isfinite(values))[:1]:
+        raise ValueError(f"{table.where(row, at)}: {values[row]} is not a finite number")
+    return values.astype(np.float64)
 
 
-def _split(X: np.ndarray, asides: list[str]) -> tuple[np.ndarray, dict[str, Any]]:
-    width = X.shape[1] - len(asides)
-    return X[:, :width], dict(zip(asides, X[:, width:].T.astype(np.float64), strict=True))
-
-
-def _classes(counts: Counter[Any] | None, rows: int, target: str) -> tuple[list[Any], _Coding]:
+def _classes(table: Table, target: int, counts: Counter[Any] | None) -> tuple[list[Any], _Coding]:
+    """The rules for a target see a table of its distinct cells."""
+    where = table.where(None, target)
     if counts is None:
         raise ValueError(
-            f"{target}: over {MAX_CLASSES:,} different values are too many for classes; "
+            f"{where}: over {MAX_CLASSES:,} different values are too many for classes; "
             "check --target and --task"
         )
-    cells = [cell for cell, _ in counts.most_common()]  # a class takes its first spelling
-    classes, codes = distinct(plain_column(pa.chunked_array([cells])))
-    for at in np.flatnonzero(codes < 0)[:1]:
-        raise ValueError(f"{target}: {cells[at]!r} marks a missing value; drop those rows")
-    check_classes(classes, rows, target)
-    return classes, _Coding(cells, codes)
+    cells, rows = map(
+        list, zip(*counts.most_common(), strict=True)
+    )  # a class's spelling is its first
+    codes = np.repeat(np.arange(len(cells)), np.minimum(rows, 2))  # enough to show that it recurs
+    column = Coded(codes, as_arrow(cells))
+    table = replace(table, columns=[column] * len(table.columns), place=lambda _: "one of its rows")
+    for at in np.flatnonzero(missing_rows(table, target))[:1]:
+        raise ValueError(f"{where}: {cells[codes[at]]!r} marks a missing value; drop those rows")
+    classes = learn_classes(table, target, "classification") or []
+    firsts = np.searchsorted(codes, range(len(cells)))
+    return classes, _Coding(cells, encode_target(table, target, classes)[firsts])
 
 
-def _total(
-    function: Callable[[Span, Piece], Any], parts: list[Span], cluster: Connection | None
-) -> Any:
-    """The sum of `function(part, piece)` over all pieces, worked out where the rows are read."""
-    of_part = partial(_total_of_part, function)
-    return cluster.total(of_part, parts) if cluster else reduce(operator.add, map(of_part, parts))
+def _total(function: Callable[[Any], Any], parts: Sequence[Any], cluster: Connection | None) -> Any:
+    """The sum of `function` of each part, worked out where the rows are read."""
+    return cluster.total(function, parts) if cluster else reduce(operator.add, map(function, parts))
 
 
 # What follows runs on a cluster's workers, if there is one.
 
 
-def _total_of_part(function: Callable[[Span, Piece], Any], part: Span) -> Any:
-    return reduce(operator.add, (function(part, piece) for piece in part.read(True, True)))
+def _surveys(stream: Stream, part: Span) -> list[Survey]:
+    look = partial(survey, columns=range(stream.shape[1]), means=True, constants=True)
+    return [merged(map(look, frames_of(with_parts(stream, [part]))))]
 
 
-def _survey(
-    mentions: list[str], asides: list[str], most_labels: int, part: Span, piece: Piece
-) -> _Survey:
-    X, held = _split(piece.X, asides)
-    with np.errstate(invalid="ignore"):
-        columns = moments(X)
-    if not all(np.isfinite(each).all() for each in (columns.means, *held.values())):
-        for row, at in np.argwhere(~np.isfinite(piece.X))[:1]:
+def _scan(mentions: list[str], most_labels: int, part: Span) -> _Scan:
+    def of_piece(piece: Piece) -> _Scan:
+        with np.errstate(invalid="ignore"):
+            columns = moments(X := numbers_in(piece.X))
+        for row, at in () if np.isfinite(columns.means).all() else np.argwhere(~np.isfinite(X))[:1]:
+            way_out = "; fill gaps with --missing mean" * bool(np.isnan(X[row, at]))
             raise ValueError(
                 f"{part.file.name}, row {part.rows[piece.start + row] + 1}, {mentions[at]}: "
-                f"{piece.X[row, at]} is not a finite number"
+                f"{X[row, at]} is not a finite number{way_out}"
             )
-    codes, cells = pd.factorize(piece.y)
-    if len(cells) > most_labels:
-        return _Survey(columns, None, most_labels, [held])
-    counts = dict(zip(cells.tolist(), np.bincount(codes).tolist(), strict=True))
-    return _Survey(columns, Counter(counts), most_labels, [held])
+        codes, cells = pd.factorize(piece.y)
+        if len(cells) > most_labels:
+            return _Scan(columns, None, most_labels)
+        counts = dict(zip(cells.tolist(), np.bincount(codes).tolist(), strict=True))
+        return _Scan(columns, Counter(counts), most_labels)
+
+    return reduce(operator.add, map(of_piece, part.read(True, True)))
 
 
-def _whole(part: _Prepared) -> tuple[np.ndarray, np.ndarray]:
+def _whole(part: _Prepared) -> tuple[Any, np.ndarray]:
     X, y = zip(*((piece.X, piece.y) for piece in part.read(True, True)), strict=True)
-    return np.concatenate(X), np.concatenate(y)
+    return stacked(X), np.concatenate(y)
 
 
-def _tally(
-    model: Any, coding: _Coding, share: float, asides: list[str], part: Span, piece: Piece
-) -> Any:
-    random = np.random.default_rng([part.rows.start, piece.start])
-    X, held = _split(piece.X, asides)
-    return tally(model, Examples(X, coding(piece.y), **held), random.random(piece.length) < share)
+def _tally(model: Any, coding: _Coding, share: float, job: tuple[Span, Any, Any]) -> Any:
+    part, *per_row = job
+
+    def of_piece(piece: Piece) -> Any:
+        rows = slice(piece.start, piece.start + piece.length)
+        offset, weights = (None if each is None else each[rows] for each in per_row)
+        ranked = np.random.default_rng([part.rows.start, piece.start]).random(piece.length) < share
+        return tally(model, Examples(piece.X, coding(piece.y), 0, offset, weights), ranked)
+
+    return reduce(operator.add, map(of_piece, part.read(True, True)))

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from ..limits import check_memory
 from ..names import tidy
-from ..tables.layout import Record
-from ..tables.records import text_columns
-from ..tables.table import Table
+from ..table import Table
 from .content import Content
+from .layout import Record
+from .records import text_columns
 
 # Commas and spaces both separate. A lone quote is a token, so that it can be reported.
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|%.*|[{}'"]|[^\s,{}]+""")

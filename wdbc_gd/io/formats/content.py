@@ -4,7 +4,6 @@ import bz2
 import gzip
 import io
 import lzma
-import math
 import os
 import re
 import zlib
@@ -13,12 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from charset_normalizer import from_bytes
-
-from wdbc_kernels.caching import cached_property
 
 from ..limits import available_memory
-from ..tables.layout import UNKNOWN_FORMAT
 
 _UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
@@ -26,11 +21,6 @@ _UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
     rb"\xfd7zXZ\x00": lzma.open,
 }
 _PIECE_BYTES = 1 << 22
-_JUDGED_BYTES = 8_000_000
-_NON_ASCII = bytes(range(128, 256))
-# A table has too few words for the guess to go by how the text looks: it would read España as
-# Espańa, and take a UTF-8 minus sign for noise. So only validity and a byte-order mark count.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
 class Content:
@@ -38,7 +28,7 @@ class Content:
 
     def __init__(self, path: str | os.PathLike[str], encoding: str | None = None) -> None:
         self.name, self.path = os.fspath(path), Path(path).absolute()
-        self._encoding, self.guessed = encoding, not encoding
+        self.encoding = encoding or "utf-8"
         with open(path, "rb") as file:
             self.held = None if self.path.is_file() else self._hold(file)
         head = self.read(10)
@@ -72,20 +62,6 @@ class Content:
     def read(self, size: int | None = None) -> bytes:
         with self.open() as stream:
             return stream.read(size)
-
-    @cached_property
-    def encoding(self) -> str:
-        if self._encoding:
-            return self._encoding
-        head = self.read(_JUDGED_BYTES)
-        if len(head) == _JUDGED_BYTES:
-            head = head.rstrip(_NON_ASCII)  # not to end in half a letter
-        match = from_bytes(
-            head, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS
-        ).best()
-        if match is None:
-            raise ValueError(UNKNOWN_FORMAT)
-        return match.encoding
 
     def lines(self) -> Iterator[str]:
         with io.TextIOWrapper(self.open(), self.encoding) as text:

@@ -31,6 +31,7 @@ class DataFile(ABC):
     types: dict[Key, np.dtype | str]
     opaque: Collection[Key] = ()  # columns, such as lists, whose cells cannot be written as text
     index: Collection[Key] = ()  # columns that name the rows, and so are not features
+    categorical: Collection[Key] = ()  # columns that are declared to be categories
     partition: Collection[Key] = ()  # columns whose value is in a folder's name
 
     def __init__(self, content: Content) -> None:

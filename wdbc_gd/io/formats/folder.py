@@ -10,13 +10,13 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from ..spelling import as_whole_numbers
 from .content import Content
 from .data_file import DataFile, Key
 from .npy import NpyFile
 
 _NPY_MAGIC, _PARQUET_MAGIC = b"\x93NUM", b"PAR1"
 _SUFFIXES = {".npy": _NPY_MAGIC, **dict.fromkeys([".parquet", ".parq", ".pq"], _PARQUET_MAGIC)}
-_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _LISTED_COLUMNS = 12
 
 
@@ -105,21 +105,22 @@ def _contents(folder: Path) -> Iterator[Path]:
 def _partitions(paths: Sequence[Path], files: Sequence[Path]) -> list[dict[str, pa.Scalar]]:
     """For each file, the values in folders such as `depot=3`, below what all `paths` share."""
     shared = len(Path(os.path.commonpath(list(map(os.path.abspath, paths)))).parts)
-    spelled = []
-    for file in files:
-        folders = Path(os.path.abspath(file)).parts[shared:-1]
-        pairs = (folder.split("=", 1) for folder in folders if "=" in folder[1:])
-        spelled.append({unquote(name): unquote(value) for name, value in pairs})
-    columns = {
-        name: _typed([each.get(name, _HIVE_NULL) for each in spelled])
-        for name in set().union(*spelled)
-    }
-    return [{name: columns[name][at] for name in each} for at, each in enumerate(spelled)]
+    folders = ["/".join([*Path(os.path.abspath(file)).parts[shared:-1], ""]) for file in files]
+    names = dict.fromkeys(map(unquote, re.findall("([^/=]+)=[^/]*/", "".join(folders))))
+    if not names:
+        return [{} for _ in files]
+    from pyarrow import dataset
+
+    hive = dataset.HivePartitioning(pa.schema(dict.fromkeys(names, pa.string())))
+    found = [dataset.get_partition_keys(hive.parse(folder)) for folder in folders]
+    columns = {name: _typed([each.get(name) for each in found]) for name in names}
+    return [{n: columns[n][at] for n in names if n in each} for at, each in enumerate(found)]
 
 
-def _typed(values: list[str]) -> pa.Array:
-    text = pa.array([None if value == _HIVE_NULL else value for value in values], pa.string())
-    for kind in ("int64", "float64"):
+def _typed(values: list[str | None]) -> pa.Array:
+    """Arrow's own guess would take the code 02134 for a number."""
+    text = pa.array(values, pa.string())
+    if any("." in value for value in filter(None, values)):
         with suppress(pa.ArrowInvalid):
-            return text.cast(kind)
-    return text
+            return text.cast("float64")
+    return as_whole_numbers(text)

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from ..limits import STREAM_INSTEAD, check_memory
 from ..names import tidy
-from ..tables.cells import plain_column
-from ..tables.table import Table
+from ..spelling import plain_column
+from ..table import Table
 from .data_file import DataFile, Key
 from .folder import index_columns, require_same_columns
 
@@ -38,7 +38,9 @@ def headings(source: str, files: Sequence[DataFile]) -> tuple[Table, list[Key]]:
 
     columns = [pa.chunked_array([], pa.float64())] * len(keys)
     levels = [at for at, key in enumerate(keys) if key in index]
-    return Table(source, files[0].format, columns, header, place, index=levels), keys
+    codes = [at for at, key in enumerate(keys) if key in files[0].categorical]
+    table = Table(source, files[0].format, columns, header, place, unclear=",", typed=True)
+    return replace(table, index=levels, categorical=codes), keys
 
 
 def gather(source: str, files: Sequence[DataFile]) -> Table:
@@ -46,7 +48,7 @@ def gather(source: str, files: Sequence[DataFile]) -> Table:
     require_same_columns(files, except_for=index_columns(files))
     table, keys = headings(source, files)
     rows = sum(file.length for file in files)
-    unusable = {key: f"holds {file.types[key]}" for file in files for key in file.opaque}
+    unusable = {key: str(file.types[key]) for file in files for key in file.opaque}
     chunks = _chunks(source, files, [key for key in keys if key not in unusable], rows)
     columns = []
     for key in keys:
@@ -56,7 +58,7 @@ def gather(source: str, files: Sequence[DataFile]) -> Table:
                 columns.append(plain_column(_joined(chunks.pop(key))))
                 continue
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
-                unusable[key] = f"holds {kinds}"
+                unusable[key] = kinds
         columns.append(pa.chunked_array([pa.nulls(rows, pa.string())]))
     noted = {at: unusable[key] for at, key in enumerate(keys) if key in unusable}
     return replace(table, columns=columns, unusable=noted)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..limits import MAX_LIBSVM_INDEX
-from ..tables.table import SparseTable
+from ..table import SparseTable
 from .content import Content
 
 _SAMPLE_ROWS = 10_000

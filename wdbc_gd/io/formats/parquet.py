@@ -39,6 +39,11 @@ def _plain_type(kind: pa.DataType) -> np.dtype | str:
     return "only nulls" if types.is_null(kind) else str(kind)
 
 
+def _is_opaque(kind: pa.DataType) -> bool:
+    """As text, a duration would pass for a count of its unit."""
+    return pa.types.is_nested(kind) or pa.types.is_duration(kind) or hasattr(kind, "storage_type")
+
+
 @lru_cache(maxsize=1)  # a footer can be large, and each of a file's spans needs it
 def _footer(path: Path, stamp: tuple[int, int]) -> Any:
     with path.open("rb") as file:
@@ -52,7 +57,7 @@ class ParquetFile(DataFile):
         super().__init__(content)
         with self._opened() as file:
             schema, footer = file.schema_arrow, file.metadata
-            index = (schema.pandas_metadata or {}).get("index_columns", [])
+            noted = schema.pandas_metadata or {}
             groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
         self.types = {field.name: _plain_type(field.type) for field in schema}
         if len(self.types) < len(schema):
@@ -63,8 +68,13 @@ class ParquetFile(DataFile):
         }
         self.partition = list(self._constants)
         self.types |= {name: _plain_type(value.type) for name, value in self._constants.items()}
+        # Parquet stores a category of integers as numbers, and pandas notes what it was.
+        kinds = {each.get("name"): each.get("pandas_type") for each in noted.get("columns", [])}
+        kinds |= {each.name: "categorical" for each in schema if pa.types.is_dictionary(each.type)}
+        self.categorical = [key for key in self.types if kinds.get(key) == "categorical"]
+        index = noted.get("index_columns", [])
         self.index = [key for key in self.types if key in index or _INDEX_NAME.fullmatch(str(key))]
-        self.opaque = [field.name for field in schema if pa.types.is_nested(field.type)]
+        self.opaque = [field.name for field in schema if _is_opaque(field.type)]
         self._group_starts = list(accumulate((group.num_rows for group in groups), initial=0))
         self._group_bytes = [group.total_byte_size for group in groups]
         self.length = self._group_starts[-1]

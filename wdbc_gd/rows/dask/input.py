@@ -7,10 +7,11 @@ from typing import Any
 import dask
 import numpy as np
 
-from ...io.formats.frame import Frame
-from ...io.frames import encode_frame
-from ...io.schema import Schema
-from ...io.tables.survey import ColumnSurvey, survey
+from ...design.encoding import Warned, encode_frame
+from ...design.frame import as_table
+from ...design.schema import Schema
+from ...design.survey import Survey
+from ...io.table import Table
 from ..arrays import as_floats, as_matrix, as_targets
 from ..targets import Targets
 from .pairing import Blocks, paired
@@ -45,21 +46,21 @@ def _whole_rows(collection: Any) -> Any:
     return collection.rechunk({1: -1})
 
 
-def delayed_matrices(X: Any, schema: Schema | None) -> list[Any]:
+def delayed_matrices(X: Any, schema: Schema | None, warned: Warned = None) -> list[Any]:
     if schema is None:
         return delayed_blocks(X, 2, as_matrix)
-    return delayed_blocks(X, None, partial(encode_frame, schema))
+    return delayed_blocks(X, None, partial(encode_frame, schema, warned=warned))
 
 
-def surveys_of(X: Any, means: bool) -> list[list[ColumnSurvey]]:
+def surveys_of(X: Any, look: Callable[[Table], Survey]) -> list[Survey]:
     """Of each block that has rows. Only the surveys leave the workers."""
     (X,) = with_used_columns([X])
-    found = dask.compute(*delayed_blocks(X, None, partial(_survey, means)))
+    found = dask.compute(*delayed_blocks(X, None, partial(_survey, look)))
     return [each for each in found if each is not None]
 
 
-def _survey(means: bool, block: Any) -> list[ColumnSurvey]:
-    return survey(Frame(block), means)
+def _survey(look: Callable[[Table], Survey], block: Any) -> Survey:
+    return look(as_table(block))
 
 
 def delayed_blocks(collection: Any, ndim: int | None, convert: Callable[[Any], Any]) -> list[Any]:
@@ -86,7 +87,8 @@ def map_lazily(function: Callable[[Any], Any], X: Any, schema: Schema | None) ->
     types = list(X.dtypes) if _is_frame(X) else [X.dtype]
     dtype = np.float32 if all(each == np.float32 for each in types) else np.float64
     empty = function(np.zeros((1, schema.width if schema else X.shape[1]), dtype))[:0]
-    apply = partial(_apply, function, partial(encode_frame, schema) if schema else as_matrix, empty)
+    convert = partial(encode_frame, schema, warned=set()) if schema else as_matrix
+    apply = partial(_apply, function, convert, empty)
     if _is_frame(X):
         return X.map_partitions(apply, meta=empty, enforce_metadata=False)
     chunks = (X.chunks[0], *((width,) for width in empty.shape[1:]))
@@ -94,10 +96,10 @@ def map_lazily(function: Callable[[Any], Any], X: Any, schema: Schema | None) ->
     return X.map_blocks(apply, chunks=chunks, drop_axis=dropped, dtype=empty.dtype, meta=empty)
 
 
-def delayed_rows(X: Any, schema: Schema | None, given: Targets) -> Blocks:
+def delayed_rows(X: Any, schema: Schema | None, given: Targets, warned: Warned = None) -> Blocks:
     """The blocks of a checked X, and of those targets that are Dask's, to be computed together."""
     X, *values = with_used_columns([X, *given])
-    blocks, in_memory = {"X": delayed_matrices(X, schema)}, []
+    blocks, in_memory = {"X": delayed_matrices(X, schema, warned)}, []
     for name, value in zip(NAMES, values, strict=True):
         if dask.is_dask_collection(value):
             if getattr(value, "ndim", 0) not in (1, 2):
@@ -117,7 +119,7 @@ def map_paired(
     function: Callable[[Any], Any], X: Any, schema: Schema | None, given: Targets
 ) -> tuple[Any, Targets]:
     """`function` of all rows, and their targets."""
-    delayed = delayed_rows(checked_matrix(X, schema), schema, given)
+    delayed = delayed_rows(checked_matrix(X, schema), schema, given, set())
     task = dask.delayed(partial(_of_rows, function), name="wdbc-gd-predict", traverse=False)
     delayed["X"] = [task(block) for block in delayed["X"]]
     found = dict(zip(NAMES, given, strict=True))

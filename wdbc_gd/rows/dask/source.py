@@ -13,7 +13,7 @@ from dask.sizeof import sizeof
 from wdbc_kernels.backend import Block
 from wdbc_kernels.selector import host_name, place, requested_name
 
-from ...io.schema import Schema
+from ...design.schema import Schema
 from ..arrays import as_targets
 from ..base import MOST_TOGETHER, Rows, Source, T, chosen_rows
 from ..memory import MemoryRows, MemorySource, shifted

@@ -4,21 +4,28 @@ import csv
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from ..names import tidy
-from .cells import SPELLINGS, is_missing, is_number
+from ..spelling import SPELLINGS, is_missing, is_number, without_unit
 
 Record = tuple[int, list[str]]  # the line on which it starts, and its cells
 
 UNKNOWN_FORMAT = (
-    "it is not a text table, xlsx, ARFF, Parquet, .npy or LIBSVM file; "
-    "if it is text, name its encoding with --encoding"
+    "if it is text, name its encoding with --encoding, such as cp1252 or utf-16 from Windows; "
+    "it is not xlsx, Parquet or .npy"
 )
 SAMPLE_ROWS = 200
 _SEPARATORS = "\t;|,"  # a tie goes to the earlier, since commas also turn up inside cells
+
+
+class Wishes(NamedTuple):
+    verbatim: Collection[str]  # the names or numbers of columns to keep as written
+    decimal: str | None
+    blanks: bool  # whether to keep rows of empty cells
 
 
 @dataclass(frozen=True)
@@ -28,16 +35,26 @@ class Layout:
     first_line: int  # of the data
     decimal: str | None
 
+    def marks(self, separator: str | None, wishes: Wishes) -> tuple[str, str]:
+        """The table's `decimal` and `unclear`. Semicolons come from lands that write 1.234,5."""
+        if decimal := wishes.decimal or self.decimal:
+            return decimal, ""
+        return ".", {",": "", None: "", ";": ".,"}.get(separator, ",")
 
-def split(lines: Iterable[str], separator: str) -> Iterator[Record]:
-    """The records that hold something. A space as separator stands for any spaces and tabs."""
+
+def is_blank(cells: list[str]) -> bool:
+    return not any(map(str.strip, cells))
+
+
+def split(lines: Iterable[str], separator: str, blanks: bool = False) -> Iterator[Record]:
+    """A space as separator stands for any spaces and tabs."""
     if separator == " ":
         lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line = 1
     try:
         for cells in reader:
-            if any(map(str.strip, cells)):
+            if blanks or not is_blank(cells):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
@@ -64,7 +81,7 @@ def find_separator(lines: list[str]) -> str:
         width, share = _usual_width(records)
         if width < 2:
             return 0.0
-        cells = [cell.strip() for _, row in records[-20:] for cell in row[:100]]
+        cells = [_plain(cell) for _, row in records[-20:] for cell in row[:100]]
         return share * (0.5 + sum(bool(is_number(cell)) for cell in cells) / len(cells))
 
     merits = {separator: merit(separator) for separator in _SEPARATORS}
@@ -92,11 +109,14 @@ def _is_aligned(lines: list[str]) -> bool:
 
 def find_layout(records: list[Record]) -> Layout:
     """The layout that the first records show. Titles and notes above the header are passed over."""
+    blanks = [line for line, cells in records if is_blank(cells)]
+    records = [(line, cells) for line, cells in records if not is_blank(cells)]
     if not records:
         raise ValueError("it is empty")
     if sum(cell.count("\0") for cell in records[0][1]) > 1:
         raise ValueError(UNKNOWN_FORMAT)
-    records = [(line, [cell.strip() for cell in cells]) for line, cells in records]
+    written = dict(records)
+    records = [(line, list(map(_plain, cells))) for line, cells in records]
     width, _ = _usual_width(records)
     body = [cells for _, cells in records if len(cells) == width]
     columns = list(zip(*body[len(body) // 2 :], strict=True))  # well below any heading
@@ -110,11 +130,16 @@ def find_layout(records: list[Record]) -> Layout:
     headings = [each for each in records[:start] if _filled(each[1], used)]
     if not headings:
         return Layout(None, width, records[min(start, len(records) - 1)][0], _decimal_mark(body))
-    line, names = max(headings, key=lambda each: len(set(each[1]) - {""}))
+    line, _ = max(headings, key=lambda each: len(set(each[1]) - {""}))
     rows = [cells for at, cells in records if at > line]
-    first_line = next((at for at, _ in records if at > line), line + 1)
-    names = _fit_header([tidy(name) for name in names], line, width, rows)
+    first_line = min((at for at in [*written, *blanks] if at > line), default=line + 1)
+    names = _fit_header([tidy(name) for name in written[line]], line, width, rows)
     return Layout(names, width, first_line, _decimal_mark(rows))
+
+
+def _plain(cell: str) -> str:
+    """An amount, such as $5, counts as its number."""
+    return bare if is_number(bare := without_unit(cell.strip())) else cell.strip()
 
 
 def _mostly_numbers(cells: Iterable[str]) -> bool:

@@ -1,11 +1,13 @@
-"""Find a model's columns again in another file."""
+"""Find a model's columns again in another table."""
 
 import warnings
 from dataclasses import dataclass
 
-from ..schema import Schema
-from .lab import lab_label_column
-from .table import SparseTable, Table, is_id_name
+import numpy as np
+
+from ..io.names import LAB_HEADER
+from ..io.table import SparseTable, Table, is_id_name
+from .schema import Schema
 
 
 @dataclass(frozen=True)
@@ -28,11 +30,36 @@ class Roles:
         return [at for at in (self.offset, self.weight) if at is not None]
 
 
+def lab_label_column(table: Table) -> int | None:
+    """Where the diagnosis is, if the table is in the lab's format."""
+    found = table.find(LAB_HEADER[1:]) if len(table.columns) >= len(LAB_HEADER) - 1 else [None]
+    return None if None in found else found[0]
+
+
 def id_columns(table: Table) -> list[int]:
     """The columns that identify a row. The last has the best claim."""
     named = [at for at, name in enumerate(table.header or []) if is_id_name(name, at)]
     index = table.index if len(table.index) == 1 else []  # one level of several identifies nothing
     return [at for at in [*index, *named] if at not in table.unusable]
+
+
+def feature_columns(table: Table, schema: Schema) -> list[int]:
+    """As `match`, for the features of a frame. Labels such as 0 and 1 serve if they all agree."""
+    if table.header == schema.names:
+        return list(range(len(schema.names)))
+    has_labels = not isinstance(getattr(table, "native", None), np.ndarray)
+    if (schema.named and table.named) or (
+        has_labels and set(table.header or ()) == set(schema.names)
+    ):
+        return _features_by_name(table, schema)
+    if not schema.from_frame:
+        return match(table, schema, None, None).features
+    if len(table.columns) != schema.file_columns:
+        raise ValueError(
+            f"X has {len(table.columns)} features, but the model is expecting "
+            f"{schema.file_columns} features as input"
+        )
+    return list(range(schema.file_columns))
 
 
 def match(table: Table, schema: Schema, target: str | None, id: str | None) -> Roles:
@@ -45,8 +72,10 @@ def match(table: Table, schema: Schema, target: str | None, id: str | None) -> R
     chosen_id = table.pick(id, "--id") if id else None
     own_target = lab_label_column(table) if chosen_target is None else chosen_target
     own_id = next(reversed(id_columns(table)), None) if chosen_id is None else chosen_id
-    if schema.named and table.header is not None:
-        found = _by_name(table, schema)
+    if schema.named and table.named:
+        others = schema.target, schema.id, schema.offset, schema.weight
+        places = (table.find([each.name])[0] if each else None for each in others)
+        found = Roles(_features_by_name(table, schema), *places)
     else:
         unknown = [None if schema.target else own_target, None if schema.id else own_id]
         # A model that was fitted on an array has never seen the index.
@@ -64,21 +93,19 @@ def _first(*columns: int | None) -> int | None:
     return next((column for column in columns if column is not None), None)
 
 
-def _by_name(table: Table, schema: Schema) -> Roles:
-    names = [feature.name for feature in schema.listed_features()]
-    found = table.find(names)
-    if absent := [name for name, at in zip(names, found, strict=True) if at is None]:
+def _features_by_name(table: Table, schema: Schema) -> list[int]:
+    if None in (found := table.find(schema.names)):
+        absent = [name for name, at in zip(schema.names, found, strict=True) if at is None]
         more = f" and {len(absent) - 5:,} more" if len(absent) > 5 else ""
         raise ValueError(
-            f"{table.source} lacks what the model needs: {', '.join(absent[:5])}{more}; "
-            + table.listing()
+            f"{table.source} lacks columns that the model needs: "
+            f"{', '.join(map(repr, absent[:5]))}{more}; {table.listing()}"
         )
     features = [at for at in found if at is not None]
     if len(set(features)) < len(features):  # such as x and X in training, and only x here
         twice = next(at for at in features if features.count(at) > 1)
         raise ValueError(f"{table.source}: {table.mention(twice)} matches two of the features")
-    others = schema.target, schema.id, schema.offset, schema.weight
-    return Roles(features, *(table.find([each.name])[0] if each else None for each in others))
+    return features
 
 
 def _by_position(table: Table, schema: Schema, unknown: list[int | None]) -> Roles:
@@ -91,7 +118,7 @@ def _by_position(table: Table, schema: Schema, unknown: list[int | None]) -> Rol
     )
     if len(present) != schema.width and schema.features is None:
         raise wrong_size
-    features = [feature.position for feature in schema.listed_features()]
+    features = [feature.position for feature in schema.listed]
     others = schema.target, schema.id, schema.offset, schema.weight
     target, *rest = (each.position if each else None for each in others)
     every = range(schema.file_columns)

@@ -5,25 +5,42 @@ from itertools import chain, islice
 
 import pyarrow as pa
 
-from .layout import SAMPLE_ROWS, Layout, Record, find_layout
-from .table import Table
+from ..table import Table
+from .layout import SAMPLE_ROWS, Layout, Record, Wishes, find_layout, is_blank
 
 _BATCH_CELLS = 1 << 18  # Python's strings are large, so few are alive at once
 
 
 def table_from_records(
-    source: str, format: str, records: Iterator[Record], separator: str | None = None
+    source: str,
+    format: str,
+    records: Iterator[Record],
+    wishes: Wishes,
+    separator: str | None = None,
 ) -> Table:
     """Rows are lines of text if there is a separator, else rows of a sheet."""
     unit = "line" if separator else "row"
     sample = list(islice(records, SAMPLE_ROWS))
     layout = find_layout(sample)
-    data = (record for record in chain(sample, records) if record[0] >= layout.first_line)
-    columns, lines = text_columns(_even(data, layout, separator, unit), layout.width)
-    decimal = layout.decimal or ("." if separator in (",", None) else None)
-    return Table(
-        source, format, columns, layout.header, lambda row: f"{unit} {lines[row]}", decimal
+    data: Iterator[Record] = (
+        record for record in chain(sample, records) if record[0] >= layout.first_line
     )
+    data = _with_blanks(data, layout.width) if wishes.blanks else data
+    columns, lines = text_columns(_even(data, layout, separator, unit), layout.width)
+    marks = layout.marks(separator, wishes)
+    return Table(source, format, columns, layout.header, lambda row: f"{unit} {lines[row]}", *marks)
+
+
+def _with_blanks(records: Iterator[Record], width: int) -> Iterator[Record]:
+    """An empty line has no cells, unless it lies within a table of one column."""
+    waiting: list[Record] = []
+    for line, cells in records:
+        if not is_blank(cells) or len(cells) > 1 or (cells and width == 1):
+            yield from waiting
+            yield line, [""] * width if is_blank(cells) else cells
+            waiting = []
+        elif width == 1:
+            waiting.append((line, [""]))
 
 
 def text_columns(records: Iterator[Record], width: int) -> tuple[list[pa.ChunkedArray], list[int]]:

@@ -5,17 +5,17 @@ import os
 import numpy as np
 import pandas as pd
 
-from .names import FEATURES
-from .reading import read_table
-from .tables.cells import numbers
-from .tables.lab import LAB_HEADER, diagnoses
-
-__all__ = ["FEATURES", "read_lab_file"]
+from ..design.numbers import finite_numbers
+from ..design.targets import diagnoses
+from ..io.names import FEATURES, LAB_HEADER
+from ..io.reading import read_table
 
 
-def read_lab_file(path: str | os.PathLike[str]) -> tuple[pd.DataFrame, pd.Series]:
+def read_lab_file(
+    path: str | os.PathLike[str], encoding: str | None = None
+) -> tuple[pd.DataFrame, pd.Series]:
     """The measurements, and +1 for malignant or -1 for benign, both indexed by patient id."""
-    table = read_table(path)
+    table = read_table(path, encoding)
     found = table.find(LAB_HEADER)
     columns = [at for at in found if at is not None]
     if len(columns) < len(found):
@@ -27,10 +27,7 @@ def read_lab_file(path: str | os.PathLike[str]) -> tuple[pd.DataFrame, pd.Series
             f"{table.source} is not in the lab's format (an id, M or B, then 30 numbers): {lack}"
         )
     cells = np.column_stack(
-        [
-            diagnoses(table, at) if at == columns[1] else numbers(table, at).to_numpy()
-            for at in columns
-        ]
+        [diagnoses(table, at) if at == columns[1] else finite_numbers(table, at) for at in columns]
     )
     for row, at in np.argwhere(np.isnan(cells))[:1]:
         raise ValueError(f"{table.where(row, columns[at])}: the value is missing")

@@ -1,15 +1,13 @@
 """What every reader of rows and columns returns."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from ..names import name_key, tidy
-from ..schema import Column
+from .names import name_key, tidy
 
 _NAMES_SHOWN = 40
 
@@ -20,29 +18,41 @@ class Table:
 
     source: str
     format: str
-    columns: list[pa.ChunkedArray]
+    columns: list[Any]  # Arrow's, until the encoder puts what it has made of one in its place
     header: list[str] | None
     place: Callable[[int], str]  # where a row is, in the user's terms: "line 7"
-    decimal: str | None = "."  # None where the file does not show which mark it uses
+    decimal: str = "."
+    unclear: str = ""  # the marks, of . and , of which the file does not show what they mean
+    typed: bool = False  # whether the format tells text from numbers
     index: Sequence[int] = ()  # the levels of a pandas index
-    categorical: Sequence[int] = ()  # columns that the file declares not to be numbers
+    categorical: Collection[int] = ()  # columns that are declared not to be numbers
     unusable: dict[int, str] = field(default_factory=dict)  # what columns hold that were not read
+    is_file: bool = True  # whose cells were typed by hand, for all that is known
 
     def __len__(self) -> int:
         return len(self.columns[0])
 
+    @property
+    def named(self) -> bool:
+        return self.header is not None
+
+    def stored(self, column: int) -> Any:
+        return self.columns[column]
+
+    def matrix_of(self, columns: list[int]) -> np.ndarray | None:
+        """These columns side by side, if all are plain numbers that can be had in one call."""
+        return None
+
     def name(self, column: int) -> str:
         return (self.header and self.header[column]) or f"column {column + 1}"
-
-    def column(self, at: int | None) -> Column | None:
-        return None if at is None else Column(self.name(at), at)
 
     def mention(self, column: int) -> str:
         named = self.header and self.header[column]
         return f"column {column + 1}" + (f" ({named})" if named else "")
 
-    def where(self, row: int, column: int) -> str:
-        return f"{self.source}, {self.place(row)}, {self.mention(column)}"
+    def where(self, row: int | None, column: int) -> str:
+        place = "" if row is None else f"{self.place(row)}, "
+        return f"{self.source}, {place}{self.mention(column)}"
 
     def listing(self) -> str:
         """The columns, for a message that asks the user to pick one."""
@@ -56,20 +66,23 @@ class Table:
 
     def find(self, names: Sequence[str]) -> list[int | None]:
         """Where each name is: as spelled, or failing that in another case or spacing."""
+        places = dict(zip(self.header or (), range(len(self.columns)), strict=False))
+        found: list[int | None] = list(map(places.get, names))
+        if None not in found and len(places) == len(self.columns):
+            return found
         exact: dict[str, list[int]] = {}
         loose: dict[str, list[int]] = {}
         for at in range(len(self.columns)):
             exact.setdefault(self.name(at), []).append(at)
             loose.setdefault(name_key(self.name(at)), []).append(at)
-        found: list[int | None] = []
-        for name in names:
-            matches = exact.get(tidy(name)) or loose.get(name_key(name), [])
+        for at, name in enumerate(names):
+            matches = exact.get(name) or exact.get(tidy(name)) or loose.get(name_key(name), [])
             if len(matches) > 1:
                 raise ValueError(
                     f"{self.source}: columns {matches[0] + 1} and {matches[1] + 1} are both "
                     f"named {name!r}; rename one"
                 )
-            found.append(matches[0] if matches else None)
+            found[at] = matches[0] if matches else None
         return found
 
     def pick(self, choice: str, option: str) -> int:
@@ -104,8 +117,8 @@ class SparseTable(Table):
     labelled: bool = True
     first_index: int = 1
 
-    def where(self, row: int, column: int) -> str:
-        return f"{self.source}, {self.place(row)}"
+    def where(self, row: int | None, column: int) -> str:
+        return self.source if row is None else f"{self.source}, {self.place(row)}"
 
     def take(self, rows: np.ndarray) -> "SparseTable":
         taken = super().take(rows)
