@@ -81,6 +81,20 @@ def test_no_transfer_grows_with_the_rows(emulator, monkeypatch, name):
     assert max(moved) <= 15 * 15 * 8 < rows / 2  # softmax's Hessian
 
 
+@pytest.mark.parametrize("loss", ["poisson", "logistic", "softmax", "against the rest"])
+def test_offsets_stay_on_the_gpu(emulator, monkeypatch, loss):
+    monkeypatch.setattr("wdbc_gd.solvers.problem._GLIMPSE_ENTRIES", 128)
+    X, targets = problem(4000, 4)
+    model = LinearRegressorCV(loss) if loss == "poisson" else LinearClassifierCV()
+    model.set_params(alphas=[0.1], cv=2, backend="cupy", loss="logistic" if " " in loss else loss)
+    many = loss in ("softmax", "against the rest")
+    y, offset = (targets["three"], X[:, 1:] ** 2) if many else (targets["two"], X[:, 0] ** 2 / 9)
+    X, y, offset = map(emulator.asarray, (X, y, offset))
+    emulator.log.clear()
+    model.fit(X, y, offset=offset).score(X, y, offset=offset)
+    assert max(size for event, size in emulator.log if event in ("upload", "download")) < 2000
+
+
 def blocks():
     for columns, layout in [(30, "C"), (700, "C"), (4099, "C"), (30, "csr")]:
         X, y, weights, w = make_rows(70, columns, np.float32, layout, weighted=True)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone, is_classifier
 
 from tests.io.support import run
 from wdbc_gd import load_model, save_model
@@ -70,6 +71,17 @@ def test_a_pickled_descent_carries_on():
 def test_a_pickled_loss_of_ones_own_fits_again():
     model = unpickled("own_loss").fit(TRAINING[NUMBERS].to_numpy(), TRAINING.cost)
     assert model.solution_.objective == pytest.approx(RECORD["own_loss"]["objective"], rel=1e-7)
+
+
+@pytest.mark.parametrize("name", ["classifier_cv", "frame_cv"])
+def test_a_pickled_search_prints_and_its_clone_fits(name):
+    model = unpickled(name)
+    again = clone(model)
+    assert repr(model).startswith(type(model).__name__)
+    assert repr(again) == repr(model)
+    assert again.get_params()["random_state"] == 0
+    again.fit(TRAINING[NUMBERS], TRAINING.sold if is_classifier(model) else abs(TRAINING.cost))
+    assert again.cv_scores_.shape[1] == model.cv_scores_.shape[1]
 
 
 def test_a_pickled_path_opens():

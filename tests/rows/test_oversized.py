@@ -7,7 +7,7 @@ from scipy import sparse
 from tests.cuda.emulator import emulated_gpu
 from tests.cuda.support import need_compiler
 from tests.rows.support import check_source, problem
-from wdbc_gd import Objective
+from wdbc_gd import LinearRegressorCV, Objective
 from wdbc_gd.rows import open_source
 
 X, y, weights = problem()
@@ -27,6 +27,16 @@ def test_it_goes_through_the_gpu_in_blocks(small_gpu, form):
         rows = check_source(open_source(form(X), y, weights, "cupy"), X, y, weights)
     assert (rows.backend, rows.sparse) == ("cupy", form is sparse.csr_array)
     assert {block.backend.name for block in rows.blocks()} == {"cupy"}
+
+
+def test_its_folds_are_scored_in_blocks(small_gpu):
+    rows, targets = np.tile(X, (80, 1)), np.tile(y, 80)
+    small_gpu.largest_allocation = rows.nbytes // 2
+    model = LinearRegressorCV(alphas=[0.1], cv=2, backend="numpy")
+    expected = model.fit(rows, targets).cv_scores_
+    with pytest.warns(RuntimeWarning, match="X does not fit in the GPU's memory"):
+        model.set_params(backend="cupy").fit(rows, targets)
+    assert model.cv_scores_ == pytest.approx(expected)
 
 
 def test_a_gpu_with_no_room_for_one_row_is_an_error(small_gpu):

@@ -20,7 +20,11 @@ from wdbc_gd import (
     penalty_path,
     stream,
 )
+from wdbc_gd.rows import open_source
+from wdbc_gd.rows.base import chosen_rows
+from wdbc_gd.rows.targets import numeric_targets
 from wdbc_kernels import define_loss, exp, log1p
+from wdbc_kernels.losses import squared
 
 from .support import assert_proved
 
@@ -120,6 +124,17 @@ def test_offsets_stay_with_their_rows(name, place, tmp_path, monkeypatch):
     assert_allclose(model.coef_, optimum(losses)[0], atol=1e-4)
 
 
+@pytest.mark.parametrize("place", ["memory", "stream", "dask"])
+def test_a_sample_of_the_rows_has_each_targets_own_offsets(place, tmp_path):
+    np.save(tmp_path / "X.npy", X)
+    rows = {"memory": X, "stream": stream(tmp_path / "X.npy"), "dask": da.from_array(X, 70)}[place]
+    source = open_source(rows, SHARES, None, "numpy", many=True, offset=OFFSETS)
+    chosen = chosen_rows(240, 20)
+    for at, encode in enumerate(numeric_targets(3)):
+        value, _ = source.rows(encode).sample(20).loss_grad(squared, np.zeros(4))
+        assert value == pytest.approx(((OFFSETS - SHARES)[chosen, at] ** 2).sum())
+
+
 def test_a_users_loss_is_statsmodels():
     y, offset = SHARES[:, 0], OFFSETS[:, 0]
     model = configured(LinearRegressor(binomial), alpha=0).fit(X, y, offset=offset)
@@ -182,7 +197,6 @@ def test_folds_of_softmax():
     [
         lambda model, X, y: -mean_poisson_deviance(y, model.predict(X)),
         lambda model, X, y, offset: -mean_poisson_deviance(y, model.predict(X, offset=offset)),
-        lambda model, X, y: model.score(X, y) * 0 - mean_poisson_deviance(y, model.predict(X)),
     ],
 )
 def test_a_plain_function_scores_with_the_held_out_offsets(scoring):

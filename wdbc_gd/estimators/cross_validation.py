@@ -10,6 +10,7 @@ import numpy as np
 from wdbc_kernels.losses.loss import Loss
 
 from ..rows import Source
+from ..rows.kinds import is_dask
 from .base import LinearModel
 from .classifier import Classifier, LinearClassifier
 from .fitter import Fitter, Target, table_of
@@ -57,7 +58,7 @@ def choose_alpha(
 ) -> Choice:
     """Give the model the alpha whose mean held-out score is best, and fit it to all the rows."""
     fitter, wanted = Fitter(model), checked_alphas(alphas)
-    source = model._open(X, y, sample_weight, offset, groups=groups)
+    source = model._open(X, y, sample_weight, offset, groups=groups if is_dask(X) else None)
     with naming_columns(X, source.schema):
         targets = model._targets(source)  # bad labels are named before a splitter meets them
         score = HeldOutScores(model, scoring, source, X)

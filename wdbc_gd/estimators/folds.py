@@ -27,7 +27,7 @@ def make_splits(model: Any, source: Source, X: Any, cv: Any, groups: Any) -> lis
         seed = int(model._generator().integers(1 << 63))
         splits = deal_folds(source, count, getattr(model, "classes_", None), seed)
     else:
-        splits = _listed(source, X, cv)
+        splits = _listed(source, X, cv, groups)
     for at, split in enumerate(splits):
         if not any(split.training_rows(source).map_targets(Targets.total_weight)):
             raise ValueError(
@@ -37,23 +37,20 @@ def make_splits(model: Any, source: Source, X: Any, cv: Any, groups: Any) -> lis
     return splits
 
 
-def _listed(source: Source, X: Any, cv: Any) -> list[Split]:
+def _listed(source: Source, X: Any, cv: Any, groups: Any) -> list[Split]:
     if hasattr(cv, "split") and not isinstance(cv, str):
         given = joined(source.map_targets(as_given))
         rows, y = len(given.y), on_host(given.y)
         is_readable = is_in_memory(X) and not is_gpu_array(X)
-        cv = cv.split(X if is_readable else np.empty((rows, 0)), y, given.fold)
+        groups = on_host(groups) if given.fold is None else given.fold
+        cv = cv.split(X if is_readable else np.empty((rows, 0)), y, groups)
     elif hasattr(cv, "__iter__"):
-        rows = sum(source.map_targets(_length))
+        rows = sum(source.map_targets(lambda targets: len(targets.y)))
     else:
         raise ValueError(_FORMS)
     if not (splits := given_folds(source, (_numbers(pair, rows) for pair in cv), rows)):
         raise ValueError("cv gave no folds; a generator of them can be used only once")
     return splits
-
-
-def _length(targets: Targets) -> int:
-    return len(targets.y)
 
 
 def _numbers(pair: Any, rows: int) -> list[np.ndarray]:

@@ -19,14 +19,13 @@ from wdbc_kernels.storage.gpu_arrays import on_host
 from ..design.frame import is_frame
 from ..rows import Source, is_in_memory
 from ..rows.arrays import is_sparse
+from ..rows.base import View
 from ..rows.folds import Split, scores_of
 from ..rows.pieces import stacked
-from ..rows.targets import Encoder, Targets, as_given, joined
+from ..rows.targets import Targets, as_given, joined
 from ..solvers.solution import Solution
 from . import measures, prediction
 from .fitter import table_of
-
-Path = Sequence[list[Solution]]  # a model for each alpha
 
 _RUN_SCORES = 1 << 20  # held at once, where a measure is a mean over the rows
 _MOST_HELD_SCORES = 1 << 25  # and where it needs all the rows together
@@ -40,65 +39,51 @@ class HeldOutScores:
         self._own = measures.own_scorer(model, scoring)  # scikit-learn's checks outlast small fits
         self._scorer: Any = self._own or _checked(scoring)
 
-    def __call__(self, split: Split, path: Path) -> np.ndarray:
-        """NaN where the held-out rows cannot be scored."""
+    def __call__(self, split: Split, path: Sequence[list[Solution]]) -> np.ndarray:
+        """Of the model of each alpha. NaN where the held-out rows cannot be scored."""
+        source, model = self._source, self._model
+        if self._scorer is measures.own_loss and hasattr(model, "classes_"):
+            source = View(source, model._as_trained(split.training_rows(source)))
+        if not (count := sum(source.map_targets(split.count_held_out))):
+            return np.full(len(path), math.nan)
         if not self._own and type(self._scorer) is not type(get_scorer("r2")):
-            return self._of_rows(split, path)
+            X, held = self._copied(split)
+            calls = ((self._fitted(each, X, held), X) for each in path)
+            return self._outside(calls, held, len(path))
         W = np.array([table_of(solutions) for solutions in path])
-        if self._scorer in measures.MEANS:
-            return self._means(split, W)
-        held_out = self._source.map_targets(split.count_held_out)
-        most = max(_MOST_HELD_SCORES // max(W.shape[1] * sum(held_out), 1), 1)
+        if self._scorer in measures.MEANS:  # then only sums leave the place where the rows are
+            summed = partial(_summed, self._scorer, _on_scores(model), W)
+            sums = np.sum(split.map_held_out(source, summed, _RUN_SCORES // W[..., 0].size), axis=0)
+            return sums[1:] / sums[0]
+        most = max(_MOST_HELD_SCORES // (W.shape[1] * count), 1)
         return np.concatenate([self._whole(split, W[at:][:most]) for at in range(0, len(W), most)])
 
-    def _means(self, split: Split, W: np.ndarray) -> np.ndarray:
-        """Only sums leave the place where the rows are."""
-        encode: Encoder = as_given
-        if self._scorer is measures.own_loss and hasattr(self._model, "classes_"):
-            encode = self._model._as_trained(split.training_rows(self._source))
-        summed = partial(_summed, self._scorer, _on_scores(self._model), encode, W)
-        runs = split.map_held_out(self._source, summed, _RUN_SCORES // math.prod(W.shape[:2]))
-        sums = sum(runs, np.zeros(len(W) + 1))
-        return sums[1:] / (sums[0] or math.nan)
-
     def _whole(self, split: Split, W: np.ndarray) -> np.ndarray:
-        runs = split.map_held_out(self._source, partial(scores_of, W))
-        if not runs:
-            return np.full(len(W), math.nan)
-        scores, targets = zip(*runs, strict=True)
-        model, held_out = _on_scores(self._model), joined(targets)
-        with device_of(held_out.y):
-            lines = scores[0] if len(runs) == 1 else np.hstack(scores)
-            each = _by_model(lines, len(W), held_out)
+        scores, targets = zip(*split.map_held_out(self._source, partial(scores_of, W)), strict=True)
+        model, held = _on_scores(self._model), joined(targets)
+        with device_of(held.y):
+            each = _by_model(np.concatenate(scores, axis=1), len(W), held)
             if self._own:
-                return np.array([self._own(model, z, held_out.y, held_out.weight) for z in each])
-            return self._outside(((model, on_host(z)) for z in each), held_out, len(W))
+                return np.array([self._own(model, z, held.y, held.weight) for z in each])
+            return self._outside(((model, on_host(z)) for z in each), held, len(W))
 
-    def _of_rows(self, split: Split, path: Path) -> np.ndarray:
-        X, held_out = self._copied(split)
-        if held_out is None:
-            return np.full(len(path), math.nan)
-
-        def fitted(solutions: list[Solution]) -> tuple[Any, Any]:
-            model = copy(self._model)
-            model._keep(solutions)
-            model._record_columns(X, self._source.schema)
-            model._apply = partial(_with_offset, model._apply, on_host(held_out.offset))
-            return model, X
-
-        return self._outside(map(fitted, path), held_out, len(path))
-
-    def _copied(self, split: Split) -> tuple[Any, Targets | None]:
+    def _copied(self, split: Split) -> tuple[Any, Targets]:
         """The held-out rows in host memory: as the user gave them, or else encoded."""
         if not is_in_memory(self._X):
-            if not (runs := split.map_held_out(self._source, _on_host)):
-                return None, None
-            return stacked([X for X, _ in runs]), joined([targets for _, targets in runs])
-        (given,), X = self._source.map_targets(as_given), on_host(self._X)
-        given = given.map(on_host)
+            matrices, targets = zip(*split.map_held_out(self._source, _on_host), strict=True)
+            return stacked(matrices), joined(targets)
+        given, X = self._source.map_targets(as_given)[0].map(on_host), on_host(self._X)
         X = X.tocsr() if is_sparse(X) else X if is_frame(X) else np.asarray(X)
         rows = split.held_out_numbers(given)
-        return (_safe_indexing(X, rows), given.take(rows)) if len(rows) else (None, None)
+        return _safe_indexing(X, rows), given.take(rows)
+
+    def _fitted(self, solutions: list[Solution], X: Any, held: Targets) -> Any:
+        """It adds the held-out rows' offset, unless it is given another."""
+        model = copy(self._model)
+        model._keep(solutions)
+        model._record_columns(X, self._source.schema)
+        model._apply = partial(_with_offset, model._apply, held.offset)
+        return model
 
     def _outside(self, calls: Iterator[tuple[Any, Any]], held: Targets, count: int) -> np.ndarray:
         """By scikit-learn's scorer or the user's, from a model and an X for each alpha."""
@@ -153,22 +138,11 @@ def _by_model(lines: Any, models: int, targets: Targets) -> Iterator[Any]:
         yield z if targets.offset is None else prediction.shifted(z, targets.offset)
 
 
-def _summed(
-    scorer: Callable[..., float],
-    model: Any,
-    encode: Encoder,
-    W: np.ndarray,
-    blocks: Iterator[Block],
-    targets: Targets,
-) -> np.ndarray:
-    """The rows' weight, and that times each model's score."""
-    lines, targets = scores_of(W, blocks, encode(targets))
-    if not (weight := targets.total_weight()):
-        return np.zeros(len(W) + 1)
-    scores = [
-        scorer(model, z, targets.y, targets.weight) for z in _by_model(lines, len(W), targets)
-    ]
-    return weight * np.array([1, *scores])
+def _summed(scorer: Any, model: Any, W: np.ndarray, *run: Any) -> np.ndarray:
+    """The weight of a run of rows, and that times each model's score."""
+    lines, held = scores_of(W, *run)
+    scores = [scorer(model, z, held.y, held.weight) for z in _by_model(lines, len(W), held)]
+    return held.total_weight() * np.array([1, *scores])
 
 
 def _on_host(blocks: Iterator[Block], targets: Targets) -> tuple[Any, Targets]:

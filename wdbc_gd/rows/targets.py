@@ -11,7 +11,7 @@ import numpy as np
 
 from wdbc_kernels.labels import label_totals
 from wdbc_kernels.residence import beside
-from wdbc_kernels.storage.gpu_arrays import is_gpu_array, on_host
+from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
 from .arrays import as_offset, as_targets, as_vector, as_weights, one_per_row
 
@@ -24,16 +24,15 @@ class Targets(NamedTuple):
     y: Any  # labels or numbers; a column for each of several targets
     weight: Any = None
     offset: Any = None  # added to the scores: one for them all, or a column for each
-    fold: Any = None  # the user's `groups`, until cross-validation assigns the folds
+    fold: Any = None  # on Dask, it holds the user's `groups` until the folds are assigned
 
     def checked(self, length: int, width: int = 1, where: Any = None) -> "Targets":
         """From what the user gave: on the host, unless the array `where` is on a GPU."""
-        fold = None if self.fold is None else np.asarray(on_host(self.fold))
         return Targets(
             as_targets(self.y, length, width, where),
             as_weights(self.weight, length, where),
             as_offset(self.offset, length, where),
-            None if fold is None else one_per_row(fold, "groups", length),
+            None if self.fold is None else one_per_row(self.fold, "groups", length),
         )
 
     def map(self, function: Callable[[Any], Any]) -> "Targets":
