@@ -116,3 +116,12 @@ def test_a_coefficient_names_its_class_and_its_libsvm_index(write):
         ("index 5", 2),
         ("index 7", 3),
     }
+
+
+def test_stochastic_descent_takes_levels_as_their_indicators():
+    rows = PASSENGERS[["Port", "Age", "y"]].dropna()
+    rows.to_csv("text.csv", index=False)
+    pd.get_dummies(rows, dtype=int)[["Port_C", "Port_S", "Age", "y"]].to_csv("0_1.csv", index=False)
+    options = "--target y --solver sgd --max-iter 2 --no-standardize --json"
+    text, plain = (train(name, *options.split()).json for name in ("text.csv", "0_1.csv"))
+    assert text["objective"] == pytest.approx(plain["objective"])

@@ -15,6 +15,7 @@ from sklearn.utils import get_tags
 
 from tests.io.support import rows_of, run, train, training_data
 from wdbc_gd import LinearClassifier, LinearRegressor, least_squares, load_model, save_model, stream
+from wdbc_gd.design.cells import Coded
 from wdbc_gd.design.frame import Frame
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -63,6 +64,8 @@ def test_a_level_in_another_type_is_that_level(trained, given):
         (["red", "blue"], [0]),
         (["red", "blue"], DAYS),
         (pd.Categorical(DAYS), [20210501]),
+        (["2021-05-01", "2021-06-01"], ["5/1/2021"]),
+        (["1.5.2021", "1.6.2021"], ["2021-05-01"]),
         (["$1", "$2.5", "$4"], ["€1"]),
         ([1, 2, 4], ["1%"]),
     ],
@@ -226,6 +229,14 @@ def test_a_date_is_refused_where_only_numbers_are_taken(frame):
     for call in fitted([1, 2, 4]).predict, lambda X: least_squares(X, [1, 2, 3]):
         with pytest.raises(ValueError, match="column 'it' of X holds"):
             call(dates)
+
+
+@pytest.mark.parametrize("rows", [5, 4001])
+def test_levels_are_counted(rows):
+    codes = np.random.default_rng(0).choice(3, rows, p=[0.7, 0.2, 0.1]).astype(np.int8)
+    for own in codes, codes[::-1], codes - 1:
+        expected = [np.count_nonzero(own == code) for code in (0, 1, 2, -1)]
+        assert Coded(own, pa.array([*"abc"])).counts().tolist() == expected
 
 
 def test_a_sparse_vector_is_not_a_row():

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal
 from itertools import repeat
 
@@ -117,11 +118,17 @@ def levels_of(
             refuse(text, f"may or may not be the level {known[alike[-1]]!r}")
         if alike or is_missing(text):
             places[at] = alike[-1] if alike else GAP
-        elif checks and typed and known and type(meaning) not in lookups["types"]:
-            refuse(text, f"is of another type than the model's levels, such as {known[0]!r}")
+        elif checks and known and _is_foreign(meaning, lookups["types"], typed):
+            refuse(text, f"is not written like the model's levels, such as {known[0]!r}")
     if checks and feature.spelling == "loose" and (clash := _case_clash(list(map(tidy, texts)))):
         refuse(clash[0], f"and {clash[1]!r} differ only in case, and may be one level or two")
     return places
+
+
+def _is_foreign(meaning: Hashable, types: set[type], typed: bool) -> bool:
+    """Text may be a new level beside numbers, but a date in another spelling is seldom one."""
+    has_dates = any(issubclass(kind, datetime) for kind in (type(meaning), *types))
+    return type(meaning) not in types and (typed or has_dates)
 
 
 def _key_of(feature: Feature) -> Callable[[str], Hashable]:

@@ -27,7 +27,7 @@ class Table:
     index: Sequence[int] = ()  # the levels of a pandas index
     categorical: Collection[int] = ()  # columns that are declared not to be numbers
     unusable: dict[int, str] = field(default_factory=dict)  # what columns hold that were not read
-    is_file: bool = True  # whose cells were typed by hand, for all that is known
+    is_file: bool = True  # whose values may have been typed in any case, and whose options mend it
 
     def __len__(self) -> int:
         return len(self.columns[0])

@@ -14,7 +14,7 @@ class Axis(NamedTuple):
     ordered: bool = True  # a set of labels has no order, so nothing matches it by position
 
 
-class Matrix(NamedTuple):
+class LabelledMatrix(NamedTuple):
     values: Any
     rows: Axis
     columns: Axis
@@ -51,15 +51,15 @@ def _filled(entries: Mapping[Any, Any], name: str, *axes: Any) -> np.ndarray:
     return values
 
 
-def read_matrix(A: Any) -> Matrix:
+def read_matrix(A: Any) -> LabelledMatrix:
     if isinstance(A, pd.DataFrame):
-        return Matrix(A, Axis(A.index), Axis(A.columns))
+        return LabelledMatrix(A, Axis(A.index), Axis(A.columns))
     if not _is_from_course(A):
-        return Matrix(A, Axis(), Axis())
+        return LabelledMatrix(A, Axis(), Axis())
     if not isinstance(A.D, tuple) or len(A.D) != 2:
         raise ValueError("A must be a matrix, but its D is not a pair of row and column labels")
     rows, columns = map(_set_axis, A.D)
-    return Matrix(_filled(A.f, "A", rows.labels, columns.labels), rows, columns)
+    return LabelledMatrix(_filled(A.f, "A", rows.labels, columns.labels), rows, columns)
 
 
 def read_vector(v: Any, name: str) -> LabelledVector:

@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from wdbc_kernels.losses import get_loss
-from wdbc_kernels.storage.grouped import expanded
+from wdbc_kernels.storage.grouped import GroupedMatrix, expanded
+from wdbc_kernels.storage.groups import Dense
 
 from ..estimators import LinearClassifier, LinearRegressor
 from ..estimators.fitter import is_softmax
@@ -80,6 +81,7 @@ def fit(
         per_row = {"sample_weight": data.training.weights, "offset": data.training.offset}
         X = data.training.X
         scaling = _standardize(X, model.fit_intercept) if standardize else None
+        X = _by_rows(X) if model.solver == "sgd" else X
         X, y = cluster.share_out(expanded(X)) if cluster else X, data.training.y
     if scaling:
         centres[numbers], scales[numbers] = scaling
@@ -99,6 +101,16 @@ def fit(
     else:
         measured = partial(measure, standardized, data.training)
     return Fitted(measured, scales if standardize else None, tuning)
+
+
+def _by_rows(X: Any) -> Any:
+    """Stochastic descent reads a row at a time, and a few indicators are quickest as numbers."""
+    if isinstance(X, GroupedMatrix) and X.shape[0] * X.shape[1] <= 2 * X.nnz:
+        rows = np.zeros(X.shape)
+        for group, places in X.parts:
+            rows[:, places] = group.values if isinstance(group, Dense) else group.tocsr().toarray()
+        return rows
+    return np.ascontiguousarray(X) if isinstance(X, np.ndarray) else X
 
 
 def solutions(model: Model) -> list[Solution]:

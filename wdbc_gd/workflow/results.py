@@ -89,6 +89,8 @@ def measure(model: Model, rows: Examples) -> dict[str, Any]:
 def tally(model: Model, rows: Examples, ranked: Any = slice(None)) -> "Tally":
     """What the measures need of some rows; tallies add up. `ranked` picks the rows for the AUC."""
     y, scores = rows.y, _scores(model, rows.X, rows.offset)
+    if scores.ndim > 1 and not isinstance(model, LinearClassifier):
+        raise ValueError("the model has several targets: measure it with `score` in Python")
     name, losses = _own_measure(model, scores, y)
     if not isinstance(model, LinearClassifier):
         errors = prediction.inverse_link(model._link, scores) - y
