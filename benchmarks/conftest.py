@@ -10,9 +10,9 @@ from wdbc_gd.bench.measure.run import empty_results, fields, measure, refuse_if_
 from wdbc_gd.bench.report.tables import tables
 from wdbc_gd.bench.results import PYTEST_KEY
 from wdbc_gd.cli.console import print_table
-from wdbc_kernels import available_backends, patient
+from wdbc_kernels import available_backends, deferred
 
-patient.spent = patient.BUDGET  # so that `auto` is compiled code, whatever is cached
+deferred.spent = deferred.BUDGET  # so that `auto` is compiled code, whatever is cached
 
 ROUNDS = 15
 

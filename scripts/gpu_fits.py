@@ -21,7 +21,7 @@ from wdbc_gd.bench.measure.contest import (
 from wdbc_gd.bench.results import Entry, Measured
 from wdbc_kernels import get_backend
 from wdbc_kernels.losses import logistic
-from wdbc_kernels.selector import on_host
+from wdbc_kernels.residence import on_host
 
 GAP, ALPHA, CLASSES = 1e-6, 1e-4, 10
 LOSSES = {

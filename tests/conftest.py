@@ -6,7 +6,7 @@ import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the limit re
 from threadpoolctl import threadpool_limits
 
 from tests.cuda.support import any_gpu
-from wdbc_kernels import get_backend, patient
+from wdbc_kernels import deferred, get_backend
 
 BACKENDS = ["numpy", "numba", "cupy"]
 
@@ -40,8 +40,8 @@ def _no_backend_setting(monkeypatch):
 
 @pytest.fixture(autouse=True, scope="session")
 def _auto_is_numba():
-    """However small the data and whatever is cached. tests/kernels/test_patient.py undoes this."""
-    patient.spent = math.inf
+    """However small the data and whatever is cached. tests/kernels/test_deferred.py undoes this."""
+    deferred.spent = math.inf
 
 
 @pytest.fixture

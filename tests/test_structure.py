@@ -3,6 +3,7 @@
 import ast
 import re
 from collections import Counter
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -51,6 +52,22 @@ def test_imports_run_one_way(layer):
     assert not [
         (path.name, name) for path in files for name in imports(path) if name.startswith(above)
     ]
+
+
+def test_no_imports_go_round_in_a_circle():
+    def name_of(path):
+        name = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+        return name.removeprefix("kernels.").removesuffix(".__init__")
+
+    modules = set(map(name_of, SOURCES))
+    graph = {
+        name_of(path): {
+            each if each in modules else each.rpartition(".")[0] for each in imports(path)
+        }
+        - {name_of(path)}
+        for path in SOURCES
+    }
+    assert modules <= set(TopologicalSorter(graph).static_order())
 
 
 def test_the_kernels_need_nothing_above_them():

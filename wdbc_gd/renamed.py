@@ -15,6 +15,7 @@ RENAMED = {
     "wdbc_gd.io.schema.Column": "wdbc_gd.design.schema.Column",
     "wdbc_gd.io.schema.Feature": "wdbc_gd.design.schema.Feature",
     "wdbc_gd.io.schema.Schema": "wdbc_gd.design.schema.Schema",
+    "wdbc_gd.solvers.steps.Spread": "wdbc_gd.solvers.methods.steps.Spread",
     "wdbc_gd.solvers.stochastic.Progress": "wdbc_gd.solvers.methods.stochastic.Progress",
     "wdbc_kernels.expr.Formula": "wdbc_kernels.losses.expr.Formula",
     "wdbc_kernels.expr.Step": "wdbc_kernels.losses.expr.Step",

@@ -69,7 +69,7 @@ def _exact_product(a: np.ndarray, b: np.ndarray) -> Pair:
     return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
 
 
-def _folded(high: np.ndarray, low: np.ndarray) -> Pair:
+def _pairwise(high: np.ndarray, low: np.ndarray) -> Pair:
     """The sum along the first axis, by halves."""
     lost = low.sum(axis=0)
     while (half := len(high) // 2) > 0:
@@ -80,12 +80,12 @@ def _folded(high: np.ndarray, low: np.ndarray) -> Pair:
 
 def _add_residual_sums(tile: np.ndarray, w: np.ndarray, lanes: np.ndarray) -> None:
     columns, weights = tile[:-2], tile[-1]
-    residual, remainder = _folded(*_exact_product(tile[:-1], np.append(-w, 1)[:, None]))
+    residual, remainder = _pairwise(*_exact_product(tile[:-1], np.append(-w, 1)[:, None]))
     weighted, low = _exact_product(weights, residual)
     factors = np.vstack([columns, residual])
     products, errors = _exact_product(factors, weighted)
     errors[-1] += remainder * weighted
-    high, low = _folded(products.T, (errors + factors * (low + weights * remainder)).T)
+    high, low = _pairwise(products.T, (errors + factors * (low + weights * remainder)).T)
     lanes[:, 0], error = _exact_sum(lanes[:, 0], high)
     lanes[:, 4] += low + error
 

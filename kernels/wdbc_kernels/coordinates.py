@@ -1,6 +1,6 @@
 """Bursts of coordinate descent on a matrix in host memory. A backend need not offer them."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,18 +10,6 @@ from .losses.loss import Loss
 # The row's line lies below its loss, and touches it: θ · score + HEIGHT.
 TARGET, REACH, LENGTH, THETA, HEIGHT, GAP, REST, STILL = range(8)
 ROW_FIELDS = 8
-
-
-class Quadratic(NamedTuple):
-    """A model of the objective at a point. An intercept is kept optimal by centring the columns."""
-
-    roots: np.ndarray  # of each row's curvature
-    units: np.ndarray  # of each weighed column
-    slopes: np.ndarray  # of each centred column
-    bends: np.ndarray  # its curvature
-    means: np.ndarray  # its mean under the curvatures; 0 without an intercept
-    l1: float
-    l2: float
 
 
 class Coordinates(Protocol):
@@ -42,25 +30,6 @@ class Coordinates(Protocol):
         self, gram: np.ndarray, loss: Loss, rows: np.ndarray, scores: np.ndarray, sweeps: int
     ) -> None:
         """Visit a few rows many times, on their products. Changes `rows` and `scores`."""
-
-    def gather_columns(self, X: Any, columns: np.ndarray) -> Any:
-        """These columns as a CSC matrix of float64."""
-
-    def weigh(self, X: Any, roots: np.ndarray) -> tuple[Any, np.ndarray]:
-        """A CSC matrix with each row times its root, as float32 multiples of a unit a column.
-
-        Also three rows: the units, and the weighed columns' products with the roots and themselves.
-        """
-
-    def primal_sweep(
-        self,
-        X: Any,
-        model: Quadratic,
-        order: np.ndarray,
-        coef: np.ndarray,
-        moves: np.ndarray,
-    ) -> None:
-        """Visit these columns of a weighed matrix. Changes `coef` and the weighed `moves`."""
 
     def dense_minima(
         self, columns: np.ndarray, slopes: np.ndarray, aims: np.ndarray, coefs: np.ndarray

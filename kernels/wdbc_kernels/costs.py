@@ -33,7 +33,7 @@ class Verdict(NamedTuple):
     reason: str
 
 
-def judge_upload(work: Work, size: int, columns: int, sparse: bool) -> Verdict:
+def compare_upload(work: Work, size: int, columns: int, sparse: bool) -> Verdict:
     """For a matrix of `size` bytes."""
     if work.batch_size is not None and work.batch_size < LEAST_GPU_BATCH:
         return Verdict(False, f"steps of batch size {work.batch_size} cannot fill a GPU")

@@ -1,6 +1,6 @@
 """The operations of a block that follow from the others. A backend may do them better."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,18 +12,17 @@ from .losses.loss import Loss
 from .losses.softmax import softmax_terms
 from .losses.terms import loss_terms
 from .matrix import Capabilities
-from .storage.gpu_arrays import on_host
 
 _RUN_ENTRIES = 1 << 20
 _GPU_RUN_ENTRIES = 1 << 23  # a launch takes as long as many thousand entries
 
 
-def runs_of(block: Block, row_entries: int) -> Iterator[Block]:
+def runs_of(block: Block, row_entries: int, least: int = 64) -> Iterator[Block]:
     """The block in runs of rows, for work that holds so many numbers for each row."""
     count, entries = block.shape[0], _GPU_RUN_ENTRIES if block.backend.on_device else _RUN_ENTRIES
-    most = max(entries // row_entries, 256)
+    most = max(entries // row_entries, 256, least)
     if count > most and not block.sparse:  # a run may be a copy
-        most = max(entries // (row_entries + block.shape[1]), 64)
+        most = max(entries // (row_entries + block.shape[1]), least)
     for start in range(0, count, most):
         yield block if count <= most else block.take_run(start, min(start + most, count))
 
@@ -47,7 +46,7 @@ class BlockDefaults:
         return self.host_targets()
 
     def host_offset(self) -> np.ndarray | None:
-        return on_host(self.offset)
+        return None
 
     def take_run(self: Block, start: int, stop: int) -> Any:
         return self.take(np.arange(start, stop))
@@ -55,7 +54,7 @@ class BlockDefaults:
     def matmat(self: Block, W: np.ndarray) -> Any:
         out = np.empty((len(W), self.shape[0]))
         for line, w in zip(out, W, strict=True):
-            line[:] = on_host(self.scores(w, precise=True))
+            line[:] = self.scores(w, precise=True)
         return out
 
     def rmatmat(self: Block, factors: Any) -> np.ndarray:
@@ -70,9 +69,9 @@ class BlockDefaults:
         weighted = self.attach(factors, factors)
         return weighted.hessian_diagonal(half_squared, np.zeros(len(center) + 1), center)
 
-    def sandwich_product(self: Block, factors: Any, w: np.ndarray) -> np.ndarray:
+    def sandwich_operator(self: Block, factors: Any) -> Callable[[np.ndarray], np.ndarray]:
         weighted = self.attach(self.backend.array_module.zeros(len(factors), np.float32), factors)
-        return weighted.loss_grad(half_squared, w, precise=True)[1]
+        return lambda w: weighted.loss_grad(half_squared, w, precise=True)[1]
 
     def curvatures(self: Block, loss: Loss, w: np.ndarray) -> Any:
         return loss_terms(loss, self.scores(w, precise=True), *self.local_targets())[2]

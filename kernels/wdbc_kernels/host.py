@@ -6,7 +6,7 @@ import numpy as np
 
 from .backend import Backend, Block, Data
 from .defaults import BlockDefaults
-from .storage.grouped import GroupedMatrix, expanded
+from .storage.grouped import GroupedMatrix, centred_sparse, expanded
 from .storage.narrow import widened
 
 
@@ -51,19 +51,6 @@ class HostBlock(BlockDefaults):
     def __reduce__(self) -> tuple[Any, ...]:
         # Subclasses keep addresses, which mean nothing in another process.
         return self.backend.place, (self.X, self.y, self.weights)
-
-
-def centred_sparse(X: Any, center: np.ndarray) -> Any:
-    """X − center as float64 CSR. Only columns whose centre is not 0 fill up.
-
-    Centring after a product would cancel the digits of a column far from 0, such as a date.
-    """
-    from scipy import sparse
-
-    X = expanded(X).astype(np.float64, copy=False)
-    if not center.any():
-        return X
-    return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(center[None])
 
 
 def sparse_hessian(X: Any, curvatures: np.ndarray, center: np.ndarray) -> np.ndarray:

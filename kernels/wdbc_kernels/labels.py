@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from .residence import to_host
 from .selector import array_module
-from .storage.gpu_arrays import to_host
 
 _MOST_SUMMED_APART = 10_000  # labels; no classifier takes more, so their last bits may vary
 

@@ -6,6 +6,7 @@ entry for each row live where the rows do. Sums over rows are float64, and block
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -45,8 +46,8 @@ class Matrix(Protocol):
 
     def sandwich_diagonal(self, factors: Any, center: np.ndarray) -> np.ndarray: ...
 
-    def sandwich_product(self, factors: Any, w: np.ndarray) -> np.ndarray:
-        """`sandwich` about a centre of 0, times w, in one read."""
+    def sandwich_operator(self, factors: Any) -> Callable[[np.ndarray], np.ndarray]:
+        """Multiplies a w by `sandwich` about a centre of 0, in one read."""
 
     def take(self, rows: Any) -> Any:
         """Copies of the rows with these indices (at least one)."""

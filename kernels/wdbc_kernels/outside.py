@@ -5,6 +5,7 @@ Any other operation of `Block` that the result has is used too. The others are b
 or run on NumPy over the caller's rows.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -27,9 +28,9 @@ class OutsideBackend:
     on_device = False  # its blocks keep the caller's rows, wherever it puts its own copy
     array_module = np
 
-    def __init__(self, name: str, given: Any) -> None:
+    def __init__(self, name: str, given: Any, find: Callable[[str], Any]) -> None:
         _require(given, name, "describe", "place")
-        self.name, self.given = name, given
+        self.name, self.given, self._find = name, given, find
         self.has_threads = bool(getattr(given, "has_threads", False))
 
     def describe(self) -> str:
@@ -42,9 +43,7 @@ class OutsideBackend:
         return OutsideBlock(self, X, y, weights, self.given.place(X, y, weights))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from .selector import get_backend
-
-        return get_backend, (self.name,)
+        return self._find, (self.name,)
 
 
 class OutsideBlock(NumpyBlock):

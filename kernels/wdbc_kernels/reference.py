@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from .backend import targets_or_zeros
-from .host import HostBlock, centred_sparse, sparse_hessian
+from .host import HostBlock, sparse_hessian
 from .losses.loss import Loss
 from .losses.terms import loss_terms
-from .storage.grouped import simplified
+from .storage.grouped import centred_sparse, simplified
 
 _FLOAT32_ROWS = 1 << 15  # most rows summed in float32 before the sum moves to float64
 _COPIED_ENTRIES = 1 << 20  # most entries of X in a temporary copy

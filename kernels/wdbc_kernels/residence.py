@@ -7,6 +7,8 @@ needs help only to bring a small host array along, and to make the array's GPU t
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import numpy as np
+
 from .backend import BackendUnavailableError
 from .selector import gpu_backend, requested_name
 from .storage.gpu_arrays import is_gpu_array
@@ -15,6 +17,23 @@ from .storage.gpu_arrays import is_gpu_array
 def adopted(x: Any) -> Any:
     """Any library's GPU data as the GPU backend holds it. Other things, or without CuPy, as is."""
     return gpu_backend().adopt(x) if is_gpu_array(x) and _has_gpu_backend() else x
+
+
+def to_host(x: Any) -> Any:
+    """A copy of a GPU array or sparse matrix in host memory."""
+    if not hasattr(x, "__dlpack_device__") and hasattr(x, "__cuda_array_interface__"):
+        x = gpu_backend().adopt(x)  # the interface is only an address
+    if hasattr(x, "get"):  # CuPy
+        return x.get()
+    if hasattr(x, "detach"):  # PyTorch
+        return x.detach().cpu().numpy()
+    if hasattr(x, "__array__"):  # JAX
+        return np.asarray(x)
+    return np.from_dlpack(x, device="cpu")
+
+
+def on_host(values: Any) -> Any:
+    return to_host(values) if is_gpu_array(values) else values
 
 
 def shape_of(x: Any) -> tuple[int, ...]:

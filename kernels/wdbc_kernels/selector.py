@@ -1,8 +1,6 @@
 """Choose a backend. Each is imported only when it is first wanted."""
 
 import os
-import sys
-import warnings
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -12,10 +10,9 @@ import numpy as np
 
 from .backend import Backend, BackendUnavailableError, Block
 from .compiling import compiles
-from .costs import Work, judge_upload
-from .patient import PatientBackend, host_bytes, repays_compiling
-from .storage.gpu_arrays import download_matrix, is_gpu_array, on_host
-from .storage.gpu_arrays import to_host as to_host
+from .deferred import DeferredBackend, repays_compiling
+from .outside import OutsideBackend
+from .storage.gpu_arrays import is_gpu_array
 
 # Each module has `load()`, which returns its backend or raises BackendUnavailableError.
 _MODULES = {"numpy": ".reference", "numba": ".cpu", "cupy": ".cuda"}
@@ -71,11 +68,9 @@ def _load(name: str) -> Backend:
 
 @cache
 def _load_outside(name: str) -> Backend:
-    from .outside import OutsideBackend
-
     try:
         factory = _registered.get(name) or _installed()[name].load()
-        return OutsideBackend(name, factory())
+        return OutsideBackend(name, factory(), get_backend)
     except Exception as error:  # one broken plugin must not stop the others from being listed
         reason = f"{type(error).__name__}: {error}"
         raise BackendUnavailableError(f"backend {name} cannot start ({reason})") from error
@@ -102,7 +97,7 @@ def backend_for(name: str | None, rows: int, size: int) -> Any:
     """The backend of this name, or for `auto` the host's best for one job of `size` bytes."""
     if (name := requested_name(name)) != "auto":
         return _named(name)
-    return _fastest_on_host() if repays_compiling(rows, size) else PatientBackend(_fastest_on_host)
+    return _fastest_on_host() if repays_compiling(rows, size) else DeferredBackend(_fastest_on_host)
 
 
 def will_compile(block: Block) -> bool:
@@ -127,34 +122,6 @@ def available_backends() -> list[str]:
     return [name for name, problem in backend_problems().items() if problem is None]
 
 
-def place(
-    X: Any, y: Any, weights: Any, backend: str | None = None, work: Work | None = None
-) -> Block:
-    """Hand checked rows (see `Backend.place`) to the named backend, or to the best for the work.
-
-    Data on a GPU is taken whatever the name: a CPU backend gets a copy in host memory.
-    """
-    name, on_gpu, work = requested_name(backend), is_gpu_array(X), work or Work()
-    block, reason = None, "it was asked for"
-    if name == "auto":
-        wanted, reason = (True, "X is on the GPU") if on_gpu else _judged(X, work)
-        if wanted:
-            block, obstacle = _try_gpu(X, y, weights, on_gpu)
-            reason = obstacle or reason
-    if block is None:
-        if on_gpu and name != "cupy":
-            X, y, weights = download_matrix(X, y, weights), on_host(y), on_host(weights)
-        chosen = backend_for(name, X.shape[0], host_bytes(X)) if name == "auto" else _named(name)
-        block = chosen.place(X, y, weights)
-    if work.verbose:
-        print(f"backend {block.backend.name}: {reason}", file=sys.stderr)
-    return block
-
-
-def _judged(X: Any, work: Work) -> tuple[bool, str]:
-    return judge_upload(work, host_bytes(X), X.shape[1], hasattr(X, "tocsr"))
-
-
 def host_name(name: str) -> str:
     """This backend's name if it computes on the host, and else that of the best one that does."""
     return _fastest_on_host().name if name == "cupy" else name
@@ -168,33 +135,3 @@ def array_module(x: Any) -> Any:
 def gpu_backend() -> Any:
     """The backend for arrays that are on a GPU already."""
     return _load("cupy")
-
-
-@cache
-def _gpu_doubt() -> tuple[str, bool] | None:
-    """Why `auto` does not trust a GPU, and whether there is one at all. Found out once."""
-    try:
-        backend = gpu_backend()
-    except BackendUnavailableError as error:
-        return str(error), False
-    try:
-        backend.self_check()
-    except MemoryError:
-        raise  # which may pass, so it is not remembered
-    except Exception as error:  # a broken installation fails in many ways, and the CPU still works
-        return f"the GPU failed its self-check ({type(error).__name__}: {error})", True
-    return None
-
-
-def _try_gpu(X: Any, y: Any, weights: Any, on_gpu: bool) -> tuple[Block | None, str]:
-    """A block, or else why there is none."""
-    try:
-        doubt = _gpu_doubt()
-        if doubt is None:
-            return gpu_backend().place(X, y, weights), ""
-        reason, has_gpu = doubt
-    except (MemoryError, RuntimeError) as error:  # CUDA's errors, as in a forked child
-        reason, has_gpu = str(error), True
-    if has_gpu or on_gpu:
-        warnings.warn(f"using the CPU: {reason}", RuntimeWarning, stacklevel=3)
-    return None, reason

@@ -30,6 +30,9 @@ class ShiftedBlock(BlockDefaults):
     def __reduce__(self) -> tuple[Any, ...]:
         return ShiftedBlock, (self.unshifted, self.host_offset())
 
+    def host_offset(self) -> np.ndarray:
+        return self.offset.get() if self.backend.on_device else self.offset
+
     def attach(self, y: Any, weights: Any = None) -> Block:
         """Other targets come with their own offset, if any."""
         return self.unshifted.attach(y, weights)

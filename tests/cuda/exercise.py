@@ -12,7 +12,7 @@ from unittest import mock
 import numpy as np
 
 from tests import oracle
-from wdbc_gd.solvers.row_duals import Recipe, tally_recipe
+from wdbc_gd.solvers.duals import DualPoint, dual_sums
 from wdbc_kernels import get_backend
 from wdbc_kernels.backend import UpdateRule
 from wdbc_kernels.losses import hinge, logistic
@@ -95,13 +95,13 @@ def _accurate_sums(block, rows, center):
     X, y, weights, w = rows
     on_host = get_backend("numpy").place(X, y, weights)
     for recipe in (
-        Recipe(logistic, w, logistic, w, [w / 9, w[::-1] / 7], 0.0, False),
-        Recipe(hinge, w, logistic, 0.9 * w, [w / 9], 0.01, True),
+        DualPoint(logistic, w, logistic, w, [w / 9, w[::-1] / 7], 0.0, False),
+        DualPoint(hinge, w, logistic, 0.9 * w, [w / 9], 0.01, True),
     ):
         for found, expected in zip(
-            block.tally(*recipe), tally_recipe(recipe, on_host), strict=True
+            block.dual_sums(*recipe), dual_sums(recipe, on_host), strict=True
         ):
-            yield "tally", found, expected
+            yield "dual_sums", found, expected
     if len(center) < 100:
         R, centred = block.r_factor(center), np.insert(oracle.dense(X) - center, 0, 1, axis=1)
         yield "r_factor", R.T @ R, centred.T * weights @ centred

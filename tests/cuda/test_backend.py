@@ -14,7 +14,8 @@ from tests.oracle import make_rows, relative_error
 from wdbc_kernels import define_loss, get_backend
 from wdbc_kernels.backend import UpdateRule
 from wdbc_kernels.losses import logistic, squared
-from wdbc_kernels.selector import array_module, is_gpu_array, to_host
+from wdbc_kernels.residence import to_host
+from wdbc_kernels.selector import array_module, is_gpu_array
 
 from .emulator import Array, EmulatedCupy, emulated_gpu
 from .exercise import CASES, as_if_large, check_block, exercise, stepped

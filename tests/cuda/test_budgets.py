@@ -64,8 +64,8 @@ FITS = {
 @pytest.mark.parametrize("name", FITS)
 def test_no_transfer_grows_with_the_rows(emulator, monkeypatch, name):
     """The largest are the few rows that give the columns' centres, and the Hessians."""
-    monkeypatch.setattr("wdbc_gd.solvers.problem._GLIMPSE_ENTRIES", 128)
-    monkeypatch.setattr("wdbc_gd.solvers.sampling._CHEAP_HESSIAN", 0)
+    monkeypatch.setattr("wdbc_gd.solvers.subsample._ENTRIES", 128)
+    monkeypatch.setattr("wdbc_gd.solvers.costs._CHEAP_HESSIAN", 0)
     model, target, form = FITS[name]
     rows = 16_000 if name == "logistic" else 4000  # the first has enough for a sample to pay
     X, targets = problem(rows, 4)
@@ -83,7 +83,7 @@ def test_no_transfer_grows_with_the_rows(emulator, monkeypatch, name):
 
 @pytest.mark.parametrize("loss", ["poisson", "logistic", "softmax", "against the rest"])
 def test_offsets_stay_on_the_gpu(emulator, monkeypatch, loss):
-    monkeypatch.setattr("wdbc_gd.solvers.problem._GLIMPSE_ENTRIES", 128)
+    monkeypatch.setattr("wdbc_gd.solvers.subsample._ENTRIES", 128)
     X, targets = problem(4000, 4)
     model = LinearRegressorCV(loss) if loss == "poisson" else LinearClassifierCV()
     model.set_params(alphas=[0.1], cv=2, backend="cupy", loss="logistic" if " " in loss else loss)
@@ -110,7 +110,9 @@ def test_a_pass_is_at_most_four_launches_and_one_wait(emulator):
         passes = [(block.loss_grad, logistic, w), (block.loss_grad, logistic, w, True)]
         if len(w) < 1000:
             passes += [(block.sums, logistic, [block] * 3, W), (labels.softmax_sums, W)]
-            passes += [(block.tally, logistic, w, logistic, w, [w / 9], 0.0, True)] * (len(w) < 99)
+            passes += [(block.dual_sums, logistic, w, logistic, w, [w / 9], 0.0, True)] * (
+                len(w) < 99
+            )
         for call in passes:
             counts = counted(emulator, *call)
             assert counts["launch"] + counts["operation"] <= 4, call

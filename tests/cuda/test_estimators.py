@@ -17,7 +17,8 @@ from wdbc_gd import (
     penalty_path,
 )
 from wdbc_kernels import costs
-from wdbc_kernels.storage.gpu_arrays import is_gpu_array, on_host
+from wdbc_kernels.residence import on_host
+from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
 from .support import Addressed, Foreign, sparse_on
 

@@ -6,7 +6,9 @@ import pytest
 from tests.oracle import make_rows
 from wdbc_kernels import get_backend
 from wdbc_kernels.losses import logistic, squared
-from wdbc_kernels.selector import is_gpu_array, place, to_host
+from wdbc_kernels.placement import place
+from wdbc_kernels.residence import to_host
+from wdbc_kernels.selector import is_gpu_array
 
 from .test_backend import assert_pass
 

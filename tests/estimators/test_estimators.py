@@ -21,7 +21,7 @@ from sklearn.utils.estimator_checks import (
 from tests.cuda.support import any_gpu
 from tests.solvers.optima import noisy_data, wdbc
 from wdbc_gd import LinearClassifier, LinearRegressor
-from wdbc_gd.solvers import row_duals
+from wdbc_gd.solvers import duals
 from wdbc_kernels import get_backend, huber
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
@@ -158,13 +158,14 @@ def test_a_proof_does_not_depend_on_its_strips(loss, monkeypatch):
     weights = np.arange(500.0) % 3
     model = LinearClassifier(loss, alpha=0.01, tol=1e-3)
     whole = model.fit(X, y, weights).solution_.gap
-    monkeypatch.setattr(row_duals, "_STRIP", 37)
+    monkeypatch.setattr(duals, "_STRIP", 37)
     assert 0 < model.fit(X, y, weights).solution_.gap == pytest.approx(whole, rel=1e-6, abs=0)
 
 
 def test_verbose_prints_each_iteration(capsys):
     model = LinearClassifier(verbose=True).fit(*wdbc())
-    choice, *iterations = capsys.readouterr().err.splitlines()
+    choice, plan, *iterations = capsys.readouterr().err.splitlines()
+    assert plan.startswith("plan: newton (dense), as a Hessian costs few passes; then ")
     assert choice.startswith("backend numba: about ")
     assert len(iterations) == model.n_iter_
 

@@ -10,8 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from wdbc_gd import LinearClassifier, LinearRegressor
-from wdbc_gd.solvers import local_model
-from wdbc_gd.solvers.softmax import preconditioner
+from wdbc_gd.solvers import auto, costs, plan
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -82,14 +81,17 @@ def test_digits_need_few_passes(intercept):
 @pytest.mark.parametrize("hessians", [True, False])
 def test_offsets_and_scales_do_no_harm(alpha, l1_ratio, store, hessians, monkeypatch):
     if not hessians:
-        monkeypatch.setattr(local_model, "MOST_COLUMNS", 10)
+        monkeypatch.setattr(costs, "_CHEAP_HESSIAN", 0)
+        monkeypatch.setattr(plan, "_MOST_NEWTON_FIRST", 0)
+        for module in auto, plan:
+            monkeypatch.setattr(module, "MOST_HESSIAN_SIDE", 10)
     X, y = classes_data()
     scales, offsets = np.array([1e6, 1, 0.1, 30, 1]), np.array([1.7e9, 0, 0, 2e5, 0])
     model = LinearClassifier("softmax", alpha=alpha, l1_ratio=l1_ratio)
     model.fit(store(X * scales + offsets), y)
     found = objective(model, X * scales + offsets, y, alpha, l1_ratio)
     assert found == pytest.approx(optimum(X, y, alpha, l1_ratio, scales), rel=2e-8)
-    assert (model.solution_.gap is None) == (not alpha and not hessians)
+    assert model.solution_.gap <= 1e-8
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])
@@ -116,9 +118,8 @@ def test_the_gap_is_a_bound_at_every_iteration(alpha, l1_ratio, shape):
         assert model.solution_.converged == (model.solution_.gap <= 1e-8)
 
 
-def test_a_sample_of_the_rows_can_complete_the_proof(monkeypatch):
-    monkeypatch.setattr(preconditioner, "_LEAST_POOL", 500)
-    X, y = classes_data(8000, 30, 6)
+def test_a_sample_of_the_rows_can_complete_the_proof():
+    X, y = classes_data(17_000, 30, 6)
     model = LinearClassifier("softmax", alpha=1e-3, tol=1e-4).fit(X, y)
     excess = (
         1 - objective(reference(1e-3, len(y)).fit(X, y), X, y, 1e-3) / model.solution_.objective

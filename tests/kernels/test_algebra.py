@@ -8,8 +8,8 @@ from scipy import special
 
 from tests import oracle
 from wdbc_kernels.losses import logistic
+from wdbc_kernels.residence import on_host
 from wdbc_kernels.shifted import with_offset
-from wdbc_kernels.storage.gpu_arrays import on_host
 
 
 @pytest.fixture(params=["C", "F", "csr"])
@@ -25,7 +25,7 @@ def test_products_and_sandwiches(case):
     assert block.rmatmat(there[None])[0] == pytest.approx(factors @ X)
     assert block.sandwich(there, w[:-1]) == pytest.approx(expected)
     assert block.sandwich_diagonal(there, w[:-1]) == pytest.approx(expected.diagonal())
-    assert block.sandwich_product(there, w) == pytest.approx((factors * (X @ w)) @ X)
+    assert block.sandwich_operator(there)(w) == pytest.approx((factors * (X @ w)) @ X)
 
 
 def test_an_offset_is_in_every_score(case):

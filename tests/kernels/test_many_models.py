@@ -9,7 +9,7 @@ from tests import oracle
 from tests.oracle import make_rows, relative_error
 from wdbc_kernels import get_backend
 from wdbc_kernels.losses import logistic
-from wdbc_kernels.storage.gpu_arrays import on_host
+from wdbc_kernels.residence import on_host
 
 
 def softmax_sums(X, y, weights, W):

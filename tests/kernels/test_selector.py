@@ -15,7 +15,9 @@ from tests.cuda.support import need_compiler, real_cupy
 from wdbc_kernels import available_backends, costs, get_backend
 from wdbc_kernels.backend import BackendUnavailableError
 from wdbc_kernels.losses import logistic
-from wdbc_kernels.selector import array_module, is_gpu_array, place, to_host
+from wdbc_kernels.placement import place
+from wdbc_kernels.residence import to_host
+from wdbc_kernels.selector import array_module, is_gpu_array
 
 pytestmark = pytest.mark.filterwarnings("error")
 X, y, _, w = oracle.make_rows(40, 5)
@@ -64,7 +66,7 @@ def test_an_unknown_name_is_blamed_on_its_source(monkeypatch):
 def test_small_host_data_never_imports_the_gpu_code():
     program = """
 import sys, numpy as np
-from wdbc_kernels.selector import place
+from wdbc_kernels.placement import place
 place(np.ones((9, 2)), np.ones(9), None)
 print([name for name in ("cupy", "wdbc_kernels.cuda") if name in sys.modules])
 """
@@ -86,7 +88,7 @@ print([name for name in ("cupy", "wdbc_kernels.cuda") if name in sys.modules])
 )
 def test_an_upload_must_repay_itself(monkeypatch, work, gigabytes, sparse, uploads):
     monkeypatch.setattr(costs, "cores", lambda: 8)
-    assert costs.judge_upload(work, int(gigabytes * 1e9), 5000, sparse).upload == uploads
+    assert costs.compare_upload(work, int(gigabytes * 1e9), 5000, sparse).upload == uploads
 
 
 @pytest.mark.usefixtures("_all_data_is_large")

@@ -63,7 +63,7 @@ def check_source(source, X, y, weights=None):
     assert_allclose(gradient, -(weights * y * wrong) @ design, rtol=1e-10)
 
     chosen = chosen_rows(len(X), 50)
-    sampled = rows.sample(50).fold(lambda block: block.to_host())
+    sampled = rows.sample(50).reduce(lambda block: block.to_host())
     assert_array_equal(sampled.X.toarray() if rows.sparse else sampled.X, X[chosen])
     assert_array_equal(sampled.y, y[chosen])
     assert rows.sample(50).total_weight == weights[chosen].sum()

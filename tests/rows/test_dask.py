@@ -82,7 +82,7 @@ def test_text_labels_and_several_encodings_at_once():
     assert len(totals) == np.count_nonzero(CHUNKS)
     assert sum(each.get("yes", 0) for each in totals) == (y > 0).sum()
     no, yes = (data.rows(OneAgainstRest(np.array(["no", "yes"], object), at)) for at in (0, 1))
-    sums = [rows.fold(lambda block: block.to_host().y.sum()) for rows in (no, yes, no)]
+    sums = [rows.reduce(lambda block: block.to_host().y.sum()) for rows in (no, yes, no)]
     assert sums == [-y.sum(), y.sum(), -y.sum()]
 
 
@@ -136,7 +136,7 @@ def test_a_pass_is_one_task_on_each_worker_and_moves_no_rows(client):
 
     before = client.run(received)
     with get_task_stream(client) as tasks:
-        seen = rows.fold(lambda block: {(os.getpid(), thread_count())}, operator.or_)
+        seen = rows.reduce(lambda block: {(os.getpid(), thread_count())}, operator.or_)
     assert seen == {(pid, 1) for pid in client.run(os.getpid).values()}
     assert len(tasks.data) == 2
     assert client.run(received) == before

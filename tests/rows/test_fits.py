@@ -99,7 +99,7 @@ def test_sgd_over_a_stream_in_order_takes_the_steps_it_takes_in_memory(tmp_path)
 
 
 def test_a_worker_killed_in_the_third_pass_of_a_fit(client, monkeypatch):
-    victim, fold, passes = min(client.run(os.getpid).values()), DaskRows.fold, itertools.count(1)
+    victim, fold, passes = min(client.run(os.getpid).values()), DaskRows.reduce, itertools.count(1)
 
     def fatal(function, block):
         if os.getpid() == victim:
@@ -109,7 +109,7 @@ def test_a_worker_killed_in_the_third_pass_of_a_fit(client, monkeypatch):
     def fold_with_a_death(rows, function, *merge):
         return fold(rows, partial(fatal, function) if next(passes) == 3 else function, *merge)
 
-    monkeypatch.setattr(DaskRows, "fold", fold_with_a_death)
+    monkeypatch.setattr(DaskRows, "reduce", fold_with_a_death)
     model = LinearClassifier().fit(da.from_array(X, chunks=(50, -1)), y)
     assert victim not in client.run(os.getpid).values()
     optimum = problems.LOGISTIC.optimum(X, y)

@@ -135,7 +135,7 @@ def test_a_pass_that_is_abandoned_leaves_no_thread(path):
     table(X, y=y).to_parquet(path)
     rows = source(stream(path, target="y")).rows(Numbers())
     with pytest.raises(ZeroDivisionError):
-        rows.fold(lambda block: 1 / 0)
+        rows.reduce(lambda block: 1 / 0)
     assert not [thread for thread in threading.enumerate() if "reader" in thread.name]
 
 

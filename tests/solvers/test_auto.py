@@ -5,7 +5,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Lasso, PoissonRegressor
 
 import wdbc_gd
-from wdbc_gd.solvers import auto, local_model
+from wdbc_gd.solvers import auto, plan
 from wdbc_kernels import define_loss, exp, huber, where
 
 from .optima import diabetes, estimator, gap, noisy_data, objective, real_data, wdbc
@@ -111,13 +111,16 @@ def test_a_start_from_a_sample_does_not_depend_on_luck(loss, trap):
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-def test_without_a_hessian(loss, monkeypatch):
-    monkeypatch.setattr(local_model, "MOST_COLUMNS", 4)
-    monkeypatch.setattr(auto, "can_rotate", lambda problem: False)
+@pytest.mark.parametrize("method", ["l-bfgs", "newton"])
+def test_without_a_hessian(loss, method, monkeypatch):
+    for name in "plan", "by_passes":
+        monkeypatch.setattr(auto, name, lambda facts: [plan.Route(method, "", "implicit")])
+    monkeypatch.setattr(auto, "lbfgs_budget", lambda facts, used: np.inf)
+    monkeypatch.setattr(auto, "MOST_HESSIAN_SIDE", 4)
     X, y = noisy_data(loss, 300, 12)
     X = X * np.logspace(-2, 3, 12) + 7
     model = estimator(loss, alpha=1e-2).fit(X, y)
-    assert model.solution_.solver.endswith("l-bfgs")
+    assert model.solution_.solver.endswith(method)
     assert abs(gap(model, X, y)) < 1e-6
 
 

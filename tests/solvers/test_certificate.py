@@ -8,7 +8,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from wdbc_gd import LinearClassifier, LinearRegressor
-from wdbc_gd.solvers import auto, local_model
 from wdbc_kernels import define_loss, exp, log1p, where
 
 from . import hostile
@@ -145,7 +144,7 @@ def test_a_users_inexact_curvature_changes_nothing():
     assert gap(model.set_params(loss="logistic"), X, y) < 1e-8
 
 
-def test_there_is_no_gap_where_there_is_no_bound(monkeypatch):
+def test_there_is_no_gap_where_there_is_no_bound():
     @define_loss()
     def cauchy(z, y):
         r = z - y
@@ -154,11 +153,6 @@ def test_there_is_no_gap_where_there_is_no_bound(monkeypatch):
     X, y = noisy_data("huber", 200, 6)
     assert LinearRegressor(cauchy).fit(X, y).solution_.gap is None
     assert LinearRegressor(solver="gd").fit(X, y).solution_.gap is None
-    monkeypatch.setattr(local_model, "MOST_COLUMNS", 4)
-    monkeypatch.setattr(auto, "can_rotate", lambda problem: False)
-    too_wide = LinearRegressor("huber").fit(X, y)
-    assert too_wide.solution_.gap is None
-    assert gap(too_wide, X, y) < 1e-8
 
 
 @pytest.mark.parametrize("settings", [{}, {"alpha": 0}, {"l1_ratio": 1}])
@@ -167,10 +161,10 @@ def test_the_proof_on_many_rows_reads_only_a_sample(settings, monkeypatch):
 
     spent, prove = [], Certifier.prove
 
-    def counted(judge, *arguments, **options):
-        before = judge.problem.trace.passes
-        proof = yield from prove(judge, *arguments, **options)
-        spent.append(judge.problem.trace.passes - before)
+    def counted(certifier, *arguments, **options):
+        before = certifier.problem.trace.passes
+        proof = yield from prove(certifier, *arguments, **options)
+        spent.append(certifier.problem.trace.passes - before)
         return proof
 
     monkeypatch.setattr(Certifier, "prove", counted)

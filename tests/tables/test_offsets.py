@@ -177,7 +177,7 @@ def test_an_offset_may_rule_a_class_out():
     assert_allclose(np.append(model.intercept_, model.coef_), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["against the rest", "squares"])
+@pytest.mark.parametrize("name", CASES)
 def test_an_l1_grid_starts_where_the_first_coefficient_enters(name):
     model, y, _ = CASES[name]
     path = penalty_path(model := configured(model, l1_ratio=1), X, y, alphas=2, offset=OFFSETS)

@@ -129,7 +129,7 @@ class LinearModel(Predicts):
         name: str | None = None,
     ) -> list[list[Solution]]:
         """Each alpha's solutions with their columns named. Warns of those that stopped short."""
-        runs_away = any(solution._runaways for step in solved for solution in step)
+        runs_away = any(solution._separating for step in solved for solution in step)
         if runs_away and (
             names := source.schema.encoded_names() if source.schema else column_names(X)
         ):

@@ -8,26 +8,30 @@ from typing import Any
 
 import numpy as np
 
+from wdbc_kernels.costs import Work
 from wdbc_kernels.losses import get_loss, logistic, perceptron
+from wdbc_kernels.losses.builtin import softmax
 from wdbc_kernels.losses.loss import Loss
 
 from ..rows import Rows, Source
 from ..rows.offsets import OffsetSource
 from ..rows.targets import ClassIndex, Encoder, OneAgainstRest
-from ..solvers import auto, grid, softmax
+from ..solvers import grid
+from ..solvers.auto import Solver
 from ..solvers.context import solving
-from ..solvers.costs import expected_work
+from ..solvers.costs import Dimensions
 from ..solvers.driver import follow, run
 from ..solvers.methods.descent import gradient_descent
 from ..solvers.methods.stochastic import Progress, stochastic_descent
-from ..solvers.penalty import Penalty
+from ..solvers.penalty import ElasticNet, Penalty
+from ..solvers.plan import Facts, expected_passes
 from ..solvers.problem import Problem
+from ..solvers.reformulate.surrogates import is_quadratic
 from ..solvers.requests import Task
 from ..solvers.seen import Seen
 from ..solvers.settings import Settings, check_flag, check_number
-from ..solvers.sharing import in_groups
+from ..solvers.sharing import Shared, in_groups
 from ..solvers.solution import Solution
-from ..solvers.surrogates import PARABOLAS
 from ..solvers.trace import Trace
 from .glm import log_of_mean
 from .levels import with_centred_levels
@@ -42,6 +46,8 @@ Target = Encoder | float  # a number is the score of every row, so there is noth
 Job = tuple[Source, Target]
 
 _SETTINGS = [field.name for field in fields(Settings)]
+_USUAL_ALPHAS, _USUAL_ITERATIONS = 25, {"gd": 300, "sgd": 20}
+_MANY_ROWS = 1 << 20  # with fewer, no job repays an upload
 _fits = logging.getLogger("wdbc_gd.fits")
 
 
@@ -51,7 +57,9 @@ def is_softmax(loss: Any) -> bool:
 
 def table_of(solutions: Sequence[Solution]) -> np.ndarray:
     """A row for each score: its coefficients, then its intercept."""
-    return np.vstack([_weights(solution) for solution in solutions])
+    return np.concatenate(
+        [_weights(each).reshape(-1, each.coef.shape[-1] + 1) for each in solutions]
+    )
 
 
 class Fitter:
@@ -78,9 +86,17 @@ class Fitter:
 
     def expect(self, source: Source, models: int, alphas: Any) -> None:
         """`alphas` are the values, their number, or None for a usual grid."""
-        penalty = self.l1_ratio, alphas
-        verbose = bool(self._model.verbose)
-        source.expect(expected_work(self.loss, self.settings, *penalty, source, models, verbose))
+        settings, listed = self.settings, not (alphas is None or isinstance(alphas, int))
+        count = len(alphas) if listed else alphas or _USUAL_ALPHAS
+        work = Work(models=models, verbose=bool(self._model.verbose))
+        if usual := _USUAL_ITERATIONS.get(settings.solver):
+            size = int(settings.batch_size) if settings.solver == "sgd" else None
+            passes = count * min(settings.max_iter or usual, usual)
+            return source.expect(work._replace(passes=passes, batch_size=size))
+        penalised, shape = not listed or any(alphas), Dimensions(_MANY_ROWS, source.columns)
+        facts = Facts(shape, is_quadratic(self.loss), not self.loss.smooth, alphas=count)
+        passes = expected_passes(facts._replace(penalised=penalised, kinks=bool(self.l1_ratio)))
+        return source.expect(work._replace(passes=passes, coordinates=penalised))
 
     def grid(self, source: Source, targets: Sequence[Target], count: int | None) -> np.ndarray:
         """Falling alphas, from a model that says next to nothing to one that is all but free."""
@@ -109,23 +125,37 @@ class Fitter:
         self.expect(jobs[0][0], len(jobs), alphas)
         solved: list[dict[int, Solution]] = [{} for _ in alphas]
         state = {"done": 0, "total": len(jobs) * len(alphas)}
-        warm = self.settings.solver == "auto"  # where the start does not change the result
         order = sorted(range(len(alphas)), key=lambda place: -alphas[place])
+        path, limits = (
+            [self._penalty(alphas[k]) for k in order],
+            (self.settings.tol, self.settings.max_iter),
+        )
+        shared = {source: Shared() for source, _ in jobs}
         for problems in self._problems(jobs, may_be_empty=way_on is not None):
             if not problems:
                 return []
             ws = {at: self._start(jobs[at], starts[at] if starts else None) for at in problems}
-            paths = {at: [self._penalty(alphas[k]) for k in order] for at in problems}
+            solvers = {at: Solver(*limits, shared[jobs[at][0]]) for at in problems}
             with solving(next(iter(problems.values())).rows):
                 for step, place in enumerate(order):
+                    tasks = []
                     for at, problem in problems.items():
-                        problems[at] = self._penalised(problem, jobs[at][0], paths[at][step:])
-                    found = self._solve(problems, ws, way_on)
-                    if warm and len(alphas) > 1:
-                        ws = {at: _weights(each) for at, each in found.items()}
-                    for at, each in found.items():
-                        solved[place][at] = self._in_users_terms(each, jobs[at], problems[at])
-                    state["done"] += len(found)
+                        trace = Trace(bool(self._model.verbose))
+                        problems[at] = problem = problem.variant(penalty=path[step], trace=trace)
+                        if self.settings.solver == "auto":
+                            tasks.append(solvers[at].solve(problem, ws[at], path[step:]))
+                        else:
+                            tasks.append(self._descend(at, problem, ws[at], way_on))
+                    for at, found in zip(problems, run([*problems.values()], tasks), strict=True):
+                        self.seen = self.seen or self._seen(
+                            at, problems[at], found, shared[jobs[at][0]]
+                        )
+                        solved[place][at] = self._in_users_terms(found, jobs[at], problems[at])
+                        if (
+                            self.settings.solver == "auto"
+                        ):  # whose result is the same from any start
+                            ws[at] = _weights(found)
+                    state["done"] += len(tasks)
                     _fits.info("fit %(done)d of %(total)d", dict(state), extra=state)
         return [[self._whole(job, each.get(at)) for at, job in enumerate(jobs)] for each in solved]
 
@@ -144,13 +174,7 @@ class Fitter:
 
     def _penalty(self, alpha: float) -> Penalty:
         l1 = alpha * self.l1_ratio
-        return Penalty(l1, alpha - l1)
-
-    def _penalised(self, problem: Problem, source: Source, path: Sequence[Penalty]) -> Problem:
-        trace = Trace(bool(self._model.verbose))
-        problem = problem.again(self._loss_on(source), path[0], trace)
-        problem.ahead = path[1:]
-        return problem
+        return ElasticNet(l1, alpha - l1)
 
     def _in_users_terms(self, solution: Solution, job: Job, problem: Problem) -> Solution:
         source, schema = job[0], job[0].schema
@@ -170,11 +194,9 @@ class Fitter:
             for at, (source, target) in enumerate(jobs)
             if (encode := _encoder(target)) is not None
         }
-        shared: dict[Source, dict[str, Any]] = {source: {} for source, _ in jobs}
         groups: Iterator[list[Rows]] = ([source.rows(encode)] for source, encode in live.values())
         if self.settings.solver == "auto":
-            squares = self.loss.formula.digest in PARABOLAS
-            one_factor = squares and not self.l1_ratio and len(shared) == 1
+            one_factor = is_quadratic(self.loss) and not self.l1_ratio and len(dict(jobs)) == 1
             groups = in_groups(list(live.values()), hessians=not one_factor)
         places = iter(live)
         for group in groups:
@@ -183,40 +205,27 @@ class Fitter:
                 group.pop().require_finite()
             for rows, at in zip(group, places, strict=False):
                 (source, _), encode = jobs[at], live[at][1]
-                rest = self.intercept, Penalty(), Trace()
-                if isinstance(encode, ClassIndex):
-                    problems[at] = softmax.SoftmaxProblem(rows, len(encode.kept), *rest)
-                else:
-                    problems[at] = Problem(rows, self._loss_on(source), *rest)
-                problems[at].shared = shared[source]
+                loss = (
+                    softmax(len(encode.kept))
+                    if isinstance(encode, ClassIndex)
+                    else self._loss_on(source)
+                )
+                problems[at] = Problem(rows, loss, self.intercept, ElasticNet(), Trace())
             yield problems
 
-    def _solve(
-        self,
-        problems: dict[int, Problem],
-        ws: dict[int, np.ndarray],
-        way_on: Callable[[int, np.ndarray], Progress] | None,
-    ) -> dict[int, Solution]:
-        def task(at: int, problem: Problem) -> Task[Solution]:
-            w, settings = ws[at], self.settings
-            if isinstance(problem, softmax.SoftmaxProblem):
-                return softmax.solve(problem, w, settings.tol, settings.max_iter)
-            if settings.solver == "auto":
-                return auto.solve(problem, w, settings.tol, settings.max_iter)
-            if settings.solver == "gd":
-                return follow(problem, gradient_descent(problem, w, settings), w)
-            progress = way_on(at, w) if way_on else Progress(w, self._model._generator())
-            keep = partial(self.progresses.__setitem__, at)
-            return follow(problem, stochastic_descent(problem, progress, settings, keep), w)
+    def _descend(self, at: int, problem: Problem, w: np.ndarray, way_on: Any) -> Task[Solution]:
+        if self.settings.solver == "gd":
+            return follow(problem, gradient_descent(problem, w, self.settings), w)
+        progress = way_on(at, w) if way_on else Progress(w, self._model._generator())
+        keep = partial(self.progresses.__setitem__, at)
+        return follow(problem, stochastic_descent(problem, progress, self.settings, keep), w)
 
-        at, first = next(iter(problems.items()))
-        tasks = [task(*each) for each in problems.items()]
-        found = dict(zip(problems, run(list(problems.values()), tasks), strict=True))
-        if self.seen is None and (last := self.progresses.get(at)):
-            self.seen = last.seen()
-        if self.seen is None and not isinstance(first, softmax.SoftmaxProblem):
-            self.seen = Seen.at_optimum(first, found[at].objective)
-        return found
+    def _seen(self, at: int, problem: Problem, solution: Solution, shared: Shared) -> Seen | None:
+        if progress := self.progresses.get(at):
+            return progress.seen()
+        return (
+            Seen.at_optimum(problem, solution.objective, shared) if problem.outputs == 1 else None
+        )
 
     def _whole(self, job: Job, solution: Solution | None) -> Solution:
         """The job's solution, with the scores that needed no solving."""
@@ -237,7 +246,7 @@ class Fitter:
 
 
 def _weights(solution: Solution) -> np.ndarray:
-    return np.append(solution.coef, np.asarray(solution.intercept)[..., None], axis=-1)
+    return np.concatenate([solution.coef, np.asarray(solution.intercept)[..., None]], axis=-1)
 
 
 def _encoder(target: Target) -> Encoder | None:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from wdbc_kernels.storage.gpu_arrays import is_gpu_array, on_host
+from wdbc_kernels.residence import on_host
+from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
 from ..rows import Source, is_in_memory
 from ..rows.folds import Split, deal_folds, given_folds

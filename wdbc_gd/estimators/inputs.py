@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_regressor
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from wdbc_kernels.losses import get_loss, logistic
 from wdbc_kernels.losses.checking import check_derivatives
 from wdbc_kernels.losses.loss import Loss
-from wdbc_kernels.residence import adopted, shape_of
-from wdbc_kernels.storage.gpu_arrays import is_gpu_array, on_host
+from wdbc_kernels.residence import adopted, on_host, shape_of
+from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 from wdbc_kernels.storage.grouped import GroupedMatrix
 from wdbc_kernels.storage.narrow import NARROW_TYPES
 
@@ -161,7 +161,7 @@ class TakesInputs(BaseEstimator):
         elif is_in_memory(X) and y is not None and getattr(y, "ndim", None) != 1:
             y = y if np.ma.is_masked(y) else np.asarray(on_host(y))
             y = column_or_1d(y, warn=True) if y.ndim == 2 and y.shape[1] == 1 else y
-        many = is_regressor(self)
+        many = isinstance(self, RegressorMixin)
         source = open_source(X, y, sample_weight, self.backend, many, offset, schema, groups)
         source.schema = schema or self._encoded_by
         if many and not self._loss().margin:

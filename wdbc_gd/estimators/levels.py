@@ -20,7 +20,7 @@ from ..solvers.solution import Solution
 def with_centred_levels(solution: Solution, problem: Problem, schema: Schema) -> Solution:
     """Without a penalty they are fixed up to a constant. Every method gets that of least norm."""
     zeros = np.zeros(schema.width + 1)
-    weights = problem.rows.fold(methodcaller("hessian_diagonal", half_squared, zeros, zeros[:-1]))
+    weights = problem.rows.reduce(methodcaller("hessian_diagonal", half_squared, zeros, zeros[:-1]))
     coef, categories = np.atleast_2d(solution.coef).copy(), []
     for _, _, own in schema.categories:
         places = np.arange(own.start, own.stop)
@@ -66,7 +66,7 @@ def with_fitted_levels(
 
 def _separated(solution: Solution) -> list[int]:
     """The encoded columns whose coefficients have no optimum."""
-    return [int(at) for at in solution._runaways]
+    return [int(at) for at in solution._separating]
 
 
 def _is_weighted(targets: Targets) -> bool:

@@ -11,8 +11,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 
 from wdbc_kernels.losses import hinge, perceptron, squared_hinge
 from wdbc_kernels.losses.terms import loss_terms
-from wdbc_kernels.residence import beside, device_of
-from wdbc_kernels.storage.gpu_arrays import on_host
+from wdbc_kernels.residence import beside, device_of, on_host
 
 from ..rows.arrays import as_vector, as_weights, one_per_row
 from .fitter import is_softmax

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from wdbc_kernels.residence import device_of
-from wdbc_kernels.storage.gpu_arrays import is_gpu_array, on_host
+from wdbc_kernels.residence import device_of, on_host
+from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
 from ..design.frame import as_table, is_frame
 from ..design.matching import match

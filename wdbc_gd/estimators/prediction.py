@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from wdbc_kernels.residence import adopted
+from wdbc_kernels.residence import adopted, to_host
 from wdbc_kernels.selector import array_module, gpu_backend
-from wdbc_kernels.storage.gpu_arrays import is_gpu_array, to_host
+from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 from wdbc_kernels.storage.grouped import GroupedMatrix
 from wdbc_kernels.storage.groups import Codes
 

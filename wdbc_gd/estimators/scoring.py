@@ -13,8 +13,7 @@ from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
 
 from wdbc_kernels.backend import Block
-from wdbc_kernels.residence import device_of
-from wdbc_kernels.storage.gpu_arrays import on_host
+from wdbc_kernels.residence import device_of, on_host
 
 from ..design.frame import is_frame
 from ..rows import Source, is_in_memory

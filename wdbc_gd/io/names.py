@@ -39,19 +39,19 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).replace("\0", "").split())
 
 
-def _fold(text: str) -> str:
+def _casefolded(text: str) -> str:
     return tidy(unicodedata.normalize("NFKC", text)).casefold()
 
 
 def name_key(name: str) -> str:
     """Equal for `Fixed acidity`, `fixed_acidity`, `fixedAcidity` and R's `fixed.acidity`."""
-    key = _WORD_BREAK.sub("", _fold(name.replace("_", " ")))
+    key = _WORD_BREAK.sub("", _casefolded(name.replace("_", " ")))
     return _LAB_SPELLINGS.get(key, key)
 
 
 def value_key(value: object) -> str:
     """Equal for `Male`, `male ` and `male.`, and for `+1`, `1` and `1.0`."""
-    key = _fold(str(value))
+    key = _casefolded(str(value))
     if _PLAIN_NUMBER.fullmatch(key):
         return key.partition(".")[0].removeprefix("+")
     return key.removesuffix(".") or key

@@ -11,8 +11,10 @@ import numpy as np
 from wdbc_kernels.backend import UpdateRule
 from wdbc_kernels.caching import cached_property
 from wdbc_kernels.losses import squared
-from wdbc_kernels.selector import get_backend, place
-from wdbc_kernels.storage.gpu_arrays import is_gpu_array, to_host
+from wdbc_kernels.placement import place
+from wdbc_kernels.residence import to_host
+from wdbc_kernels.selector import get_backend
+from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
 from ..rows.arrays import as_floats, as_matrix, as_vector, require_finite
 from ._labelled import positions, read_matrix, read_vector

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from wdbc_kernels.residence import adopted, beside, first_non_finite
+from wdbc_kernels.residence import adopted, beside, first_non_finite, on_host
 from wdbc_kernels.selector import array_module
-from wdbc_kernels.storage.gpu_arrays import is_gpu_array, on_host
+from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 from wdbc_kernels.storage.grouped import GroupedMatrix
 from wdbc_kernels.storage.narrow import stored_type
 

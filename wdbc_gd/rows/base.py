@@ -1,7 +1,7 @@
 """What solvers may ask of rows, wherever those live.
 
 A `Source` is the user's data with its own labels. Given an encoder for them it yields `Rows`,
-whose one essential operation is `fold`: apply a function to every block, and merge the results.
+whose one essential operation is `reduce`: apply a function to every block, and merge the results.
 """
 
 import operator
@@ -37,7 +37,9 @@ class Rows(ABC):
     source: "Source | None" = None  # if one read can serve its other rows too
 
     @abstractmethod
-    def fold(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
+    def reduce(
+        self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add
+    ) -> T:
         """One pass, merged in a fixed order. Both functions can be pickled."""
 
     @abstractmethod
@@ -51,7 +53,7 @@ class Rows(ABC):
     def loss_grad(
         self, loss: Loss, w: np.ndarray, precise: bool = False
     ) -> tuple[float, np.ndarray]:
-        sums = self.fold(partial(_loss_grad, loss, w, precise))
+        sums = self.reduce(partial(_loss_grad, loss, w, precise))
         return float(sums[-1]), sums[:-1]
 
     @np.errstate(all="ignore")
@@ -63,7 +65,7 @@ class Rows(ABC):
 
     def require_finite(self) -> None:
         """Name a NaN or inf in X. This is slow: call it once a pass has given one."""
-        self.fold(_require_finite)
+        self.reduce(_require_finite)
 
 
 class Source(ABC):
@@ -103,7 +105,7 @@ class Source(ABC):
     def assign_folds(self, fold: np.ndarray) -> None:
         """Set each row's `fold`, before any `rows` are asked for."""
 
-    def fold_together(
+    def reduce_together(
         self,
         rows: Sequence[Any],
         function: Callable[[Sequence[Block]], T],

@@ -120,7 +120,7 @@ class BlockwiseSource(Source):
     def rows(self, encode: Encoder) -> "BlockwiseRows":
         return BlockwiseRows(self, encode)
 
-    def fold_together(
+    def reduce_together(
         self,
         rows: Sequence["BlockwiseRows"],
         function: Callable[[Sequence[Block]], T],
@@ -152,7 +152,9 @@ class BlockwiseRows(Rows):
     def placed(self, X: Any, targets: Targets) -> Block:
         return shifted(self.source.backend.place(X, targets.y, targets.weight), targets)
 
-    def fold(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
+    def reduce(
+        self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add
+    ) -> T:
         # No name holds a block, so that a GPU is rid of one before it takes the next.
         with np.errstate(over="ignore", invalid="ignore"):  # solvers look for inf and NaN
             return reduce(merge, map(function, self.blocks()))

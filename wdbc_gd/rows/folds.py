@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wdbc_kernels.backend import Block
-from wdbc_kernels.residence import beside, device_of
+from wdbc_kernels.residence import beside, device_of, on_host
 from wdbc_kernels.selector import array_module
-from wdbc_kernels.storage.gpu_arrays import is_gpu_array, on_host
+from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
 from .base import Source, T, View
 from .targets import Targets

@@ -8,10 +8,10 @@ import numpy as np
 
 from wdbc_kernels.backend import Block, UpdateRule
 from wdbc_kernels.losses.loss import Loss
-from wdbc_kernels.residence import beside, device_of
-from wdbc_kernels.selector import place, will_compile
+from wdbc_kernels.placement import place
+from wdbc_kernels.residence import beside, device_of, on_host
+from wdbc_kernels.selector import will_compile
 from wdbc_kernels.shifted import with_offset
-from wdbc_kernels.storage.gpu_arrays import on_host
 from wdbc_kernels.storage.grouped import GroupedMatrix
 
 from .arrays import as_matrix, require_finite
@@ -47,7 +47,9 @@ class MemoryRows(Rows):
     def backend(self) -> str:  # type: ignore[override]
         return self.block.backend.name  # which `auto` may change as it goes
 
-    def fold(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
+    def reduce(
+        self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add
+    ) -> T:
         return function(self.block)
 
     def sample(self, count: int) -> "MemoryRows":

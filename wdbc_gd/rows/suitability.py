@@ -8,7 +8,7 @@ from wdbc_kernels.losses import is_built_in
 from wdbc_kernels.losses.checking import check_derivatives
 from wdbc_kernels.losses.families import require_domain, variance_power
 from wdbc_kernels.losses.loss import Loss
-from wdbc_kernels.storage.gpu_arrays import on_host
+from wdbc_kernels.residence import on_host
 
 from .base import Source
 from .targets import Targets, numeric_targets

@@ -3,23 +3,36 @@
 import math
 from typing import Any
 
-from wdbc_kernels.losses import half_squared
+import numpy as np
 
-from ..rows import open_source
+from wdbc_kernels.losses import half_squared
+from wdbc_kernels.losses.loss import Loss
+
+from ..rows import Rows, open_source
 from ..rows.targets import numeric_targets
+from .auto import Solver
 from .certificate import Certifier
 from .context import solving
 from .driver import certify, run
 from .methods.closed_form import closed_form
-from .penalty import Penalty
+from .penalty import ElasticNet, Penalty
 from .problem import Problem
 from .settings import check_flag, check_number
-from .sharing import in_groups
+from .sharing import Shared, in_groups
 from .solution import Solution
 from .trace import Trace
 
 _MOST_ALWAYS_COMPENSATED = 1 << 18  # entries of X, up to which the last digits are nearly free
 _TOL = 1e-8
+
+
+def minimise(
+    rows: Rows, loss: Loss, penalty: Penalty, intercept: bool, tol: float = _TOL
+) -> Solution:
+    """Any loss and any penalty, to a proved optimum."""
+    problem = Problem(rows, loss, intercept, penalty, Trace())
+    with solving(rows):
+        return run([problem], [Solver(tol, None, Shared()).solve(problem, np.zeros(1))])[0]
 
 
 def least_squares(
@@ -40,15 +53,15 @@ def least_squares(
     source = open_source(X, y, sample_weight, backend, many=True)
     jobs = [(source, encode) for encode in numeric_targets(source.targets)]
     solutions: list[Solution] = []
-    shared: dict[str, Any] = {}
+    shared = Shared()
     for group in in_groups(jobs, hessians=False):
         weight, small = group[0].total_weight, math.prod(group[0].shape) <= _MOST_ALWAYS_COMPENSATED
-        penalty = Penalty(l2=ridge / (weight or 1))
+        penalty = ElasticNet(ridge=ridge / (weight or 1))
         problems = [Problem(rows, half_squared, intercept, penalty, Trace()) for rows in group]
         for problem in problems:
-            problem.shared, problem.trace.unit = shared, 2 * weight
+            problem.trace.unit = 2 * weight
         tasks = [
-            certify(Certifier(each, _TOL, direct=True), closed_form(each, small), 1)
+            certify(Certifier(each, _TOL, direct=True), closed_form(each, shared, small), 1)
             for each in problems
         ]
         with solving(group[0]):

@@ -1,143 +1,150 @@
-"""Choose the methods that reach a proved optimum soonest."""
+"""Follow the plan to a proved optimum."""
 
+import math
+import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from wdbc_kernels.compiling import NotCompiledError
-from wdbc_kernels.coordinates import coordinates_of
-from wdbc_kernels.losses import half_squared
-from wdbc_kernels.losses.terms import loss_terms
 
-from ..rows.memory import MemoryRows
-from . import local_model
 from .certificate import Certifier
+from .costs import MOST_HESSIAN_SIDE
+from .curvature.base import Curvature
+from .curvature.elimination import sampled_inverse, widest_category
+from .curvature.hessian import Hessian
+from .curvature.implicit import ImplicitHessian
+from .curvature.per_class import class_inverse
 from .driver import certify
-from .glimpse import typical
-from .goal import BlurredError, Goal
-from .methods.closed_form import closed_form, suits_closed_form
+from .goal import Goal, IllConditionedError
+from .methods.closed_form import closed_form
 from .methods.dual_descent import dual_descent
-from .methods.gram_path import gram_path, suits_gram_path
+from .methods.lasso_path import LassoPath
 from .methods.lbfgs import lbfgs
-from .methods.newton import newton
-from .methods.principal_axes import can_rotate, on_principal_axes
-from .methods.smoothing import has_corners, minimise_with_corners
-from .methods.stretches import along_path
-from .methods.working_set import working_set
+from .methods.newton import dense_start, newton
+from .methods.working_set import working_sets
+from .penalty import ElasticNet, Penalty
+from .plan import Facts, Route, by_passes, lbfgs_budget, plan
 from .problem import Point, Problem
+from .reformulate.principal_axes import on_principal_axes
+from .reformulate.smoothing import has_corners, minimise_with_corners
+from .reformulate.surrogates import is_convex, is_quadratic, with_true_curvature
 from .requests import Task
-from .sampling import hessian_is_cheap, hessian_passes, sample_size
+from .sharing import Shared
 from .solution import Solution
-from .surrogates import PARABOLAS, with_true_curvature
 
-_MOST_NEWTON_FIRST_COLUMNS = 256
-_LEAST_COORDINATE_COLUMNS = 1024
-_LEAST_DENSE_SET_COLUMNS = 128
-_MOST_UNEVEN = 100  # the largest entry over a typical one
-# For each column, and fewer if they are shorter. With more, a pass that reads them in order wins.
-_MOST_DUAL_ROWS = 20
-_MOST_TALL_DUAL_ROWS = 1 << 17  # with more, each visit to a row waits for memory
 _DEFAULT_ITERATIONS = 20_000
 
 
-def solve(
-    problem: Problem, w: np.ndarray, tol: float, max_iter: int | None, rotated: bool = False
-) -> Task[Solution]:
-    max_iter = max_iter or _DEFAULT_ITERATIONS
-    factor = PARABOLAS.get(problem.loss.formula.digest)
-    if factor and not rotated and suits_closed_form(problem):
-        problem.loss, problem.penalty = half_squared, problem.penalty.scaled(1 / factor)
-        problem.trace.unit = factor
-        return certify(
-            Certifier(problem, tol, direct=True), closed_form(problem, tol=tol), max_iter
+class Solver:
+    """Of one problem, at one penalty after another. It keeps what a solve leaves for the next."""
+
+    def __init__(
+        self, tol: float, max_iter: int | None, shared: Shared, rotated: bool = False
+    ) -> None:
+        self._tol, self._max_iter, self._shared = tol, max_iter or _DEFAULT_ITERATIONS, shared
+        self._rotated, self._lasso = rotated, LassoPath()
+        self._implicit = partial(ImplicitHessian.measure, shared)
+        self._hessians: list[Curvature] = []
+
+    def solve(
+        self, problem: Problem, w: np.ndarray, path: Sequence[Penalty] = ()
+    ) -> Task[Solution]:
+        """`path` has the problem's own penalty and those that will follow it, if any will."""
+        self._facts = facts = yield from self._facts_of(
+            problem, math.inf if self._lasso.gram else len(path)
         )
-    if count := sample_size(problem) or sample_size(problem, 0):
-        problem.sample(count)  # before the smaller one that gives the centre
-    problem.loss = with_true_curvature(problem.loss, problem.glimpse.y)
-    v = problem.to_v(w) if w.any() else _cold_start(problem)
-    judge = Certifier(problem, tol)
-    return certify(judge, _iterative(judge, v, max_iter, rotated), max_iter)
+        routes = plan(facts)
+        if problem.trace.verbose:
+            print("plan:", "; then ".join(map(str, routes)), file=sys.stderr)
+        if routes[0].method == "closed form":
+            method = closed_form(problem, self._shared, tol=self._tol)
+            return (yield from certify(Certifier(problem, self._tol, direct=True), method, 1))
+        is_wide = not facts.kinks and (facts.eliminates or problem.n_coef > MOST_HESSIAN_SIDE)
+        self.certifier = Certifier(problem, self._tol, self._implicit if is_wide else None)
+        v = problem.balanced(problem.to_v(w)) if w.any() else problem.cold_start()
+        method = self._follow(routes, v, path or [problem.penalty])
+        return (yield from certify(self.certifier, method, self._max_iter))
 
+    def _facts_of(self, problem: Problem, alphas: float) -> Task[Facts]:
+        penalty, block, shape = problem.penalty, problem.block, problem.shape
+        if not (quadratic := is_quadratic(problem.loss)):
+            if count := shape.sample_rows() or shape.sample_rows(1):
+                problem.sample(count)  # before the smaller one that gives the centre
+            problem.loss = with_true_curvature(problem.loss, problem.subsample.y)
+        of_loss = (
+            quadratic,
+            has_corners(problem),
+            quadratic or is_convex(problem.loss, problem.subsample.y),
+        )
+        may_serve = (
+            block and block.capabilities.coordinates and (shape.sparse or not penalty.smooth)
+        )
+        compiled = may_serve and block.backend.coordinates
+        of_rows = bool(block), bool(compiled) and isinstance(penalty, ElasticNet)
+        facts = Facts(
+            shape, *of_loss, bool(penalty), not penalty.smooth, *of_rows, alphas, self._rotated
+        )
+        if not shape.sparse:
+            return facts
+        levels, search = 0, partial(widest_category, problem)
+        if facts.suits_elimination:
+            levels = len((yield from self._shared.once(problem, "category", None, search)))
+        few = problem.subsample
+        return facts._replace(row_entries=few.row_entries, even=few.is_even, levels=levels)
 
-def _cold_start(problem: Problem) -> np.ndarray:
-    """Zero; but where scores are to match the targets, the intercept starts among those."""
-    v = np.zeros(problem.size)
-    if problem.intercept and not problem.loss.margin:
-        middle, y = problem.middle_score, np.full(2, problem.glimpse.middle_target)
-        there, at_zero = loss_terms(problem.loss, np.array([middle, 0]), y)[0]
-        v[-1] = middle if there < at_zero else 0
-    return v
+    def _follow(self, routes: list[Route], v: np.ndarray, path: Sequence[Penalty]) -> Task[None]:
+        certifier, problem = self.certifier, self.certifier.problem
+        goal = Goal(
+            certifier, may_rotate=routes[-1].method == "principal axes", kept=self._hessians
+        )
+        smooth = [route for route in routes if route.method in ("l-bfgs", "newton")]
+        for route in routes:
+            # A small job does not wait for kernels to compile.
+            with suppress(NotCompiledError, IllConditionedError):
+                if route.method == "lasso path":
+                    v = yield from self._lasso.solve(certifier, v, path, route.curvature == "gram")
+                elif route.method == "dual coordinate descent":
+                    v = yield from dual_descent(certifier, v)
+                elif route.method == "working set":
+                    v = yield from working_sets(certifier, v, partial(self._minimise, None))
+                elif route.method == "principal axes":
+                    yield from on_principal_axes(
+                        certifier, v, Solver(self._tol / 2, self._max_iter, Shared(), True)
+                    )
+                elif route is smooth[0] and self._facts.corners:
+                    yield from minimise_with_corners(v, goal, partial(self._minimise, smooth))
+                elif route is smooth[0]:
+                    v = (yield from self._minimise(smooth, problem, v, goal)).v
 
-
-def _iterative(judge: Certifier, v: np.ndarray, max_iter: int, rotated: bool) -> Task[None]:
-    problem = judge.problem
-    goal = Goal(judge, may_rotate=not rotated and can_rotate(problem))
-    if method := _by_coordinates(judge, v):
-        with suppress(NotCompiledError):  # a small job does not wait for these kernels
-            v = yield from method
-    with suppress(BlurredError):
-        if not has_corners(problem):
-            v = (yield from _smooth(problem, v, goal)).v
-        elif not _prefers_rotation(problem, goal):
-            yield from minimise_with_corners(v, goal, _smooth)
-    if goal.may_rotate:
-        inner = partial(solve, tol=judge.tol / 2, max_iter=max_iter, rotated=True)
-        yield from on_principal_axes(judge, v, inner)
-
-
-def _by_coordinates(judge: Certifier, v: np.ndarray) -> Task[np.ndarray] | None:
-    """For wide rows, or a lasso, in memory. Sparse columns must be of one kind."""
-    problem, (rows, columns) = judge.problem, judge.problem.rows.shape
-    block = problem.rows.block if isinstance(problem.rows, MemoryRows) else None
-    is_lasso = problem.penalty.l1 and problem.loss.formula.digest in PARABOLAS
-    if not (block and problem.penalty and (is_lasso or columns > _LEAST_DENSE_SET_COLUMNS)):
-        return None
-    if (
-        not (block.capabilities.coordinates and (kernels := coordinates_of(block.backend)))
-        or not judge.is_convex
-    ):
-        return None
-    if not block.sparse:
-        if 2 * columns <= rows or columns <= _LEAST_DENSE_SET_COLUMNS:
-            return gram_path(judge, kernels, v) if is_lasso and suits_gram_path(problem) else None
-        if not problem.penalty.l1 or has_corners(problem):
-            return None
-        on_path = is_lasso and (problem.ahead or problem.last_stretch)
-        return (along_path if on_path else working_set)(judge, block, kernels, v)
-    if columns <= _LEAST_COORDINATE_COLUMNS or getattr(block.X, "format", "") != "csr":
-        return None
-    sizes = abs(problem.glimpse.X.data)
-    if sizes.max(initial=0) > _MOST_UNEVEN * typical(sizes):
-        return None
-    if problem.penalty.l1:
-        return None if has_corners(problem) else working_set(judge, block, kernels, v)
-    most_rows = min(_MOST_DUAL_ROWS, block.X.nnz / rows) * columns
-    most_rows = min(most_rows, max(columns, _MOST_TALL_DUAL_ROWS))
-    if has_corners(problem) or rows <= most_rows:
-        return dual_descent(judge, block, kernels, v)
-    return None
-
-
-def _smooth(problem: Problem, v: np.ndarray, goal: Goal) -> Task[Point]:
-    """Newton, after L-BFGS has spent what two Hessians would cost: easy data needs no more."""
-    rows, columns = problem.rows.shape
-    rotates = _prefers_rotation(problem, goal)
-    has_newton = not rotates and (columns <= local_model.MOST_COLUMNS or bool(problem.penalty.l1))
-    size = min(rows, columns) if rotates or problem.penalty.l1 else columns
-    few = size <= _MOST_NEWTON_FIRST_COLUMNS or hessian_is_cheap(problem)
-    if not has_newton or not (few or (goal.sharpened and size <= 2048)):
-        size = min(size, local_model.MOST_COLUMNS)
-        budget = 2 * hessian_passes(problem, size) if has_newton or rotates else None
-        point, finished = yield from lbfgs(problem, v, goal, budget)
-        if finished or not has_newton:
-            return point
-        if np.count_nonzero(point.v) > local_model.MOST_COLUMNS + 1:  # L1 has kept too many
-            return (yield from lbfgs(problem, point.v, goal, None))[0]
-        v = point.v
-    return (yield from newton(problem, v, goal))
-
-
-def _prefers_rotation(problem: Problem, goal: Goal) -> bool:
-    rows, columns = problem.rows.shape
-    return goal.may_rotate and columns > max(rows, _MOST_NEWTON_FIRST_COLUMNS)
+    def _minimise(
+        self, routes: list[Route] | None, problem: Problem, v: np.ndarray, goal: Goal
+    ) -> Task[Point]:
+        """A smooth loss, by these routes or by those that suit it."""
+        facts = self._facts._replace(shape=problem.shape)
+        for route in routes or by_passes(facts):
+            problem.trace.method = (
+                "smoothed " * (not self.certifier.problem.loss.smooth) + route.method
+            )
+            passes = problem.in_float32() if goal.claims and not goal.width else problem
+            if route.method == "l-bfgs":
+                inverse: Any = class_inverse if problem.outputs > 1 else sampled_inverse
+                point, is_done = yield from lbfgs(
+                    passes, v, goal, inverse, partial(lbfgs_budget, facts)
+                )
+            else:
+                is_dense, is_warm = route.curvature == "dense", bool(v[: problem.n_coef].any())
+                exact = is_dense and (facts.shape.hessian_is_cheap or bool(goal.width and is_warm))
+                if is_dense and not exact:
+                    start = yield from dense_start(passes, v, goal)
+                else:
+                    start = (yield from passes.start_at(v)), None
+                measure = Hessian.measure if is_dense else self._implicit
+                point, is_done = yield from newton(passes, start, goal, measure, exact)
+            if is_done:
+                break
+            v = point.v
+        return point

@@ -1,14 +1,15 @@
 """The proof behind "converged": a bound on the gap to the optimum, by weak duality.
 
-Take a number θ for each row, and the pull u = mean of θ · x. The gap is at most the rows' shares
-(`row_duals.py`) plus the penalty's (`Penalty.gaps`), if u is 0 wherever no penalty resists it.
-The slopes are such a θ only at the optimum, so they are corrected by one Newton step. Any step
-gives a true bound, because the pull is measured afterwards: a poor one only gives a loose bound.
+Take a dual number θ for each score, and the correlations u = mean of θ · x. The gap is at most the
+rows' terms (`duals.py`) plus the penalty's (`Penalty.gap`), if u is 0 for the intercept. The slopes
+are such a θ only at the optimum, so they are corrected by a Newton step. Any step gives a true
+bound, because u is measured afterwards: a poor one only gives a loose bound.
 """
 
 import math
+from copy import copy
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,27 +17,28 @@ from wdbc_kernels.caching import cached_property
 from wdbc_kernels.losses import is_built_in
 from wdbc_kernels.losses.terms import loss_terms
 
-from . import local_model as models
-from .glimpse import typical
-from .local_model import LocalModel, local_model
-from .problem import Point, Problem
-from .requests import Fold, Task
-from .row_duals import EPSILON, Recipe, Tally, tally_recipe, tally_thetas
-from .sampling import sample_size
-from .surrogates import is_convex, never_flat
+from .costs import MOST_HESSIAN_SIDE
+from .curvature.base import Curvature, Measure
+from .curvature.hessian import Hessian
+from .duals import EPSILON, ROUNDED, DualPoint, DualSums, dual_sums, given_dual_sums
+from .penalty import Penalty
+from .problem import NONE, Point, Problem
+from .reformulate.surrogates import damped, is_convex
+from .requests import Reduce, Task
+from .subsample import typical
 
-_ROUNDED_PULL = 64 * EPSILON  # of a slope times an entry: as if X were off in its last digits
-RESOLVED = 1e3  # times as much, in a direction that no other nearly agrees with
+RESOLVED = 1e3  # times `ROUNDED`, in a direction that no other nearly agrees with
 _MOST_CORRECTIONS = 4
-_NEAR_MISS = 1e4
+_NEAR_MISS = 1e4  # times the gap allowed
 _MOST_OVER_TYPICAL = 100  # times a typical row's loss; beyond it, a few rows own the objective
 _MOST_SCORE_ROUNDING = 1e-4  # of the scores' unit, so that wild coefficients excuse nothing
 _LONG_MOVE = 0.1  # of a margin
+_NO_COST = 1e-8  # of the objective, however loose tol is
 _CANCELLED = 1e-4
 
 
-class Guide(NamedTuple):
-    """A point of a smoothed problem, whose slopes stand in for those at the corners."""
+class Smoothed(NamedTuple):
+    """A point of a problem with rounded corners, whose slopes stand in for those at the corners."""
 
     problem: Problem
     point: Point
@@ -47,33 +49,34 @@ class Claim(NamedTuple):
     """A method yields this when it believes that a point is optimal. The rest helps the proof."""
 
     point: Point
-    columns: np.ndarray | None = None  # those whose pull is worth correcting; None is all
-    model: LocalModel | None = None  # on those columns and all rows, at the point or near it
-    guide: Guide | None = None
-    thetas: np.ndarray | None = None  # the method's own, for rows in one block
-    scores: np.ndarray | None = None  # of those rows, at the point
+    coefs: np.ndarray | None = None  # those whose correlations are worth correcting; None is all
+    curvature: Curvature | None = None  # on those and all rows, at the point or near it
+    smoothed: Smoothed | None = None
+    duals: tuple[np.ndarray, np.ndarray] | None = None  # the method's own scores and θ
     bound: float | None = None  # from a factorisation, or from an equivalent problem
     ray: np.ndarray | None = None  # along which an equivalent problem falls for ever
-    w: np.ndarray | None = None  # the point as it is to be returned, if centring would round it
-    slope: float | None = None  # the mean size of the rows' slopes, if it is at hand
 
 
 class Proof(NamedTuple):
-    bound: float | None  # on objective − optimum; None where there can be none
-    runaways: tuple[int, ...] = ()  # columns along which the objective falls for ever
-    settled: bool = False  # with no bound: whether the gradient has all but vanished
-
-    @property
-    def at_most(self) -> float:
-        return math.inf if self.bound is None else self.bound
+    bound: float = math.inf  # on objective − optimum
+    separating: tuple[int, ...] = ()  # columns along which the objective falls for ever
 
 
 class Certifier:
-    def __init__(self, problem: Problem, tol: float, direct: bool = False) -> None:
-        """A `direct` method does not stop at `tol`, so a few rows cannot make it stop early."""
-        self.problem, self.tol = problem, tol
-        if direct or problem.loss.margin:
-            self._most_scale = math.inf
+    ray: np.ndarray | None = None  # along which it found the objective to fall for ever
+
+    def __init__(
+        self, problem: Problem, tol: float, wide: Measure | None = None, direct: bool = False
+    ) -> None:
+        """`wide` stands in for a dense Hessian of all the columns.
+
+        A `direct` method does not stop at `tol`, so a few rows cannot make it stop early.
+        """
+        self.problem, self.tol, self._wide = problem, tol, wide
+        is_even = direct or problem.loss.margin
+        self._most_scale = (
+            math.inf if is_even else _MOST_OVER_TYPICAL * problem.typical_loss or math.inf
+        )
 
     def scale(self, point: Point) -> float:
         """The size of the objective, but for what a few rows may add."""
@@ -85,181 +88,174 @@ class Certifier:
 
     def rounding(self, point: Point, first_order: bool) -> float:
         """How much of the objective is lost in rounding the scores and the coefficients."""
-        problem, glimpse = self.problem, self.problem.glimpse
-        w = problem.to_w(point.v)
-        most = _MOST_SCORE_ROUNDING * problem.score_unit + 4 * EPSILON * abs(glimpse.y)
-        blur = np.minimum(2 * EPSILON * (abs(glimpse.X) @ abs(w[:-1]) + abs(w[-1])), most)
-        z = glimpse.scores(w)
-        below, above = (loss_terms(problem.loss, z + k * blur, glimpse.y)[1] for k in (-1, 1))
+        problem, few, sizes = self.problem, self.problem.subsample, abs(point.w).T
+        most = _MOST_SCORE_ROUNDING * problem.score_unit + 4 * EPSILON * abs(few.y)
+        blur = np.minimum(2 * EPSILON * (abs(few.X) @ sizes[:-1] + sizes[-1]).T, most)
+        z = few.scores(point.w)
+        below, above = (loss_terms(problem.loss, z + k * blur, few.y)[1] for k in (-1, 1))
         slopes = np.maximum(abs(above), abs(below)) if first_order else abs(above - below)
-        return float(glimpse.weights @ np.nan_to_num(slopes * np.minimum(blur, 8 * typical(blur))))
+        return float(
+            (np.nan_to_num(slopes * np.minimum(blur, 8 * typical(blur))) @ few.weights).sum()
+        )
 
     def is_exact_fit(self, point: Point) -> bool:
         """Whether the objective is 0, but for rounding."""
-        problem = self.problem
-        size = problem.score_unit + abs(problem.glimpse.middle_target)
-        if not is_built_in(problem.loss) or point.value > 1e-6 * max(size, size * size):
+        size = self.problem.score_unit + abs(self.problem.subsample.middle_target)
+        if not is_built_in(self.problem.loss) or point.value > 1e-6 * max(size, size * size):
             return False
         return point.value <= 4 * self.rounding(point, first_order=False)
 
+    def is_stationary(self, point: Point) -> bool:
+        """For a loss that is not convex, and so has no bound: whether its gradient has vanished."""
+        problem = self.problem
+        most = max(0.01 * math.sqrt(self.tol), 1e-12) * problem.typical_slope(point.w)
+        return bool(
+            (abs(problem.steepest(point)) <= most * problem.tiled(problem.subsample.spreads)).all()
+        )
+
+    def estimate(self, point: Point, corrected: np.ndarray = NONE) -> float:
+        """What the proof will find, if the intercepts and these coefficients cost it nothing."""
+        problem, coef = self.problem, point.v[: self.problem.n_coef]
+        correlations = self._correlations(point)[: len(coef)]
+        if len(corrected):
+            correlations[corrected] -= problem.steepest(point)[corrected]
+        return self.gap(problem.penalty, coef, correlations, point.value, 0.0)
+
+    def gap(self, penalty: Penalty, coef: Any, u: Any, value: float, rows: float) -> float:
+        """θ may have to shrink. The rows' terms are convex in it, and `value` bounds them at 0."""
+        scale, gap = penalty.gap(coef, u)
+        gap += rows + (0.0 if scale == 1 else (1 - scale) * self._over_zero(value))
+        return gap if gap >= 0 else math.inf
+
     def prove(self, claim: Claim, last: bool = False) -> Task[Proof]:
         """Tries the cheapest proof first, and stops at one that is good enough."""
-        problem, point = self.problem, claim.point
-        if claim.ray is not None and (runaways := self._runaways(claim.ray)):
-            return Proof(None, runaways)
-        if claim.bound is not None:
-            return Proof(claim.bound)
-        if claim.thetas is not None and claim.scores is not None:
-            return Proof((yield from self._from_thetas(point, claim.scores, claim.thetas)))
-        guide = claim.guide or Guide(problem, point, 0.0)
-        too_wide = problem.columns > models.MOST_COLUMNS
-        if not self.is_convex or (too_wide and not problem.penalty):
-            return Proof(None, settled=self._is_settled(guide))
-        columns = np.empty(0, int) if too_wide and claim.columns is None else claim.columns
-        allowed, pull = self.allowed(point), self._pull(guide.point)
-        may_run_away = problem.falls_for_ever()
-        best = self._over_floor(point)
-        if claim.guide is None:
-            if not may_run_away:
-                slope = claim.slope or self._typical_slope(guide)
-                free = self._bound(point, 0.0, pull, None, slope)
-                if (best := min(best, free)) <= allowed:
+        problem, point, coefs = self.problem, claim.point, claim.coefs
+        if claim.ray is not None and (separating := self._separating(claim.ray)):
+            return Proof(separating=separating)
+        if claim.bound is not None or not self.is_convex:
+            return Proof(math.inf if claim.bound is None else claim.bound)
+        if claim.duals:
+            sums = yield Reduce(problem.rows, partial(given_dual_sums, problem.loss, *claim.duals))
+            terms, slope, correlations, _ = sums.mean(problem.rows.total_weight)
+            return Proof(self._bound(point, terms, problem.centred(correlations), slope))
+        at = claim.smoothed or Smoothed(problem, point, 0.0)
+        if problem.penalty and coefs is None and (self._wide or problem.n_coef > MOST_HESSIAN_SIDE):
+            coefs = NONE
+        allowed, best = self.allowed(point), self._over_zero(point.value)
+        if not claim.smoothed:
+            if not problem.may_separate():
+                slope = problem.typical_slope(point.w)
+                best = min(best, self._bound(point, 0.0, self._correlations(point), slope))
+                if best <= allowed:
                     return Proof(best)
-            if count := sample_size(problem, None if columns is None else len(columns)):
-                sampled = guide._replace(problem=problem.variant(rows=problem.sample(count)))
-                proof = yield from self._corrected(point, sampled, pull, columns, None)
+            count = problem.shape.sample_rows(
+                None if coefs is None else len(coefs) + problem.outputs
+            )
+            if (
+                count
+                and (coefs is not None or not self._wide)
+                and problem.sample(count).total_weight
+            ):
+                rows = copy(problem.sample(count))
+                rows.total_weight = problem.rows.total_weight
+                proof = yield from self._corrected(
+                    point, at._replace(problem=problem.variant(rows=rows)), coefs
+                )
                 # After a near miss, another iteration costs less than a Hessian of all the rows.
-                if proof and proof.at_most <= allowed * (1 if last or claim.model else _NEAR_MISS):
+                if proof and proof.bound <= allowed * (
+                    1 if last or claim.curvature else _NEAR_MISS
+                ):
                     return proof
-        proof = yield from self._corrected(point, guide, pull, columns, claim.model)
-        if proof and proof.at_most >= best and (last or claim.guide or claim.model):
+        proof = yield from self._corrected(point, at, coefs, claim.curvature)
+        if proof and proof.bound >= best:
             # A row with a huge entry can hold its column with a θ so small that it looks flat.
-            faint = never_flat(guide.problem.loss, problem.score_unit)
-            guide = guide._replace(problem=problem.variant(loss=faint))
-            proof = yield from self._corrected(point, guide, pull, columns, None)
-        return proof if proof and proof.at_most <= best else Proof(best)
+            faint = problem.variant(loss=damped(at.problem.loss, unit=problem.score_unit))
+            proof = yield from self._corrected(point, at._replace(problem=faint), coefs)
+        return proof if proof and proof.bound <= best else Proof(best)
 
     def _corrected(
         self,
         point: Point,
-        guide: Guide,
-        pull: np.ndarray,
-        columns: np.ndarray | None,
-        model: LocalModel | None,
+        at: Smoothed,
+        coefs: np.ndarray | None,
+        curvature: Curvature | None = None,
     ) -> Task[Proof | None]:
-        """Corrects θ on the guide's rows: a sample can cancel the pull of them all."""
-        problem, rows, v = self.problem, guide.problem.rows, guide.point.v
-        weight, whole = problem.rows.total_weight, rows is problem.rows
-        if not rows.total_weight:
+        """Corrects θ on the rows of `at`: a sample can cancel the correlations of them all."""
+        problem, rows, v = self.problem, at.problem.rows, at.point.v
+        whole, may_separate = rows is problem.rows, problem.may_separate()
+        measure = self._wide if self._wide and coefs is None else Hessian.measure
+        curvature = curvature or (yield from measure(at.problem, v, coefs))
+        if not np.isfinite(curvature.diagonal).all():
             return None
-        model = model or (
-            yield from local_model(guide.problem, v, columns, rows.total_weight / weight)
-        )
-        may_run_away = problem.falls_for_ever()
-        if not np.isfinite(model.hessian).all():
+        if may_separate and not whole and not curvature.diagonal.all():
             return None
-        if may_run_away and not whole and not model.hessian.diagonal().all():
-            return None
-        w = problem.to_w(point.v)
-        anchor = w if v is point.v else problem.to_w(v)
-        recipe = Recipe(problem.loss, w, guide.problem.loss, anchor, [], guide.width, whole)
-        allowed, best, left = self.allowed(point), math.inf, pull
+        dual = DualPoint(problem.loss, point.w, at.problem.loss, at.point.w, [], at.width, whole)
+        allowed, best = self.allowed(point), math.inf
+        first = left = self._correlations(at.point)
         for _ in range(_MOST_CORRECTIONS if whole else 1):
-            gradient = left.copy()
-            gradient[: problem.columns] += problem.penalty.l2 * v[: problem.columns]
-            step = model.step(v, gradient)
-            v, recipe = v + step, recipe._replace(steps=[*recipe.steps, problem.to_w(step)])
-            tally = yield Fold(rows, partial(tally_recipe, recipe), Tally.merged)
-            left, share, doubt = problem.centred(tally.pull / weight), tally.share / weight, None
-            if not whole:  # where the change all but cancels the pull, rounding hides what is left
-                left, doubt = pull + left, 4 * EPSILON * abs(left)
-            best = min(
-                best, self._bound(point, share, left, doubt, tally.slopes / rows.total_weight)
-            )
-            if best <= allowed or not share <= 1e4 * allowed:
+            step, _ = yield from curvature.step(v, problem.with_ridge(left.copy(), v), 0.0)
+            v, dual = v + step, dual._replace(steps=[*dual.steps, problem.to_w(step)])
+            sums = yield Reduce(rows, partial(dual_sums, dual), DualSums.merged)
+            terms, slope, left, longest_move = sums.mean(rows.total_weight)
+            left, doubt = problem.centred(left), 0.0
+            if not whole:  # where the change all but cancels them, rounding hides what is left
+                left, doubt, slope = (
+                    first + left,
+                    4 * EPSILON * abs(left),
+                    problem.typical_slope(point.w),
+                )
+            best = min(best, self._bound(point, terms, left, slope, doubt))
+            if best <= allowed or not terms <= _NEAR_MISS * allowed:
                 break
         # At no cost, scores move far. Unless a huge entry did that, they never stop.
-        ray, far = (v - point.v)[: problem.columns], tally.longest_move > _LONG_MOVE
-        if may_run_away and far and best <= allowed and (runaways := self._runaways(ray)):
-            problem.trace.ray = ray
-            return Proof(best, runaways) if whole else None
+        is_free = best <= min(allowed, _NO_COST * self.scale(point))
+        if may_separate and longest_move > _LONG_MOVE and is_free:
+            rays = np.atleast_2d(problem.table(problem.balanced(v - point.v)))[:, :-1]
+            self.ray = rays[abs(rays).argmax(axis=0), np.arange(problem.columns)]
+            if separating := self._separating(self.ray):
+                return Proof(best, separating) if whole else None
         return Proof(best)
 
-    def _runaways(self, ray: np.ndarray) -> tuple[int, ...]:
-        glimpse = self.problem.glimpse
-        moves = abs(ray) * glimpse.spreads
+    def _separating(self, ray: np.ndarray) -> tuple[int, ...]:
+        X, moves = self.problem.subsample.X, abs(ray) * self.problem.subsample.spreads
         far = (moves > _LONG_MOVE**2) & (moves >= _LONG_MOVE * moves.max())
         # Columns that nearly agree can move far in opposite ways, and move only a fill value's row.
-        together, apart = np.sort(abs(glimpse.X @ (ray * far))), abs(glimpse.X) @ abs(ray * far)
-        seen = (np.ones(len(apart)) @ abs(glimpse.X))[far].all()
+        together, apart = np.sort(abs(X @ (ray * far))), abs(X) @ abs(ray * far)
+        seen = (np.ones(len(apart)) @ abs(X))[far].all()
         if seen and together[:-1].max(initial=0) < _CANCELLED * min(np.median(apart), 1):
             return ()
         return tuple(np.flatnonzero(far).tolist())
 
-    def _from_thetas(self, point: Point, z: np.ndarray, thetas: np.ndarray) -> Task[float]:
-        problem, weight = self.problem, self.problem.rows.total_weight
-        function = partial(tally_thetas, problem.loss, z, thetas)
-        tally = yield Fold(problem.rows, function)
-        pull = problem.centred(tally.pull / weight)
-        return self._bound(point, tally.share / weight, pull, None, tally.slopes / weight)
-
     def _bound(
-        self, point: Point, share: float, pull: np.ndarray, doubt: np.ndarray | None, slope: float
+        self,
+        point: Point,
+        terms: float,
+        correlations: np.ndarray,
+        slope: float,
+        doubt: np.ndarray | float = 0.0,
     ) -> float:
-        """The gap of a θ with this share and pull, whose entries have about the size `slope`."""
-        problem, penalty, d = self.problem, self.problem.penalty, self.problem.columns
-        slack = _ROUNDED_PULL * slope
-        level = abs(pull[-1]) + (0.0 if doubt is None else doubt[-1])
-        if problem.intercept and not level <= RESOLVED * slack:
+        """The gap of a θ with these terms and correlations, whose entries are about `slope`."""
+        problem, coefs, slack = self.problem, slice(self.problem.n_coef), ROUNDED * slope
+        if not ((abs(correlations) + doubt)[coefs.stop :] <= RESOLVED * slack).all():
             return math.inf
-        live: np.ndarray | slice = slice(d)
-        if penalty.l1 and doubt is None:  # a 0 that the penalty holds adds nothing
-            (live,) = (~((point.v[:d] == 0) & (abs(pull[:d]) <= penalty.l1))).nonzero()
-        l1_share, forces = penalty.gaps(point.v[live], pull[live])
-        forces = abs(forces) if doubt is None else abs(forces) + doubt[:d]
-        bound = share + l1_share
-        if not (rest := self._cost_of(forces, point)) <= self.allowed(point) - bound:
-            rounding = slack * problem.glimpse.magnitudes[live]
-            rest = self._cost_of(np.maximum(forces - rounding, 0), point)
-        return bound + rest if bound + rest >= 0 else math.inf
-
-    def _cost_of(self, forces: np.ndarray, point: Point) -> float:
-        """What the forces that are left on the coefficients add to the gap."""
-        penalty = self.problem.penalty
-        if penalty.l2:
-            return float(forces @ forces) / (2 * penalty.l2)
-        if not (excess := float(forces.max(initial=0))):
-            return 0.0
-        # A smaller θ pulls less than the L1 penalty resists, and the gap is convex in θ.
-        return 2 * excess / penalty.l1 * self._over_floor(point) if penalty.l1 else math.inf
-
-    def _pull(self, point: Point) -> np.ndarray:
-        if not self.problem.penalty.l2:
-            return point.gradient
-        pull, d = point.gradient.copy(), self.problem.columns
-        pull[:d] -= self.problem.penalty.l2 * point.v[:d]
-        return pull
-
-    def _over_floor(self, point: Point) -> float:
-        """The gap of θ = 0. None of our own losses is ever negative."""
-        return point.value if is_built_in(self.problem.loss) else math.inf
-
-    def _typical_slope(self, guide: Guide) -> float:
-        glimpse = self.problem.glimpse
-        z = glimpse.scores(
-            guide.point.w if len(guide.point.w) else self.problem.to_w(guide.point.v)
+        gap = partial(self.gap, problem.penalty, point.v[coefs], value=point.value, rows=terms)
+        if not np.any(doubt) and (bound := gap(correlations[coefs])) <= self.allowed(point):
+            return bound
+        # Rounding may move each correlation towards the best, and doubt moves it away.
+        off = problem.steepest(
+            point._replace(gradient=problem.with_ridge(correlations.copy(), point.v))
         )
-        return float(glimpse.weights @ abs(loss_terms(guide.problem.loss, z, glimpse.y)[1]))
+        room = slack * problem.tiled(problem.subsample.magnitudes) - doubt
+        moves = np.sign(np.where(off, off, correlations)) * np.minimum(abs(off), room)
+        return gap((correlations - moves)[coefs])
 
-    def _is_settled(self, guide: Guide) -> bool:
-        spreads = np.append(self.problem.glimpse.spreads, 1.0)[: self.problem.size]
-        most = max(0.01 * math.sqrt(self.tol), 1e-12) * self._typical_slope(guide) * spreads
-        return bool((abs(self.problem.steepest(guide.point)) <= most).all())
+    def _correlations(self, point: Point) -> np.ndarray:
+        return self.problem.with_ridge(point.gradient.copy(), -point.v)
+
+    def _over_zero(self, value: float) -> float:
+        """The gap of θ = 0. None of our own losses is ever negative."""
+        return value if is_built_in(self.problem.loss) else math.inf
 
     @cached_property
     def is_convex(self) -> bool:
-        return is_convex(self.problem.loss, self.problem.glimpse.y)
-
-    @cached_property
-    def _most_scale(self) -> float:
-        return _MOST_OVER_TYPICAL * self.problem.typical_loss or math.inf
+        return is_convex(self.problem.loss, self.problem.subsample.y)

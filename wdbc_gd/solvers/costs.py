@@ -1,46 +1,42 @@
-"""About how much work a fit will be, for the choice of a backend."""
+"""The cost model, in passes over X. It counts work and reads no clock, so choices repeat."""
 
-from numbers import Integral
-from typing import Any
+from typing import NamedTuple
 
-from wdbc_kernels.costs import Work
-from wdbc_kernels.losses.loss import Loss
+MOST_HESSIAN_SIDE = 4096  # 134 MB, and about a second to factor
+MOST_COMMON = 384  # columns in the dense block of a preconditioner
+FACTOR_SPEED = 60  # columns³ that are factored while a pass reads one entry
 
-from ..rows import Source
-from .settings import Settings
-from .surrogates import PARABOLAS
-
-_USUAL_ALPHAS = 25
-_USUAL_ITERATIONS = {"gd": 300, "sgd": 20}
-_NEWTON_PASSES, _LBFGS_PASSES, _CORNER_PASSES = 5, 40, 60
-_MOST_NEWTON_COLUMNS = 256
-_COLUMNS_A_PASS = 20  # of a Hessian
+_CHEAP_HESSIAN = 2e7  # rows × columns²; below it, Python's share of an iteration is the larger
+_COLUMNS_A_PASS = 20  # a Hessian takes about as long as one pass for this many columns
+_OUTPUTS_A_PASS = 5  # whose arithmetic takes as long as reading X
+_LEAST_PASS = 1 << 17  # entries that could be read during Python's share of an iteration
+_SPARSE_ROW = 64  # entries; a guess, since a stream does not know how many it has
+_SAMPLE_SHARE = 1 / 32
 
 
-def expected_work(
-    loss: Loss,
-    settings: Settings,
-    l1_ratio: float,
-    alphas: Any,
-    source: Source,
-    models: int,
-    verbose: bool,
-) -> Work:
-    """`alphas` are the values, their number, or None for a usual grid."""
-    listed = not (alphas is None or isinstance(alphas, Integral))
-    count = len(alphas) if listed else alphas or _USUAL_ALPHAS
-    if settings.solver != "auto":
-        usual = _USUAL_ITERATIONS[settings.solver]
-        batch_size = int(settings.batch_size) if settings.solver == "sgd" else None
-        passes = count * min(settings.max_iter or usual, usual)
-        return Work(passes, models, batch_size, verbose=verbose)
-    if loss.formula.digest in PARABOLAS and not l1_ratio:
-        passes = 1 + count + min(source.columns / _COLUMNS_A_PASS, _LBFGS_PASSES)
-    elif not loss.smooth:
-        passes = count * _CORNER_PASSES
-    else:
-        passes = count * (
-            _LBFGS_PASSES if source.columns > _MOST_NEWTON_COLUMNS else _NEWTON_PASSES
-        )
-    penalised = not listed or any(alphas)
-    return Work(passes, models, None, penalised, verbose)
+class Dimensions(NamedTuple):
+    rows: int
+    columns: int
+    outputs: int = 1
+    sparse: bool = False
+
+    @property
+    def size(self) -> int:
+        return self.outputs * (self.columns + 1)
+
+    @property
+    def hessian_is_cheap(self) -> bool:
+        return self.rows * self.size**2 * self.outputs <= _CHEAP_HESSIAN
+
+    def hessian_passes(self, size: int | None = None) -> int:
+        """How many passes take as long as a Hessian on so many entries of v, and its factor."""
+        size, row = size or self.size, min(self.columns, _SPARSE_ROW if self.sparse else 1 << 62)
+        one_pass = max(self.rows * row, _LEAST_PASS) * max(self.outputs / _OUTPUTS_A_PASS, 1)
+        products = size * (one_pass if self.outputs == 1 else self.rows * (size + 100))
+        return 2 + int((products / _COLUMNS_A_PASS + size**3 / FACTOR_SPEED) / one_pass)
+
+    def sample_rows(self, size: int | None = None) -> int:
+        """How many rows stand in for all in a Hessian of that size; 0 if that would not pay."""
+        least = 30 * (self.size if size is None else size)
+        count = int(min(max(self.rows * _SAMPLE_SHARE, 2000, least), max(50_000, least)))
+        return count if self.rows >= 8 * count else 0

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
@@ -10,8 +11,8 @@ import numpy as np
 from wdbc_kernels.backend import Block
 
 from .certificate import Certifier, Claim, Proof
-from .problem import Problem
-from .requests import Fold, LossGrad, Reached, Request, T, Task
+from .problem import Point, Problem
+from .requests import LossGrad, Reached, Reduce, Request, T, Task
 from .solution import Solution, Stop
 
 
@@ -39,7 +40,7 @@ def run(problems: Sequence[Problem], tasks: Sequence[Task[T]]) -> list[T]:
 def _answer(request: Request) -> Any:
     if isinstance(request, LossGrad):
         return request.rows.loss_grad(request.loss, request.w, request.precise)
-    return request.rows.fold(request.function, request.merge)
+    return request.rows.reduce(request.function, request.merge)
 
 
 def _answer_together(requests: Sequence[Request]) -> list[Any]:
@@ -47,7 +48,7 @@ def _answer_together(requests: Sequence[Request]) -> list[Any]:
         return []
     jobs = [request._replace(rows=None) for request in requests]  # type: ignore[arg-type]
     rows = [request.rows for request in requests]
-    found = source.fold_together(rows, partial(_do, jobs), partial(_merge, jobs))
+    found = source.reduce_together(rows, partial(_do, jobs), partial(_merge, jobs))
     return [
         (float(sums[-1]), sums[:-1]) if isinstance(request, LossGrad) else sums
         for request, sums in zip(requests, found, strict=True)
@@ -63,8 +64,8 @@ def _do(jobs: Sequence[Request], blocks: Sequence[Block]) -> list[Any]:
         else:
             results[index] = job.function(blocks[index])
     for (loss, precise), models in passes.items():
-        W, options = np.array(list(models.values())), {} if precise else {"precise": False}
-        found = blocks[0].sums(loss, [blocks[k] for k in models], W, **options)
+        W = np.array(list(models.values()))
+        found = blocks[0].sums(loss, [blocks[k] for k in models], W, precise)
         for index, sums in zip(models, found, strict=True):
             results[index] = sums
     return results
@@ -72,7 +73,7 @@ def _do(jobs: Sequence[Request], blocks: Sequence[Block]) -> list[Any]:
 
 def _merge(jobs: Sequence[Request], first: list[Any], second: list[Any]) -> list[Any]:
     return [
-        job.merge(a, b) if isinstance(job, Fold) else a + b
+        job.merge(a, b) if isinstance(job, Reduce) else a + b
         for job, a, b in zip(jobs, first, second, strict=True)
     ]
 
@@ -92,81 +93,57 @@ def follow(problem: Problem, method: Task[Stop], w: np.ndarray) -> Task[Solution
             answer = yield event
 
 
-def certify(judge: Certifier, method: Task[None], max_iter: int) -> Task[Solution]:
+def certify(certifier: Certifier, method: Task[None], max_iter: int) -> Task[Solution]:
     """Runs a method until one of its claims is proved. It hears the proof of each that is not."""
-    problem, trace = judge.problem, judge.problem.trace
+    problem, history = certifier.problem, certifier.problem.trace.history
     answer: Any = None
-    w = None
-    refused: list[tuple[Claim, Proof]] = []  # the best so far, if any
-    while True:
-        try:
-            event = method.send(answer)
-        except StopIteration:
-            break
-        if isinstance(event, Claim):
-            answer = yield from judge.prove(event)
-            if solution := _accepted(judge, event, answer, last=False):
-                return solution
-            refused = [min([(event, answer), *refused], key=_bound)]
-        elif isinstance(event, Reached):
-            w, answer = event.w, None
-            trace.record(*event.objectives)
-            if problem.has_no_optimum(trace.history[-1]):
-                return _solution(problem, w, "separable")
-            if len(trace.history) >= max_iter:
-                break
-        else:
-            answer = yield event
-    method.close()
-    if w is not None:
-        last = Claim((yield from problem.at(problem.to_v(w))))
-        if not refused or last.point.value < refused[0][0].point.value - judge.allowed(last.point):
-            proof = yield from judge.prove(last, last=True)
-            # A bound on a point holds for a lower one too.
-            refused = [(last, min([(last, proof), *refused], key=_bound)[1])]
-    claim, proof = refused[0]
-    ran_out = len(trace.history) >= max_iter
-    return _accepted(judge, claim, proof, last=True) or _ended(
-        problem, claim, proof.bound, "max_iter" if ran_out else "stalled"
-    )
+    w, best, proof = None, None, Proof()  # the last iterate, and the best of the claims
+    with closing(method), suppress(StopIteration):
+        while len(history) < max_iter:
+            event, answer = method.send(answer), None
+            if isinstance(event, Claim):
+                answer = yield from certifier.prove(event)
+                if stop := _verdict(certifier, event.point, answer):
+                    return _proved(problem, event.point, *stop)
+                if best is None or answer.bound <= proof.bound:
+                    best, proof = event.point, answer
+            elif isinstance(event, Reached):
+                w = event.w
+                problem.trace.record(*event.objectives)
+                if history and problem.is_separated(history[-1]):
+                    return _solution(problem, w, "separable")
+            else:
+                answer = yield event
+    last = best if w is None else (yield from problem.at(problem.to_v(w)))
+    assert last is not None
+    if best is None or last.value < best.value - certifier.allowed(last):
+        # A bound on a point holds for a lower one too.
+        found = yield from certifier.prove(Claim(last), last=True)
+        best, proof = last, found._replace(bound=min(found.bound, proof.bound))
+    # Rounding excuses a gap only if no method can do better.
+    excused = proof._replace(bound=max(proof.bound - certifier.rounding(best, True), 0.0))
+    stop = _verdict(certifier, best, proof) or _verdict(certifier, best, excused)
+    short: Stop = "max_iter" if len(history) >= max_iter else "stalled"
+    return _proved(problem, best, *(stop or (short, proof)))
 
 
-def _bound(judged: tuple[Claim, Proof]) -> float:
-    return judged[1].at_most
+def _verdict(certifier: Certifier, point: Point, proof: Proof) -> tuple[Stop, Proof] | None:
+    if proof.separating:
+        return "separable", proof._replace(bound=math.inf)
+    if proof.bound <= certifier.allowed(point):
+        return "converged", proof
+    if not certifier.is_convex and certifier.is_stationary(point):
+        return "converged", proof
+    return ("converged", Proof(0.0)) if certifier.is_exact_fit(point) else None
 
 
-def _accepted(judge: Certifier, claim: Claim, proof: Proof, last: bool) -> Solution | None:
-    """Rounding excuses a gap only if no method can do better, or it is all of the objective."""
-    problem, point, bound = judge.problem, claim.point, proof.bound
-    allowed = judge.allowed(point)
-    if proof.runaways:
-        return _ended(problem, claim, None, "separable", proof.runaways)
-    if proof.settled or (bound is not None and bound <= allowed):
-        return _ended(problem, claim, bound, "converged")
-    if judge.is_exact_fit(point):
-        return _ended(problem, claim, 0.0, "converged")
-    if last and bound is not None and (beyond := bound - judge.rounding(point, True)) <= allowed:
-        return _ended(problem, claim, max(beyond, 0.0), "converged")
-    return None
+def _proved(problem: Problem, point: Point, stop: Stop, proof: Proof) -> Solution:
+    problem.trace.end_at(point.value)
+    gap = proof.bound / (abs(point.value) or math.ulp(0)) if proof.bound < math.inf else None
+    return _solution(problem, point.w, stop, gap=gap, _separating=proof.separating)
 
 
-def _ended(
-    problem: Problem, claim: Claim, bound: float | None, stop: Stop, runaways: tuple[int, ...] = ()
-) -> Solution:
-    value = claim.point.value
-    problem.trace.end_at(value)
-    gap = bound if not bound else bound / abs(value) if value else math.inf
-    w = problem.to_w(claim.point.v) if claim.w is None else claim.w
-    return _solution(problem, w, stop, gap, runaways)
-
-
-def _solution(
-    problem: Problem,
-    w: np.ndarray,
-    stop: Stop,
-    gap: float | None = None,
-    runaways: tuple[int, ...] = (),
-) -> Solution:
+def _solution(problem: Problem, w: np.ndarray, stop: Stop, **proved: Any) -> Solution:
     trace = problem.trace
     return Solution(
         coef=w[..., :-1] + 0.0,  # which turns -0.0 into 0.0
@@ -179,7 +156,6 @@ def _solution(
         history=np.array(trace.history),
         seconds=np.array(trace.seconds),
         rank=trace.rank,
-        gap=gap,
-        _runaways=runaways,
         _of_zeros=not problem.loss.margin,
+        **proved,
     )

@@ -1,36 +1,37 @@
 """How far a method for smooth losses is to go."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from .certificate import Certifier
-from .problem import Point
+from .curvature.base import Curvature
+from .problem import Point, Problem
+from .requests import Task
 
 
-class BlurredError(Exception):
+class IllConditionedError(Exception):
     """The columns agree so nearly that their Hessian has lost its digits."""
 
 
 class Goal(NamedTuple):
-    """By default a proof. A stage on the way needs only an estimate, `enough` or `rough`."""
+    """By default a proof. A stage on the way needs only an estimated `gap`, or a small `slope`."""
 
-    judge: Certifier
-    enough: float | None = None  # an estimated gap
-    rough: float = 0.0  # the same, relative; such iterations are not reported
+    certifier: Certifier
+    gap: float | None = None
+    slope: float = 0.0  # in the steepest entry of v
+    iterations: int = 0  # Newton's most, if they are a detail of another method, and not reported
     width: float = 0.0  # over which the loss's corners are rounded
-    sharpened: bool = False  # whether a wider stage came before
-    may_rotate: bool = False  # whether the caller handles BlurredError
+    may_rotate: bool = False  # whether the caller handles IllConditionedError
+    kept: list[Curvature] | None = None  # from one alpha's solve for the next
 
     @property
     def claims(self) -> bool:
-        return self.enough is None and not self.rough
-
-    def named(self, method: str) -> str:
-        return method if self.judge.problem.loss.smooth else f"smoothed {method}"
+        return self.gap is None
 
     def allowed(self, point: Point) -> float:
-        if self.rough:
-            return self.rough * self.judge.scale(point)
-        return self.judge.allowed(point) if self.enough is None else self.enough
+        return self.certifier.allowed(point) if self.gap is None else self.gap
 
-    def is_rounding(self, point: Point, amount: float) -> bool:
-        return amount <= 100 * self.judge.rounding(point, first_order=True)
+
+Minimiser = Callable[[Problem, np.ndarray, Goal], Task[Point]]

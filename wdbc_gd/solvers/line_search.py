@@ -11,6 +11,7 @@ from .requests import Task
 _ENOUGH_DECREASE = 0.1  # of what the first slope promises
 _LEVEL = 0.05  # of the first slope: as good as 0, where values cannot tell
 _NOISE = 1e-12  # of the objective
+_FLOAT32_NOISE = 1e-5  # it hides the fall of the values, but not the slopes
 _MOST_TRIALS = 60
 _MOST_REFINEMENTS = 12  # once there is an acceptable step
 
@@ -25,33 +26,33 @@ def search(
     problem: Problem,
     start: Point,
     direction: np.ndarray,
-    keep_signs: bool = False,
+    at_kinks: bool = False,
     too_steep: float = 0.9,
 ) -> Task[tuple[Point, float] | None]:
     """A lower point and its step length, trying 1 first; None if rounding hides any decrease.
 
-    With `keep_signs`, a coefficient that would cross zero stops there. A step is too short if it
+    With `at_kinks`, a coefficient that would cross one stops there. A step is too short if it
     ends with more than `too_steep` of the first slope. Slopes decide wherever values cannot, as
     when one huge target owns all the digits of the objective.
     """
-    noise = _NOISE * abs(start.value)
-    may_extend = keep_signs or not problem.penalty.l1  # beyond 1, a proximal step loses its zeros
+    noise, coefs = _NOISE * abs(start.value), slice(problem.n_coef)
+    may_extend = at_kinks or problem.penalty.smooth  # beyond 1, a proximal step loses its zeros
     best, low, high, length, refinements = None, None, None, 1.0, 0
     for _ in range(_MOST_TRIALS):
         v = start.v + length * direction
-        if keep_signs:
-            coef = v[: problem.columns]
-            coef[coef * start.v[: problem.columns] < 0] = 0
-        step = v - start.v
-        l1_rise = problem.l1_rise(start.v, v)
-        promise = float(start.gradient @ step) + l1_rise
-        if promise >= 0 and keep_signs and step.any():  # too many stopped at zero
+        if at_kinks:
+            v[coefs] = problem.penalty.stop_at_kinks(start.v[coefs], v[coefs])
+        kink_rise = problem.kink_rise(start.v, step := v - start.v)
+        promise = float(start.gradient @ step) + kink_rise
+        if promise >= 0 and at_kinks and step.any():  # too many stopped
             length /= 2
             continue
         if not promise < 0:
             break
         point = yield from problem.at(v)
-        rise, slope = point.value - start.value, float(point.gradient @ step) + l1_rise
+        rise, slope = point.value - start.value, float(point.gradient @ step) + kink_rise
+        if not problem.precise and max(abs(rise), -promise) <= _FLOAT32_NOISE * abs(start.value):
+            point = point._replace(value=start.value + (rise := (promise + slope) / 2))
         trial = _Trial(length, rise if abs(rise) > noise else math.nan, slope / length)
         # A convex function that still slopes down has fallen, whatever rounding says.
         level = slope <= -_LEVEL * promise and rise <= max(noise, -1e3 * promise)
@@ -72,7 +73,7 @@ def search(
 
 
 def _between(low: _Trial, high: _Trial) -> float:
-    """The secant suits a parabola, and the crossing of the two tangents suits a corner."""
+    """The secant suits a quadratic, and the crossing of the two tangents suits a corner."""
     width, bend = high.length - low.length, high.slope - low.slope
     if math.isinf(high.rise) or not 0 < bend * width < math.inf:
         return low.length + 0.1 * width

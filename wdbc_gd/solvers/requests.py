@@ -20,11 +20,11 @@ class LossGrad(NamedTuple):
     rows: Rows
     loss: Loss
     w: np.ndarray
-    precise: bool = True  # False only for rows that have quick passes
+    precise: bool = True  # False only for rows that have float32 passes
 
 
-class Fold(NamedTuple):
-    """Asks for any other sum over the blocks; see `Rows.fold`."""
+class Reduce(NamedTuple):
+    """Asks for any other sum over the blocks; see `Rows.reduce`."""
 
     rows: Rows
     function: Callable[[Block], Any]
@@ -38,5 +38,5 @@ class Reached(NamedTuple):
     objectives: Sequence[float]
 
 
-Request = LossGrad | Fold
+Request = LossGrad | Reduce
 Task = Generator[Any, Any, T]  # a method, or a part of one, whose result is a T

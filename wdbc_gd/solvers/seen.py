@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .methods.steps import Spread
 from .problem import Problem
-from .steps import Spread
+from .sharing import Shared
 
 _ASSUMED_ROWS = 1000
 
@@ -23,17 +24,21 @@ class Seen:
     objective: float  # at that optimum; 0 if unknown
 
     @classmethod
-    def at_optimum(cls, problem: Problem, objective: float) -> "Seen":
+    def at_optimum(cls, problem: Problem, objective: float, shared: Shared) -> "Seen":
         """From what the fit knows, so that none pays for a `partial_fit` that may never come."""
         rows = problem.rows
-        if "gram" in problem.shared and not problem.intercept:
-            center, squares = problem.center, problem.shared["gram"][1].diagonal().copy()
-        elif (glimpse := problem.glimpse).sparse:
-            X, center = glimpse.X, np.zeros(problem.columns)
-            terms = np.repeat(glimpse.weights, np.diff(X.indptr)) * X.data * X.data
+        if "gram" in shared.known and not rows.sparse:
+            center = problem.subsample.means if problem.intercept else problem.center
+            squares = shared.known["gram"][1].diagonal()[: problem.columns].copy()
+        elif (subsample := problem.subsample).sparse:
+            X, center = subsample.X, np.zeros(problem.columns)
+            terms = np.repeat(subsample.weights, np.diff(X.indptr)) * X.data * X.data
             squares = np.bincount(X.indices, terms, problem.columns).astype(np.float64)
         else:
-            center, squares = glimpse.means, glimpse.variances
+            center, squares = (
+                subsample.means,
+                subsample.weights @ (subsample.X - subsample.means) ** 2,
+            )
         count, weight = rows.shape[0], float(rows.total_weight)
         return cls(count, weight, center, squares, count, weight, abs(objective))
 

@@ -14,7 +14,7 @@ _DECAY_UPDATES = 100
 
 
 def check_number(name: str, value: Any, most: float = math.inf, positive: bool = False) -> float:
-    is_number = isinstance(value, Real) and math.isfinite(value)
+    is_number = isinstance(value, (float, int, Real)) and math.isfinite(value)
     if not is_number or not 0 <= value <= most or (positive and value == 0):
         wanted = "above 0" if positive else "0 or more" if most == math.inf else f"0 to {most:g}"
         raise ValueError(f"{name} must be a finite number, {wanted}, not {value!r}")
@@ -28,7 +28,7 @@ def check_flag(name: str, value: Any) -> bool:
 
 
 def _check_count(name: str, value: Any) -> None:
-    if not isinstance(value, Integral) or value < 1:
+    if not isinstance(value, (int, Integral)) or value < 1:
         raise ValueError(f"{name} must be a whole number, 1 or more, not {value!r}")
 
 

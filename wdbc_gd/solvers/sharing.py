@@ -1,20 +1,21 @@
 """What the problems of one X can share: a read of the rows, and work that no target affects."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
 
 from wdbc_kernels.backend import Block
 
 from ..rows import Rows, Source
 from ..rows.base import MOST_TOGETHER
 from ..rows.targets import Encoder
+from .costs import MOST_HESSIAN_SIDE
 from .problem import Problem
-from .requests import Fold, T, Task
+from .requests import Reduce, T, Task
 
 Job = tuple[Source, Encoder]
 
 _LEAST_SHARED_ENTRIES = 1 << 17  # a smaller X stays in the cache from one model's pass to the next
 _ALWAYS_AFFORDABLE = 1 << 19  # entries
-_MOST_HESSIAN_SIDE = 4096
 _PENDING = object()
 
 
@@ -39,19 +40,27 @@ def _most_in_memory(rows: Rows, hessians: bool) -> int:
     n, d = rows.shape
     if rows.sparse or n * d < _LEAST_SHARED_ENTRIES or n < d:
         return 1
-    own = 2 * n + (3 * min(d, _MOST_HESSIAN_SIDE) ** 2 if hessians else 0)
+    own = 2 * n + (3 * min(d, MOST_HESSIAN_SIDE) ** 2 if hessians else 0)
     return max(min(max(n * d // 10, _ALWAYS_AFFORDABLE) // own, MOST_TOGETHER), 1)
 
 
-def once(problem: Problem, name: str, key: Hashable, task: Callable[[], Task[T]]) -> Task[T]:
-    """The task's result, from any problem that shares it. Only that of the latest key is kept."""
-    shared = problem.shared
-    while name in shared and shared[name][1] is _PENDING:
-        yield Fold(problem.rows, _nothing)  # sit through the read that serves the other
-    if name not in shared or shared[name][0] != key:
-        shared[name] = key, _PENDING
-        shared[name] = key, (yield from task())
-    return shared[name][1]
+class Shared:
+    """Results that serve all the problems of one X and its weights."""
+
+    def __init__(self) -> None:
+        self.known: dict[str, tuple[Hashable, Any]] = {}
+
+    def once(
+        self, problem: Problem, name: str, key: Hashable, task: Callable[[], Task[T]]
+    ) -> Task[T]:
+        """The task's result, from whichever problem asked first. Only the latest key's is kept."""
+        known = self.known
+        while name in known and known[name][1] is _PENDING:
+            yield Reduce(problem.rows, _nothing)  # sit through the read that serves the other
+        if name not in known or known[name][0] != key:
+            known[name] = key, _PENDING
+            known[name] = key, (yield from task())
+        return known[name][1]
 
 
 def _nothing(block: Block) -> int:

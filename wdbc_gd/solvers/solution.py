@@ -25,8 +25,11 @@ class Solution:
     seconds: np.ndarray = field(repr=False)  # when each entry of `history` was reached
     rank: int | None = None  # of the (centred) columns, from the closed form
     gap: float | None = None  # a bound on (objective − optimum) / |objective|, if there is one
-    _runaways: tuple[int | str, ...] = field(default=(), repr=False)  # columns that separate
+    _separating: tuple[int | str, ...] = field(default=(), repr=False)  # columns that separate
     _of_zeros: bool = field(default=False, repr=False)  # what they separate, if not classes
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _separating=state.get("_separating", state.get("_runaways", ())))
 
     @property
     def objective(self) -> float:
@@ -59,12 +62,12 @@ class Solution:
         return "converged"
 
     def _named(self, names: list[str]) -> "Solution":
-        named = (names[each] if isinstance(each, int) else each for each in self._runaways)
-        return replace(self, _runaways=tuple(named))
+        named = (names[each] if isinstance(each, int) else each for each in self._separating)
+        return replace(self, _separating=tuple(named))
 
     def _where(self) -> str:
-        if not (count := len(self._runaways)):
+        if not (count := len(self._separating)):
             return ""
-        named = ", ".join(map(repr, self._runaways[:_MOST_NAMED]))
+        named = ", ".join(map(repr, self._separating[:_MOST_NAMED]))
         more = f" and {count - _MOST_NAMED} more" if count > _MOST_NAMED else ""
         return f" in some rows, by column{'s' if count > 1 else ''} {named}{more}"

@@ -16,8 +16,7 @@ class Trace:
         self.seconds: list[float] = []
         self.method, self.unit = "", 1.0  # objectives are reported times `unit`
         self.rank: int | None = None
-        self.ray: np.ndarray | None = None  # along which the objective was found to fall for ever
-        self._verbose = verbose
+        self.verbose = verbose
         self._start = time.perf_counter()
 
     def record(self, *objectives: float) -> None:
@@ -44,5 +43,5 @@ class Trace:
         state = {"iteration": len(self.history), "objective": self.history[-1]}
         line = "iteration %(iteration)d: objective %(objective).12g"
         _progress.info(line, state, extra=state)
-        if self._verbose:
+        if self.verbose:
             print(line % state, file=sys.stderr)

@@ -22,7 +22,7 @@ from ..objective import Objective
 from ..rows import open_source
 from ..rows.targets import Numbers
 from ..solvers import least_squares
-from ..solvers.surrogates import never_flat, smoothed
+from ..solvers.reformulate.surrogates import damped, smoothed
 
 _BACKEND = "numba"
 _SHAPES = [(96, 3), (200, 40), (600, 300), (8, 20_000)]  # narrow, small, threaded, wide
@@ -116,7 +116,7 @@ def _each_loss(X: Any, classes: np.ndarray, loss: str) -> None:
     Objective(X, y, loss=built, backend=_BACKEND)
     if X.dtype == np.float64:  # the solvers turn to these on data too awkward to make here
         rounded, rows = smoothed(built, 1.0), open_source(X, y, None, _BACKEND).rows(Numbers())
-        for stand_in in rounded, never_flat(rounded, 1.0), never_flat(built, 1.0):
+        for stand_in in rounded, damped(rounded), damped(built):
             rows.loss_grad(stand_in, np.zeros(X.shape[1] + 1))
     kind = LinearClassifier if built.margin else LinearRegressor
     for settings in _METHODS[:2]:

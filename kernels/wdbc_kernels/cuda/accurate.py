@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from ..losses.loss import Loss
 from .models import Mode, Models
 from .plan import TILE_THREADS, lanes_for
+from .rows import GpuRows
 from .source import program
-
-if TYPE_CHECKING:
-    from .block import GpuBlock
 
 _MOST_SLICES = 1024
 
 
-def r_factor(block: GpuBlock, center: np.ndarray) -> np.ndarray:
+def r_factor(block: GpuRows, center: np.ndarray) -> np.ndarray:
     """Householder QR by cuSOLVER, of the last factor on top of each piece of rows."""
     device, weights, side = block.device, block.targets.weights, block.shape[1] + 1
     (middle,), factor = device.upload_together(center), device.empty((0, side))
@@ -33,7 +31,7 @@ def r_factor(block: GpuBlock, center: np.ndarray) -> np.ndarray:
     return device.download(factor)
 
 
-def residual_sums(block: GpuBlock, w: np.ndarray) -> np.ndarray:
+def residual_sums(block: GpuRows, w: np.ndarray) -> np.ndarray:
     device, columns = block.device, block.shape[1]
     width, lanes = columns + 2, lanes_for(columns)
     slices = max(min(device.resident_threads // width, block.shape[0], _MOST_SLICES), 1)
@@ -54,11 +52,11 @@ def residual_sums(block: GpuBlock, w: np.ndarray) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def tally(
-    block: GpuBlock,
+def dual_sums(
+    block: Any,
     loss: Loss,
     w: np.ndarray,
-    guide: Loss,
+    smooth: Loss,
     anchor: np.ndarray,
     steps: Sequence[np.ndarray],
     width: float,
@@ -67,20 +65,20 @@ def tally(
     device, (count, columns) = block.device, block.shape
     lines, blocks = block.inward(np.array([w, anchor, *steps])), 2 * device.multiprocessors
     scores = block.model_scores(Models.upload(device, Mode.SCORES, lines))
-    parameters = device.upload_together(loss.values, guide.values)
-    pulls, sums = device.empty(count), device.empty(columns + 4 * blocks)
+    parameters = device.upload_together(loss.values, smooth.values)
+    duals, sums = device.empty(count), device.empty(columns + 4 * blocks)
     kernels = program(
         "row_duals",
         loss.formula,
-        guide.formula,
+        smooth.formula,
         Target=block.targets.y.dtype,
-        GUIDED=guide is not loss,
+        SMOOTHED=smooth is not loss,
     )
     arguments = scores, len(lines), count, *block.targets, *parameters, float(width), bool(whole)
-    device.launch(kernels, "row_duals", blocks, TILE_THREADS, *arguments, pulls, sums[columns:])
-    block.column_sums(pulls, sums)
+    device.launch(kernels, "row_duals", blocks, TILE_THREADS, *arguments, duals, sums[columns:])
+    block.column_sums(duals, sums)
     found = device.download(sums)
     partials = found[columns:].reshape(blocks, 4)
-    share, slopes, level = partials[:, :3].sum(axis=0).tolist()
-    pull = block.outward(np.append(found[:columns], level))
-    return share, slopes, pull, float(partials[:, 3].max())
+    term, slopes, level = partials[:, :3].sum(axis=0).tolist()
+    correlations = block.outward(np.append(found[:columns], level))
+    return term, slopes, correlations, float(partials[:, 3].max())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -106,11 +106,11 @@ class GpuBlock(GpuRows):
 
     def _summed(self, mode: Mode, W: np.ndarray, precise: bool, *rest: Any) -> np.ndarray:
         with self.device.active():
-            real = FLOAT64 if precise else self._quick_type(len(W))
+            real = FLOAT64 if precise else self._fastest_type(len(W))
             models = Models.upload(self.device, mode, self._checked_w(W), real, *rest)
             return self.outward(self.device.download(self._sum_models(models)).T.copy())
 
-    def _quick_type(self, models: int) -> np.dtype:
+    def _fastest_type(self, models: int) -> np.dtype:
         return FLOAT64
 
     def _sum_models(self, models: Models) -> Array:
@@ -139,10 +139,10 @@ class GpuBlock(GpuRows):
             sums[-2] = factors.sum()
             return self.outward(device.download(sums)[:-1])
 
-    def sandwich_product(self, factors: Array, w: np.ndarray) -> np.ndarray:
+    def sandwich_operator(self, factors: Array) -> Callable[[np.ndarray], np.ndarray]:
         with self.device.active():
             weighted = self.attach(self.device.zeros(len(factors)), factors)
-        return weighted.loss_grad(half_squared, w, precise=True)[1]
+        return lambda w: weighted.loss_grad(half_squared, w, precise=True)[1]
 
     def curvatures(self, loss: Loss, w: np.ndarray) -> Array:
         with self.device.active():
@@ -171,13 +171,13 @@ class GpuBlock(GpuRows):
         with self.device.active():
             return accurate.residual_sums(self, w)
 
-    def tally(
+    def dual_sums(
         self, loss: Loss, w: np.ndarray, *rest: Any
     ) -> tuple[float, float, np.ndarray, float]:
-        """The certificate's `Tally`, from the fields of its `Recipe`."""
+        """The certificate's `DualSums`, from the fields of its `DualPoint`."""
         self._checked_w(w)
         with self.device.active():
-            return accurate.tally(self, loss, w, *rest)
+            return accurate.dual_sums(self, loss, w, *rest)
 
     def _to_factors(
         self,

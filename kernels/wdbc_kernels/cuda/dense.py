@@ -183,7 +183,7 @@ class GpuDenseBlock(SweepingBlock):
     def _holds(self, models: int) -> bool:
         return self.shape[1] <= WIDEST_MANY and models <= MOST_MODELS
 
-    def _quick_type(self, models: int) -> np.dtype:
+    def _fastest_type(self, models: int) -> np.dtype:
         return self._real(precise=not self._holds(models))
 
     def _sum_models(self, models: Models) -> Array:

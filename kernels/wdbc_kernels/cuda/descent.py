@@ -43,8 +43,8 @@ class DescendingBlock(GpuBlock, ABC):
         device = self.device
         with device.active():
             parameters, descent = self._start(loss, w, steps, rule, average=False)
-            for _, stretch in self._stretches(descent, self.shape[0]):
-                self._descend(loss, parameters, stretch, precise)
+            for _, launch in self._launches(descent, self.shape[0]):
+                self._descend(loss, parameters, launch, precise)
             return self.outward(device.download(descent.w)), device.download(descent.values)
 
     def _start(
@@ -64,14 +64,14 @@ class DescendingBlock(GpuBlock, ABC):
         )
         return parameters, descent
 
-    def _stretches(self, descent: Descent, step_rows: int) -> Iterator[tuple[slice, Descent]]:
+    def _launches(self, descent: Descent, step_rows: int) -> Iterator[tuple[slice, Descent]]:
         """Runs of steps short enough for one launch, each with its part of a sweep's order."""
         count = len(descent.steps)
         most = max(WATCHDOG_ROWS // step_rows, 1) if self.device.has_watchdog else count
         for first in range(0, count, most):
             part = slice(first, first + most)
-            stretch = descent._replace(steps=descent.steps[part], values=descent.values[part])
-            yield slice(part.start * step_rows, part.stop * step_rows), stretch
+            launch = descent._replace(steps=descent.steps[part], values=descent.values[part])
+            yield slice(part.start * step_rows, part.stop * step_rows), launch
 
     def _descend(self, loss: Loss, parameters: Array, descent: Descent, precise: bool) -> None:
         """Queue every step without waiting for any."""
@@ -117,8 +117,8 @@ class SweepingBlock(DescendingBlock):
             parameters, descent = self._start(loss, w, steps, rule, average)
             order_on_gpu = device.upload(self._checked_rows(order))
             batch_size = min(int(batch_size), len(order))
-            for positions, stretch in self._stretches(descent, batch_size):
-                self._sweep(loss, parameters, stretch, order_on_gpu[positions], batch_size)
+            for positions, launch in self._launches(descent, batch_size):
+                self._sweep(loss, parameters, launch, order_on_gpu[positions], batch_size)
             iterates = device.download(descent.iterates) if average else None
             with np.errstate(all="ignore"):  # callers look for inf and NaN
                 met = float(device.download(descent.values).sum())

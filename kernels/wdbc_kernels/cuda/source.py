@@ -34,7 +34,7 @@ class Program:
     file: str
     settings: tuple[tuple[str, Any], ...]
     digests: tuple[str, ...]  # they stand for the formulas, which are slow to hash
-    formulas: tuple[Formula, ...] = field(compare=False, repr=False)  # the loss, and a guide
+    formulas: tuple[Formula, ...] = field(compare=False, repr=False)  # the loss, and a smooth one
 
     def source(self) -> str:
         declarations = "".join(_declaration(name, value) for name, value in self.settings)
@@ -46,8 +46,8 @@ class Program:
         included.add(name)
         if name == "loss.cuh":
             return cuda_source(self.formulas[0])
-        if name == "guide.cuh":
-            return f"namespace guide {{\n{cuda_source(self.formulas[1])}}}\n"
+        if name == "smooth.cuh":
+            return f"namespace smooth {{\n{cuda_source(self.formulas[1])}}}\n"
         text = (files(__package__) / "kernels" / name).read_text(encoding="ascii")
         return _INCLUDE.sub(lambda match: self._text(match[1], included), text)
 

@@ -1,5 +1,7 @@
 """The built-in losses. Each returns value, slope and curvature in the score z."""
 
+from dataclasses import replace
+
 from .expr import Expr, Operand, exp, log1p, where
 from .families import FAMILIES, Terms
 from .loss import Loss, define_loss
@@ -95,6 +97,12 @@ def get_loss(loss: str | Loss) -> Loss:
     return BUILT_IN[loss]
 
 
+def softmax(classes: int) -> Loss:
+    """The multinomial loss. y is the index of the true class."""
+    return replace(logistic, name="softmax", outputs=classes)
+
+
 def is_built_in(loss: Loss) -> bool:
     """A user's loss may share a name with one of ours."""
-    return loss.name in BUILT_IN and loss.formula == BUILT_IN[loss.name].formula
+    ours = logistic if loss.outputs > 1 else BUILT_IN.get(loss.name)
+    return ours is not None and loss.formula == ours.formula

@@ -45,6 +45,7 @@ class Loss:
     positive: tuple[str, ...] = ()
     link: str | None = None  # with "log", a prediction is exp(z)
     limits: tuple[Limit, ...] = ()
+    outputs: int = 1  # scores a row; with more it is softmax, and `formula` is that for two classes
 
     def __call__(self, **values: float) -> Loss:
         parameters = dict(self.parameters)
@@ -69,6 +70,9 @@ class Loss:
             if value is None:
                 raise ValueError(f"loss {self.name} needs a value: write {self.name}({name}=...)")
         return np.array([value for _, value in self.parameters], dtype=np.float64)
+
+    def __hash__(self) -> int:
+        return hash((self.formula.digest, self.parameters))
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value}" for name, value in self.parameters)

@@ -32,3 +32,14 @@ def softmax_terms(
     if weights is None:
         return values, slopes
     return np.where(weights, weights * values, 0), np.where(weights, weights * slopes, 0)
+
+
+def class_curvatures(p: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    curvatures = p * complements(p)
+    return curvatures if weights is None else np.where(weights, curvatures * weights, 0)
+
+
+def relative_changes(p: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    """Of the probabilities, to first order, as the scores move. A sure row keeps its digits."""
+    moves = moves - np.where(p > 0.5, moves, 0).sum(axis=0)
+    return moves - (p * moves).sum(axis=0)

@@ -9,6 +9,7 @@ import numpy as np
 from .expr import Formula
 from .loss import Loss
 from .render import python_source
+from .softmax import class_curvatures, probabilities, softmax_terms
 
 
 @cache
@@ -25,7 +26,12 @@ def _numpy_function(formula: Formula) -> Callable[..., tuple[Any, Any, Any]]:
 def loss_terms(
     loss: Loss, z: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
 ) -> list[np.ndarray]:
-    """Each row's weighted value, slope and curvature."""
+    """Each row's weighted value, slope and curvature.
+
+    Softmax has a line of scores for each class, and so of slopes and of the Hessian's diagonal.
+    """
+    if loss.outputs > 1 and z.ndim == 2:
+        return [*softmax_terms(z, y, weights), class_curvatures(probabilities(z), weights)]
     terms = _numpy_function(loss.formula)(z, y.astype(z.dtype, copy=False), loss.values)
     if weights is not None:
         weights = weights.astype(z.dtype, copy=False)

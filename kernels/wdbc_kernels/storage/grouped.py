@@ -115,3 +115,16 @@ def expanded(X: Any) -> Any:
 def simplified(X: Any) -> Any:
     """Groups that are all dense become one array, which has kernels of its own."""
     return X.expanded if isinstance(X, GroupedMatrix) and not X.sparse else X
+
+
+def centred_sparse(X: Any, center: np.ndarray) -> Any:
+    """X − center as float64 CSR. Only columns whose centre is not 0 fill up.
+
+    Centring after a product would cancel the digits of a column far from 0, such as a date.
+    """
+    from scipy import sparse
+
+    X = expanded(X).astype(np.float64, copy=False)
+    if not center.any():
+        return X
+    return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(center[None])

@@ -11,7 +11,7 @@ from unittest import mock
 
 import numpy as np
 
-from wdbc_kernels import selector
+from wdbc_kernels import placement, selector
 from wdbc_kernels.cuda import device
 
 from .arrays import FUNCTIONS, Array, on_device
@@ -162,7 +162,7 @@ def standing_in(import_cupy):
 
     def forget():
         selector._load.cache_clear()
-        selector._gpu_doubt.cache_clear()
+        placement._gpu_doubt.cache_clear()
 
     forget()
     try:

@@ -11,7 +11,8 @@ import numpy as np
 from dask.sizeof import sizeof
 
 from wdbc_kernels.backend import Block
-from wdbc_kernels.selector import host_name, place, requested_name
+from wdbc_kernels.placement import place
+from wdbc_kernels.selector import host_name, requested_name
 
 from ...design.schema import Schema
 from ..arrays import as_targets
@@ -111,14 +112,14 @@ class DaskSource(Source):
     def rows(self, encode: Encoder) -> "DaskRows":
         return DaskRows(self, _Encoding(uuid4().hex, encode))
 
-    def fold_together(
+    def reduce_together(
         self,
         rows: Sequence["DaskRows"],
         function: Callable[[Sequence[Block]], T],
         merge: Callable[[T, T], T],
     ) -> T:
         encodings = [each.encoding for each in rows]
-        results = self.workers.visit(partial(_fold, encodings, function, merge))
+        results = self.workers.visit(partial(_reduced, encodings, function, merge))
         with np.errstate(over="ignore", invalid="ignore"):  # solvers look for inf and NaN
             return reduce(merge, results)
 
@@ -134,8 +135,10 @@ class DaskRows(Rows):
         self.shape, self.sparse = (source.count, source.columns), any(sparse)
         self.total_weight, self.backend = sum(weights), "+".join(sorted(set(backends)))
 
-    def fold(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
-        return self.source.fold_together([self], partial(_of_first, function), merge)
+    def reduce(
+        self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add
+    ) -> T:
+        return self.source.reduce_together([self], partial(_of_first, function), merge)
 
     def sample(self, count: int) -> MemoryRows:
         source = self.source
@@ -224,7 +227,7 @@ def _of_first(function: Callable[[Block], T], blocks: Sequence[Block]) -> T:
     return function(blocks[0])
 
 
-def _fold(
+def _reduced(
     encodings: Sequence[_Encoding],
     function: Callable[[Sequence[Block]], T],
     merge: Callable[[T, T], T],

@@ -10,7 +10,7 @@ from ..problem import Problem
 from ..requests import Reached, Task
 from ..settings import Settings
 from ..solution import Stop
-from ..steps import Spread, has_settled, judge_step, safe_step, update_rule
+from .steps import Spread, check_step, has_settled, safe_step, update_rule
 
 _DEFAULT_ITERATIONS = 10_000
 _BURST_ENTRIES = 1 << 30  # read in one burst at most, so that progress shows and Ctrl-C works
@@ -45,12 +45,12 @@ def gradient_descent(problem: Problem, w: np.ndarray, settings: Settings) -> Tas
             continue
         state, last = after, values[-1]
         yield Reached(state[0], values)
-        if problem.has_no_optimum(last):
+        if problem.is_separated(last):
             stop = "separable"
         elif has_settled(history, settings.tol):
             stop = "converged"
     if settings.step:
-        yield from judge_step(problem, step, math.inf, first, last)
+        yield from check_step(problem, step, math.inf, first, last)
     return stop
 
 

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from wdbc_kernels import coordinates as fields
-from wdbc_kernels.coordinates import Coordinates
 from wdbc_kernels.losses.terms import loss_terms
 
 from ..certificate import Certifier, Claim
@@ -25,24 +24,25 @@ _BLOCK_SWEEPS = 100
 _BLOCK_EVERY = 4  # epochs
 _COMMON = 0.08  # of a block's rows
 _MARGIN = 1.2  # the certificate's bound over the true gap, for a smooth loss
-_SLOW = 0.5  # of the gap, left after a stretch of epochs
-_LEAST_STRETCH = 4
+_SLOW = 0.5  # of the gap, left after a window of epochs
+_LEAST_WINDOW = 4
 
 
 class _Duals:
     """The rows' state, and w, which follows from it."""
 
-    def __init__(self, problem: Problem, block: Any, kernels: Coordinates, w: np.ndarray) -> None:
+    def __init__(self, problem: Problem, w: np.ndarray) -> None:
+        block, kernels = problem.block, problem.block.backend.coordinates
         self.problem, self.block, self.kernels, self.X = problem, block, kernels, block.X
         self.y, weights = block.host_targets()
-        self.shares = (np.ones(len(self.y)) if weights is None else weights) / np.float64(
+        self.weights = (np.ones(len(self.y)) if weights is None else weights) / np.float64(
             problem.rows.total_weight
         )
         self.rows = rows = np.zeros((len(self.y), fields.ROW_FIELDS))
-        rows[:, fields.TARGET], rows[:, fields.REACH] = self.y, self.shares / problem.penalty.l2
+        rows[:, fields.TARGET], rows[:, fields.REACH] = self.y, self.weights / problem.penalty.ridge
         rows[:, fields.LENGTH] = lengths = kernels.squared_lengths(self.X)
         problem.require_finite(lengths)
-        self.thetas, self.counted = rows[:, fields.THETA], np.flatnonzero(self.shares)
+        self.thetas, self.counted = rows[:, fields.THETA], np.flatnonzero(self.weights)
         self.ones = _ONES * (float(np.median(lengths)) or 1.0) * problem.intercept
         self.w = np.append(np.zeros(problem.columns), w[-1])
         if w[:-1].any():
@@ -51,7 +51,7 @@ class _Duals:
     def _resume(self, w: np.ndarray) -> None:
         """From the slopes at an earlier model, shortened to give coefficients nearest to its."""
         slopes = loss_terms(self.problem.loss, self.block.scores(w, precise=True), self.y)[1]
-        slopes = np.where(self.shares, slopes, 0)
+        slopes = np.where(self.weights, slopes, 0)
         coef = self.X.T @ (slopes * -self.rows[:, fields.REACH])
         self.problem.count_passes(2)
         if 0 < (share := coef @ w[:-1] / (coef @ coef)) < math.inf:
@@ -65,11 +65,11 @@ class _Duals:
         self.kernels.dual_epoch(self.X, self.problem.loss, self.rows, order, self.w, self.ones)
         self.problem.count_passes(len(order) / len(rests))
         self.w[-1] -= self.ones * (self.rows[:, fields.REACH] @ self.thetas)
-        return float(self.shares[order] @ self.rows[order, fields.GAP])
+        return float(self.weights[order] @ self.rows[order, fields.GAP])
 
     def settle_worst(self) -> None:
         """Rows that nearly agree undo each other's visits, so the worst are solved together."""
-        gaps = self.shares * self.rows[:, fields.GAP]
+        gaps = self.weights * self.rows[:, fields.GAP]
         count = min(_BLOCK_ROWS, len(self.counted))
         worst = self.counted[np.argpartition(-gaps[self.counted], count - 1)[:count]]
         X, rows = self.X[worst].astype(np.float64, copy=False), self.rows[worst]
@@ -83,28 +83,32 @@ class _Duals:
     def dual_value(self) -> float:
         """A lower bound on the optimum, once Σθ is 0."""
         lines = self.rows[:, fields.HEIGHT] + self.w[-1] * self.thetas
-        return float(self.shares @ lines) - self.problem.penalty_at(self.w)
+        return float(self.weights @ lines) - self.problem.penalty_at(self.w)
 
     def check(self) -> tuple[Point, float, np.ndarray]:
         """The true objective, gap and scores. Rows that rest wrongly are woken."""
         problem, rows = self.problem, self.rows
         scores = self.block.scores(self.w, precise=True)
         problem.count_passes(1)
-        values = np.where(self.shares, loss_terms(problem.loss, scores, self.y)[0], 0)
+        values = np.where(self.weights, loss_terms(problem.loss, scores, self.y)[0], 0)
         rows[:, fields.GAP] = gaps = values - self.thetas * scores - rows[:, fields.HEIGHT]
         rows[gaps > 1e-14 * abs(values), fields.REST] = 0
-        value = float(self.shares @ values) + problem.penalty_at(self.w)
-        return Point(problem.to_v(self.w), value, np.empty(0)), float(self.shares @ gaps), scores
+        value = float(self.weights @ values) + problem.penalty_at(self.w)
+        return (
+            Point(problem.to_v(self.w), value, self.w[:0], self.w.copy()),
+            float(self.weights @ gaps),
+            scores,
+        )
 
     def balanced(self) -> np.ndarray:
         """θ with Σθ = 0, by moving those of one sign towards 0."""
-        thetas, excess = self.thetas.copy(), float(self.shares @ self.thetas)
+        thetas, excess = self.thetas.copy(), float(self.weights @ self.thetas)
         if self.problem.intercept and excess:
             # Those at an end of their range would pay most for moving, so they move least.
             room = np.where(thetas * excess > 0, thetas, 0)
             inner = np.where(self.rows[:, fields.STILL] > 0, 0, room)
-            room = inner if abs(self.shares @ inner) > 2 * abs(excess) else room
-            thetas -= room * (excess / (self.shares @ room))
+            room = inner if abs(self.weights @ inner) > 2 * abs(excess) else room
+            thetas -= room * (excess / (self.weights @ room))
         return thetas
 
 
@@ -117,13 +121,11 @@ def _products(X: Any) -> np.ndarray:
     return common @ common.T + (rare @ rare.T).toarray()
 
 
-def dual_descent(
-    judge: Certifier, block: Any, kernels: Coordinates, v: np.ndarray
-) -> Task[np.ndarray]:
+def dual_descent(certifier: Certifier, v: np.ndarray) -> Task[np.ndarray]:
     """Returns v if it is too slow. The history holds estimated objectives, but for its end."""
-    problem, rng = judge.problem, np.random.default_rng(0)
+    problem, rng = certifier.problem, np.random.default_rng(0)
     problem.trace.method = "dual coordinate descent"
-    duals = _Duals(problem, block, kernels, problem.to_w(v))
+    duals = _Duals(problem, problem.to_w(v))
     gaps: list[float] = []
     optimism = 1.0  # the last true gap, over its estimate
     margin = _MARGIN if problem.loss.smooth else 1.0
@@ -137,15 +139,15 @@ def dual_descent(
         if not math.isfinite(value):
             return v
         yield Reached(duals.w, [value])
-        allowed = judge.allowed(Point(duals.w, value, duals.w)) / margin
+        allowed = certifier.allowed(Point(duals.w, value, duals.w, duals.w)) / margin
         if epoch > 1 and optimism * gap <= allowed:
             point, true_gap, scores = duals.check()
-            if true_gap <= judge.allowed(point) / margin:
-                yield Claim(point, thetas=duals.balanced(), scores=scores)
+            if true_gap <= certifier.allowed(point) / margin:
+                yield Claim(point, duals=(scores, duals.balanced()))
                 true_gap = 2 * allowed
             optimism = max(true_gap / gap, 1.0) if gap and problem.loss.smooth else 1.0
-        stretch = max(_LEAST_STRETCH * (1 if problem.loss.smooth else 16), epoch // 4)
-        if epoch > stretch + 1 and not min(gaps[-stretch:]) < _SLOW * min(gaps[1:-stretch]):
+        window = max(_LEAST_WINDOW * (1 if problem.loss.smooth else 16), epoch // 4)
+        if epoch > window + 1 and not min(gaps[-window:]) < _SLOW * min(gaps[1:-window]):
             break
     point = duals.check()[0]
     return point.v if point.value <= (yield from problem.at(v)).value else v

@@ -1,147 +1,164 @@
-"""Preconditioned L-BFGS, for data too wide for a Hessian.
+"""Preconditioned L-BFGS, for data too wide for a Hessian. It works on any array module's vectors.
 
-Under an L1 penalty it is orthant-wise (OWL-QN): coefficients stop at exactly zero.
+Under a penalty with kinks it is orthant-wise (OWL-QN): coefficients stop exactly on them.
 """
 
 import math
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import count
+from typing import Any
 
 import numpy as np
 
 from ..certificate import Claim
+from ..curvature.base import Preconditioner
+from ..curvature.hessian import hessian_coefs
 from ..goal import Goal
 from ..line_search import search
-from ..local_model import MOST_COLUMNS, working_columns
-from ..problem import Point, Problem
+from ..problem import NONE, Point, Problem
 from ..requests import Reached, Task
-from .common_block import common_block
+from ..subsample import typical
 
-_MEMORY = 20
-_MOST_REMEMBERED_ENTRIES = 1 << 25
+_MEMORY, _MOST_REMEMBERED_ENTRIES = 20, 1 << 25
 _LEAST_WINDOW = 3
-_LEAST_PATIENCE = 12  # iterations without progress, before the preconditioner is doubted
+_LEAST_PATIENCE = 14  # iterations without progress, before the preconditioner is doubted
 _MOST_RESTARTS = 3  # in a row
-_HEAVY = 1e3  # times the median column's curvature
-_MOST_HEAVY = 64
-_RENEWALS = (0, 3, 12, 40)  # the iterations at which the common block is measured
+_EARLY = 16  # iterations, within which a pass for a new diagonal does not pay
+_NEARLY = 30  # times the gap allowed: too near the end for a new preconditioner to pay
+_HEAVY, _MOST_HEAVY = 100, 512  # times a typical slope; coefficients
 
-Pair = tuple[np.ndarray, np.ndarray]  # a step, and the change of the gradient over it
+# At a v. If asked to be exact, it does not sample. It may use a recent one's diagonal.
+Precondition = Callable[[Problem, np.ndarray, bool, Any], Task[Preconditioner]]
 
 
 def lbfgs(
-    problem: Problem, v: np.ndarray, goal: Goal, budget: int | None
+    problem: Problem,
+    v: np.ndarray,
+    goal: Goal,
+    precondition: Precondition,
+    budget: Callable[[int], float],
 ) -> Task[tuple[Point, bool]]:
-    """The last point, and whether it meets a goal that needs no proof."""
-    problem.trace.method, l2 = goal.named("l-bfgs"), problem.penalty.l2
-    passes = problem.quickened() if goal.claims and not goal.width else problem
-    point = yield from passes.start_at(v)
-    diagonal = yield from _even_curvatures(problem)
-    scale, heavy, resistance = _scales(problem, diagonal)
-    pairs: deque[Pair] = deque(maxlen=min(_MEMORY, 3 + _MOST_REMEMBERED_ENTRIES // (2 * len(v))))
-    values, slopes = [point.value], problem.steepest(point)
-    strictness, least, idle, restarts = 0.5, math.inf, 0, 0
-    block, precondition = common_block(problem), None
-    for iteration in count() if budget is None else range(budget):
-        if block and iteration in _RENEWALS:
-            precondition = yield from block.preconditioner(point.v, diagonal)
-        if precondition:
-            direction = -two_loops(slopes, precondition, pairs)
-        else:
-            direction = diagonal_direction(problem, point, slopes, scale, pairs)
-        found = yield from search(passes, point, direction, keep_signs=bool(problem.penalty.l1))
-        if found:
-            pairs.append((found[0].v - point.v, found[0].gradient - point.gradient))
-            point, slopes = found[0], problem.steepest(found[0])
-        yield Reached(point.w, [point.value])
-        values.append(point.value)
+    """The last point, and whether it meets a goal that needs no proof. Both are in float64."""
+    passes, problem = problem, problem if problem.precise else problem.variant(precise=True)
+    point, memory = (yield from passes.start_at(v)), _Memory(len(v))
+    values, exact, strictness, least = [point.value], False, 0.7, math.inf
+    due = idle = restarts = 0
+    expected = allowed = math.inf
+    inverse: Any = None  # renewed ever more seldom, as the curvature settles with the scores
+    for iteration in count():
+        most = budget(0 if problem.penalty.smooth else int(np.count_nonzero(point.v)))
+        if iteration >= most:
+            break
+        slopes = problem.steepest(point)
+        if goal.slope and abs(slopes).max() <= goal.slope:
+            return point, True
+        if iteration >= due and not (iteration and expected <= _NEARLY * allowed and not exact):
+            early, inverse = inverse if iteration < _EARLY and not exact else None, None
+            inverse, due = (
+                (yield from precondition(problem, point.v, exact, early)),
+                2 * iteration + 4,
+            )
+        direction = _direction(problem, point, slopes, inverse, memory)
+        allowed, expected = goal.allowed(point), -float(slopes @ direction) / 2
         # Slow convergence takes many iterations, so the window grows with their number.
         window = max(_LEAST_WINDOW, len(values) // 8)
         progress = values[-1 - window] - point.value if len(values) > window else math.inf
-        # With an L2 penalty, this is about what the certificate will find.
-        estimate, allowed = (
-            float(slopes**2 @ (resistance if l2 else scale)) / 2,
-            goal.allowed(point),
-        )
-        if not goal.claims and max(estimate * (not l2), min(progress, estimate)) <= allowed:
+        gap, coefs = max(expected, progress), None
+        if expected <= allowed and (
+            problem.penalty.ridge or (problem.penalty and most == math.inf)
+        ):
+            coefs = _heavy(problem, slopes) if expected <= allowed / 100 else NONE
+            proved = max(goal.certifier.estimate(point, coefs), expected)
+            gap = proved if goal.claims else min(gap, proved)
+        if not goal.claims and gap <= allowed:
             return point, True
-        near = (estimate if l2 else max(estimate, progress)) <= strictness * allowed
-        if passes is not problem and (near or not found or idle >= _LEAST_PATIENCE):
-            passes, point, idle = problem, (yield from problem.at(point.v)), 0
-            slopes = problem.steepest(point)
-            if not near:
-                continue
-        if goal.claims and near:
-            few = not l2 and np.count_nonzero(point.v) <= MOST_COLUMNS // 2
-            yield Claim(point, working_columns(problem, point) if few else heavy)
-            strictness = min(strictness, estimate / allowed if allowed else 0) / 30
-        if progress > allowed or estimate < least / 2:
-            least, idle, restarts = min(least, estimate), 0, restarts * (progress <= allowed)
+        if gap <= strictness * allowed:
+            if passes is not problem:
+                passes, point = problem, (yield from problem.at(point.v))
+            yield Claim(point, hessian_coefs(problem, point) if coefs is None else coefs)
+            strictness = min(strictness, gap / allowed if allowed else 0) / 10
+        if found := (
+            yield from search(passes, point, direction, at_kinks=not problem.penalty.smooth)
+        ):
+            memory.add(found[0].v - point.v, found[0].gradient - point.gradient)
+            point = found[0]
+        if not goal.iterations:
+            yield Reached(point.w, [point.value])
+        values.append(point.value)
+        if progress > allowed or gap < least / 2:
+            least, idle, restarts = min(least, gap), 0, restarts * (progress <= allowed)
         if not found or (idle := idle + 1) > max(_LEAST_PATIENCE, window):
-            if (restarts := restarts + 1) > _MOST_RESTARTS:
+            if passes is not problem:
+                passes, point, idle = problem, (yield from problem.at(point.v)), 0
+            elif (restarts := restarts + 1) > _MOST_RESTARTS:
                 break
-            # A huge entry rules its column's mean square, even once its row has no curvature.
-            true = (yield from problem.curvatures(point.v))[: problem.size]
-            scale, heavy, resistance = _scales(problem, np.where(true > 0, true, diagonal))
-            least, idle, block, precondition = math.inf, 0, None, None
-            pairs.clear()
-    return point, False
+            else:  # a row with a huge entry may rule the curvature, and yet not be drawn
+                exact, due, idle, least, memory = True, 0, 0, math.inf, _Memory(len(v))
+    return point if passes is problem else (yield from problem.at(point.v)), False
 
 
-def _even_curvatures(problem: Problem) -> Task[np.ndarray]:
-    """The Hessian's diagonal, were the curvature the same in every row."""
-    squares = yield from problem.mean_squares(problem.center)
-    return problem.usual_curvature() * np.append(squares, 1.0)[: problem.size]
+def _heavy(problem: Problem, slopes: np.ndarray) -> np.ndarray:
+    """The coefficients of columns, such as dates, whose rounding outweighs the others' slopes."""
+    sizes = abs(slopes[: problem.n_coef]).reshape(problem.outputs, -1).max(axis=0)
+    columns = np.flatnonzero(sizes > _HEAVY * typical(sizes))
+    columns = np.sort(
+        columns[np.argsort(-sizes[columns])[: min(64, _MOST_HEAVY // problem.outputs)]]
+    )
+    return (problem.columns * np.arange(problem.outputs)[:, None] + columns).ravel()
 
 
-def _scales(problem: Problem, diagonal: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The preconditioner; the heavy columns; and what a squared slope adds to the proved gap."""
-    diagonal, l2 = diagonal.copy(), problem.penalty.l2
-    coefs, heavy = diagonal[: problem.columns], np.empty(0, int)
-    if coefs.any():
-        median, high = np.quantile(coefs[coefs > 0][:: 1 + len(coefs) // 4096], [0.5, 0.9])
-        heavy = np.flatnonzero(coefs > _HEAVY * max(median, l2))
-        heavy = np.sort(heavy[np.argsort(-coefs[heavy])[:_MOST_HEAVY]])
-        if problem.rows.shape[0] < problem.columns and not problem.penalty.l1:
-            # Even steps stay in the span of the rows, which only a weak penalty would restore.
-            np.maximum(coefs, 4 * high, out=coefs)
-    coefs += l2
-    scale = np.where(diagonal > 0, 1 / diagonal, 0)
-    resistance = 32 * scale  # the certificate corrects the intercept on a 32nd of the rows
-    resistance[: problem.columns] = 1 / l2 if l2 else 0
-    resistance[heavy] = 32 * scale[heavy]
-    return scale, heavy, resistance
-
-
-def diagonal_direction(
-    problem: Problem, point: Point, slopes: np.ndarray, scale: np.ndarray, pairs: Sequence[Pair]
+def _direction(
+    problem: Problem, point: Point, slopes: np.ndarray, inverse: Preconditioner, memory: "_Memory"
 ) -> np.ndarray:
-    if not problem.penalty.l1:
-        return -two_loops(slopes, scale.__mul__, pairs)
-    at_zero = point.v == 0
-    at_zero[problem.columns :] = False
-    free = np.flatnonzero(~at_zero | (slopes != 0))
-    direction = np.zeros(len(slopes))
-    narrowed = [(step[free], change[free]) for step, change in pairs]
-    direction[free] = -two_loops(slopes[free], scale[free].__mul__, narrowed)
-    direction[at_zero & (direction * slopes > 0)] = 0
-    return direction
+    if problem.penalty.smooth:
+        return problem.balanced(-memory.solve(slopes, inverse))
+    held = np.zeros(len(slopes), bool)
+    held[: problem.n_coef] = problem.penalty.at_kinks(point.v[: problem.n_coef])
+    free, direction = np.flatnonzero(~held | (slopes != 0)), np.zeros(len(slopes))
+
+    def on_free(values: np.ndarray) -> np.ndarray:
+        direction[free] = values
+        return inverse(direction)[free]
+
+    direction[free] = -memory.solve(slopes[free], on_free, free)
+    direction[held & (direction * slopes > 0)] = 0
+    return problem.balanced(direction)
 
 
-def two_loops(
-    slopes: np.ndarray, precondition: Callable[[np.ndarray], np.ndarray], pairs: Sequence[Pair]
-) -> np.ndarray:
-    """The inverse Hessian that the pairs imply, times the slopes."""
-    curved = [(step, change, bend) for step, change in pairs if (bend := step @ change) > 0]
-    result, shares = slopes.copy(), []
-    for step, change, bend in reversed(curved):
-        shares.append(step @ result / bend)
-        result -= shares[-1] * change
-    result = precondition(result)
-    if curved:
-        _, change, bend = curved[-1]
-        result *= bend / (change @ precondition(change))
-    for step, change, bend in curved:
-        result += (shares.pop() - change @ result / bend) * step
-    return result
+class _Memory:
+    """The latest steps, and the changes of the gradient over them, in compact form."""
+
+    def __init__(self, size: int) -> None:
+        self._room = min(_MEMORY, 3 + _MOST_REMEMBERED_ENTRIES // (2 * size))
+        self._pairs, self._added = np.empty((2, self._room, size)), 0
+        self._products = np.zeros((self._room, self._room))  # of a step and a change no older
+
+    def add(self, step: np.ndarray, change: np.ndarray) -> None:
+        slot, self._added = self._added % self._room, self._added + 1
+        self._pairs[0, slot], self._pairs[1, slot], held = (
+            step,
+            change,
+            min(self._added, self._room),
+        )
+        self._products[:held, slot] = self._pairs[0, :held] @ change
+
+    def solve(
+        self, slopes: np.ndarray, inverse: Preconditioner, entries: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The inverse Hessian that the pairs imply, on these entries, times the slopes."""
+        held = min(self._added, self._room)
+        (steps, changes), products = self._pairs[:, :held], self._products
+        if entries is not None:
+            steps, changes = self._pairs[:, :held, entries]
+            products = steps @ changes.T
+        order = np.arange(self._added - held, self._added) % self._room
+        if not len(order := order[products[order, order] > 0]):
+            return inverse(slopes)
+        upper, last, mixes = np.triu(products[order][:, order]), order[-1], np.zeros(held)
+        mixes[order] = first = np.linalg.solve(upper, (steps @ slopes)[order])
+        result = inverse(slopes - mixes @ changes)
+        result *= products[last, last] / (changes[last] @ inverse(changes[last]))
+        mixes[order] = np.linalg.solve(
+            upper.T, upper.diagonal() * first - (changes @ result)[order]
+        )
+        return result + mixes @ steps

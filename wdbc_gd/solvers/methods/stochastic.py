@@ -14,7 +14,7 @@ from ..requests import Reached, Task
 from ..seen import Seen
 from ..settings import Settings
 from ..solution import Stop
-from ..steps import Spread, has_settled, judge_step, safe_step, update_rule
+from .steps import Spread, check_step, has_settled, safe_step, update_rule
 
 _DEFAULT_EPOCHS = 100
 _BLOWN_UP = 4  # times the objective at the start or at zero
@@ -100,7 +100,7 @@ def stochastic_descent(
             stop = "converged"
     if settings.step and not (is_perceptron and math.isfinite(last)):
         ceiling = yield from _ceiling(problem, start)
-        yield from judge_step(problem, step, settings.batch_size, ceiling, last)
+        yield from check_step(problem, step, settings.batch_size, ceiling, last)
     keep(progress)
     return stop
 
@@ -110,7 +110,7 @@ def _row_spread(problem: Problem) -> Task[Spread]:
     spread = yield from Spread.of(problem)
     if problem.rows.sparse:
         return spread
-    X, weights = problem.glimpse.X, problem.glimpse.weights
+    X, weights = problem.subsample.X, problem.subsample.weights
     squares = (X - spread.center) ** 2
     peaks = (weights @ squares**2) / (weights @ squares) / 3  # the variance, if it is Gaussian
     return spread._replace(squares=np.fmax(spread.squares, np.where(peaks < np.inf, peaks, 0)))

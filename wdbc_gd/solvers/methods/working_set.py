@@ -1,92 +1,66 @@
-"""Working sets, for wide rows under an L1 penalty.
+"""Working sets, for wide rows in memory under a penalty that keeps few columns.
 
-A fused pass ranks all the columns. The best few are copied out and solved (`subproblems/`). The
+A fused pass ranks all the columns. The best few are copied out and solved on their own. The
 next pass certifies the result or extends the set.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from wdbc_kernels.coordinates import Coordinates
-
+from ...rows.memory import MemoryRows
 from ..certificate import Certifier, Claim
-from ..problem import Point, Problem
+from ..curvature.hessian import working_set
+from ..goal import Goal, Minimiser
+from ..problem import NONE, Problem
 from ..requests import Reached, Task
-from .subproblems.base import Subproblem
-from .subproblems.dense import DenseSubproblem
-from .subproblems.sparse import SparseSubproblem
-
-NO_COLUMNS = np.empty(0, int)
 
 _FORCING = 0.3  # of the worst slope outside the set, to which the set is solved
-_MOST_SLOW_SETS = 3
+_DISTRUST = 3e-3  # of the worst newcomer's slope: by then, other columns may want in
+_MOST_SLOW_SETS, _MOST_ITERATIONS = 3, 40
 _GROWTH = 4  # of the columns in use, at most
+_LEAST_DENSE, _LEAST_SPARSE = 64, 1024  # columns in a set
 
 
-def working_set(
-    judge: Certifier, block: Any, kernels: Coordinates, v: np.ndarray
-) -> Task[np.ndarray]:
+def working_sets(certifier: Certifier, v: np.ndarray, minimise: Minimiser) -> Task[np.ndarray]:
     """Returns v if it is too slow."""
-    problem, d, l1 = judge.problem, judge.problem.columns, judge.problem.penalty.l1
-    problem.trace.method = "working set"
-    kind = SparseSubproblem if block.sparse else DenseSubproblem
-    subproblem: Subproblem | None
-    point, subproblem = _inherited(problem, v) or ((yield from problem.start_at(v)), None)
-    slow, strictness, least_value, least_slope = 0, 1.0, math.inf, math.inf
+    problem, d = certifier.problem, certifier.problem.columns
+    point, part, columns = (yield from problem.start_at(v)), None, np.flatnonzero(v[:d])
+    slow, strictness, least_value, least_slope = 0, 0.7, math.inf, math.inf
     while slow < _MOST_SLOW_SETS:
-        # Most coefficients are 0, so all that can be is done on the few that are not.
-        used, pulls = np.flatnonzero(point.v[:d] != 0), abs(point.gradient[:d])
-        inside = abs(point.gradient[used] + l1 * np.sign(point.v[used])).max(initial=0)
-        pulls[used] = 0
-        steepest = max(inside, pulls.max() - l1)
-        # The certificate's gap grows with the worst slope, over the penalty that resists it.
-        enough = strictness * l1 * judge.allowed(point) / (4 * abs(point.value) or 1.0)
-        if subproblem and steepest <= enough:
-            problem.last_set[:] = [(problem.penalty, point, subproblem)]
-            yield Claim(point, NO_COLUMNS)
-            slow, strictness, enough = slow + 1, strictness / 10, enough / 10
+        slopes, allowed = abs(problem.steepest(point)), strictness * certifier.allowed(point)
+        steepest, gap = float(slopes.max()), certifier.estimate(point)
+        if part and gap <= allowed:
+            yield Claim(point, NONE)
+            slow, strictness, allowed = slow + 1, strictness / 10, allowed / 10
         elif not (point.value < least_value or steepest < least_slope / 2):
             slow += 1
         least_value, least_slope = min(least_value, point.value), min(least_slope, steepest)
-        worst = left_out = _worst_outside(pulls, subproblem.columns if subproblem else used, l1)
-        if not subproblem or worst > enough:
-            columns = _chosen(pulls, used, l1, kind.LEAST_COLUMNS)
-            subproblem = kind(problem, block, kernels, columns)
-            left_out = _worst_outside(pulls, columns, l1)
-        goal = max(_FORCING * left_out, kind.DISTRUST * worst, 0.9 * enough)
-        v, reached = subproblem.solve(point.v, goal, rough=goal > enough)
-        point, slow = (yield from problem.at(v)), slow + (not reached)
+        # The gap grows as the worst slope, or with a ridge as its square.
+        enough = steepest * min(allowed / (2 * gap or 1), 1) ** (
+            0.5 if problem.penalty.ridge else 1
+        )
+        worst = left_out = np.delete(slopes[:d], columns).max(initial=0)
+        if not part or worst > enough:
+            least = _LEAST_SPARSE if problem.rows.sparse else _LEAST_DENSE
+            used, wanting = (int(each.sum()) for each in (point.v[:d] != 0, slopes[:d] > 0))
+            count = min(max(_GROWTH * used, least), int(1.25 * max(wanting, used)) + least)
+            part = _restricted(problem, columns := working_set(problem, point, count))
+            left_out = np.delete(slopes[:d], columns).max(initial=0)
+        slope = max(_FORCING * left_out, _DISTRUST * worst, enough)
+        goal = Goal(Certifier(part, certifier.tol, direct=True), 0.0, slope, _MOST_ITERATIONS)
+        entries, v = problem.with_intercepts(columns), np.zeros(problem.size)
+        end = yield from minimise(part, point.v[entries], goal)
+        v[entries], slow = end.v, slow + (abs(part.steepest(end)).max() > slope)
+        point, problem.trace.method = (yield from problem.at(v)), "working set"
         yield Reached(point.w, [point.value])
     return point.v
 
 
-def _inherited(problem: Problem, v: np.ndarray) -> tuple[Point, Subproblem] | None:
-    """Along a path, the last alpha's pass and columns serve again."""
-    if not problem.last_set:
-        return None
-    penalty, point, subproblem = problem.last_set.pop()
-    if not np.array_equal(coef := v[: problem.columns], point.v[: problem.columns]):
-        return None
-    if more := problem.penalty.l2 - penalty.l2:
-        point.gradient[: problem.columns] += more * coef
-    subproblem.problem, used = problem, coef[subproblem.columns]
-    return point._replace(value=point.value - penalty(used) + problem.penalty(used)), subproblem
-
-
-def _worst_outside(pulls: np.ndarray, columns: np.ndarray, l1: float) -> float:
-    kept, pulls[columns] = pulls[columns], 0
-    worst, pulls[columns] = float(pulls.max()), kept
-    return max(worst - l1, 0.0)
-
-
-def _chosen(pulls: np.ndarray, used: np.ndarray, l1: float, least: int) -> np.ndarray:
-    """The columns in use and the strongest others, with a margin of those that may yet want in."""
-    near = np.flatnonzero(pulls > l1 / 2)
-    near_pulls = pulls[near]
-    wanting = len(used) + np.count_nonzero(near_pulls > l1)
-    count = min(max(_GROWTH * len(used), least), int(1.25 * wanting) + least) - len(used)
-    if len(near) > count:
-        near = near[np.argpartition(near_pulls, -count)[-count:]]
-    return np.sort(np.append(used, near)) if len(used) or len(near) else np.zeros(1, int)
+def _restricted(problem: Problem, columns: np.ndarray) -> Problem:
+    rows = MemoryRows(problem.block.take_columns(columns), problem.block.local_targets()[1])
+    part = Problem(
+        rows, problem.loss, problem.intercept, problem.penalty.restrict(columns), problem.trace
+    )
+    part.center, part.whole = problem.center[columns], problem.whole
+    return part

@@ -33,7 +33,7 @@ class _Factor(NamedTuple):
     upper: Pointer
     stride: int
     members: Pointer
-    pulls: Pointer
+    gradient: Pointer
     steps: Pointer
 
 
@@ -93,7 +93,10 @@ def _remove(factor: _Factor, size: int, place: int) -> None:
         for at in range(max(place, row - 1), size - 1):
             entries[at] = entries[at + 1]
     for row in range(place, size - 1):
-        factor.members[row], factor.pulls[row] = factor.members[row + 1], factor.pulls[row + 1]
+        factor.members[row], factor.gradient[row] = (
+            factor.members[row + 1],
+            factor.gradient[row + 1],
+        )
         above = factor.upper + row * (factor.stride + 1)
         below = above + factor.stride
         length = np.sqrt(above[0] ** 2 + below[0] ** 2)
@@ -106,13 +109,13 @@ def _remove(factor: _Factor, size: int, place: int) -> None:
 @helper
 def _solve_members(model: _Model, factor: _Factor, size: int) -> int:
     """Newton's step with the signs held. A member that reaches 0 leaves, and the rest go on."""
-    coef, members, pulls, steps = model.coef, factor.members, factor.pulls, factor.steps
+    coef, members, gradient, steps = model.coef, factor.members, factor.gradient, factor.steps
     for row in range(size):
         value = coef[members[row]]
-        pulls[row] = _slope(model, members[row]) + model.l2 * value + model.l1 * np.sign(value)
+        gradient[row] = _slope(model, members[row]) + model.l2 * value + model.l1 * np.sign(value)
     while size:
         for row in range(size):
-            steps[row] = -pulls[row]
+            steps[row] = -gradient[row]
         _forward(factor, size)
         length, leaving = 1.0, -1
         for row in range(size - 1, -1, -1):
@@ -124,7 +127,7 @@ def _solve_members(model: _Model, factor: _Factor, size: int) -> int:
         for row in range(size):
             value = 0.0 if row == leaving else coef[members[row]] + length * steps[row]
             _set(model, members[row], value)
-            pulls[row] *= 1 - length
+            gradient[row] *= 1 - length
         if leaving < 0:
             break
         _remove(factor, size, leaving)

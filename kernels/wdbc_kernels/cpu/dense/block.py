@@ -89,6 +89,16 @@ class DenseBlock(HostBlock):
             return super().matmat(W)
         return self._many(many_pass.SCORES, _NO_PARAMETERS, [self], W)
 
+    def rmatmat(self, factors: np.ndarray) -> np.ndarray:
+        (n, d), sums = self.shape, np.empty((len(factors), self.shape[1] + 1))
+        if n > d:
+            return super().rmatmat(factors)
+        sums[:, d], width = factors.sum(axis=1), max((1 << 17) // n, 1)
+        for first in range(0, d, width):
+            strip = slice(first, min(first + width, d))
+            np.matmul(factors, self.X[:, strip].astype(np.float64, copy=False), out=sums[:, strip])
+        return sums
+
     def softmax_sums(self, W: np.ndarray, precise: bool = True) -> np.ndarray:
         return self._many(many_pass.SOFTMAX, _NO_PARAMETERS, [self], W)
 

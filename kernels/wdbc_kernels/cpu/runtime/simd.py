@@ -315,7 +315,7 @@ def _pair_sums(builder: Any, a: Any, b: Any) -> Any:
     return builder.fadd(_shuffle(builder, a, b, evens), _shuffle(builder, a, b, odds))
 
 
-def _fold(builder: Any, value: Any) -> Any:
+def _halved(builder: Any, value: Any) -> Any:
     half = value.type.count // 2
     low, high = (list(range(start, start + half)) for start in (0, half))
     return builder.fadd(_shuffle(builder, value, value, low), _shuffle(builder, value, value, high))
@@ -328,10 +328,10 @@ def add_totals(typing: Any, target: Any, a: Any, b: Any, c: Any, d: Any) -> Lowe
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         vectors = arguments[1:]
         if a.count * a.bits > 8 * VECTOR_BYTES:
-            vectors = [_fold(builder, vector) for vector in vectors]
+            vectors = [_halved(builder, vector) for vector in vectors]
         left, right = _pair_sums(builder, *vectors[:2]), _pair_sums(builder, *vectors[2:])
         if a.bits == 32:
-            totals = _fold(builder, _pair_sums(builder, left, right))
+            totals = _halved(builder, _pair_sums(builder, left, right))
         else:
             halves = [
                 _shuffle(builder, left, right, picks) for picks in ([0, 1, 6, 7], [2, 3, 4, 5])
@@ -350,7 +350,7 @@ def total(typing: Any, x: Any) -> Lowered:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         value = arguments[0]
         while value.type.count > 1:
-            value = _fold(builder, value)
+            value = _halved(builder, value)
         return builder.extract_element(value, I32(0))
 
     return x.dtype(x), generate

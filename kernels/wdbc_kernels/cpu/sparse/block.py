@@ -16,6 +16,7 @@ from ..runtime.private import thread_count
 from ..runtime.team import ALONE, together
 from ..tile_loss import loss_address
 from . import kernels
+from .columns import take_columns
 
 # Regrouping reads X twice, and halves the bytes of a pass. A block that gets more passes than this
 # is being fitted, where one that gets fewer may be a piece of a stream, soon to be dropped.
@@ -63,6 +64,9 @@ class SparseBlock(GroupedBlock):
 
     def attach(self, y: np.ndarray, weights: np.ndarray | None = None) -> Block:
         return SparseBlock(self.backend, self.X, y, weights, self._form)
+
+    def take_columns(self, columns: np.ndarray) -> Block:
+        return self.backend.place(take_columns(self.X, columns), self.y, self.weights)
 
     def loss_grad(
         self, loss: Loss, w: np.ndarray, precise: bool = False

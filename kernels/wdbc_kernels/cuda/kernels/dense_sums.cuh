@@ -53,7 +53,7 @@ __device__ __forceinline__ unsigned block_rows() { return blockDim.x / TEAM * RO
 // Whatever lies past the last row or column is 0, and has weight 0.
 __device__ __forceinline__ Tile load_tile(const Rows& rows, i64 block_first) {
   Tile tile = {};
-  const i64 first = block_first + threadIdx.x / TEAM * ROWS, judged = block_first + threadIdx.x;
+  const i64 first = block_first + threadIdx.x / TEAM * ROWS, scored = block_first + threadIdx.x;
   const int present = rows.count <= first ? 0 : rows.count - first < ROWS ? int(rows.count - first) : ROWS;
 #pragma unroll
   for (int r = 0; r < ROWS; ++r) {
@@ -65,8 +65,8 @@ __device__ __forceinline__ Tile load_tile(const Rows& rows, i64 block_first) {
         tile.x[r][p] = *reinterpret_cast<const Pack*>(rows.X + row * rows.pitch + column);
     }
   }
-  if (threadIdx.x < block_rows() && judged < rows.count) {
-    const i64 row = ORDERED ? rows.order[judged] : judged;
+  if (threadIdx.x < block_rows() && scored < rows.count) {
+    const i64 row = ORDERED ? rows.order[scored] : scored;
     tile.y = rows.y[row];
     tile.weight = rows.weights ? rows.weights[row] : 1;
   }
@@ -142,7 +142,7 @@ __device__ __forceinline__ void sum_rows(
 #pragma unroll 1
     for (int turn = 0; turn < TILES && first < rows.count; ++turn) {
       const Tile tile = next;
-      const i64 judged = first + threadIdx.x;
+      const i64 scored = first + threadIdx.x;
       first += i64(gridDim.x) * block_rows();
       next = load_tile(rows, first);
 
@@ -157,12 +157,12 @@ __device__ __forceinline__ void sum_rows(
 
       if (threadIdx.x < block_rows()) {
         Terms<Real> terms = {};
-        if (judged < rows.count) {
-          Real score = CARRIED ? Real(rows.carried[judged]) : 0;
+        if (scored < rows.count) {
+          Real score = CARRIED ? Real(rows.carried[scored]) : 0;
 #pragma unroll
           for (int warp = 0; warp < TEAM_WARPS; ++warp) score += scores[warp][threadIdx.x];
           terms = weighted_terms<Real>(score + intercept, tile.y, tile.weight, parameters);
-          if constexpr (CARRIED) rows.carried[judged] = terms.slope;
+          if constexpr (CARRIED) rows.carried[scored] = terms.slope;
         }
         factors[threadIdx.x] = terms.slope;
         recent_slopes += terms.slope;

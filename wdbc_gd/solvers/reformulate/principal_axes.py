@@ -4,44 +4,37 @@ More columns than rows become as many as the rows. Columns that nearly agree bec
 their difference, whose Hessian is well conditioned. The price is a dense copy of X.
 """
 
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import linalg
 
 from wdbc_kernels.losses.terms import loss_terms
+from wdbc_kernels.shifted import with_offset
 
 from ...rows.memory import MemoryRows
 from ..certificate import RESOLVED, Certifier, Claim
-from ..glimpse import typical
+from ..duals import EPSILON, ROUNDED
 from ..problem import Point, Problem
 from ..requests import Reached, Task
-from ..row_duals import EPSILON
-from ..solution import Solution
+from ..subsample import typical
 
-_MOST_ENTRIES = 1 << 25
-_MOST_AXES = 2048
 _OUTLYING = 100  # times a typical row's largest entry
-_ROUNDED = 64 * EPSILON  # of the terms of a rotated entry
-
-Solver = Callable[[Problem, np.ndarray], Task[Solution]]
 
 
-def can_rotate(problem: Problem) -> bool:
-    rows, columns = problem.rows.shape
-    if problem.rows.sparse and rows <= _MOST_AXES:  # only columns with entries are copied
-        entries = problem.glimpse.X.nnz / problem.glimpse.X.shape[0]
-        columns = min(columns, int(rows * entries))
-    fits = rows * columns <= _MOST_ENTRIES and min(rows, columns) <= _MOST_AXES
-    return fits and not problem.penalty.l1
-
-
-def on_principal_axes(judge: Certifier, v: np.ndarray, solve: Solver) -> Task[None]:
-    problem = judge.problem
+def on_principal_axes(certifier: Certifier, v: np.ndarray, solver: Any) -> Task[np.ndarray]:
+    problem = certifier.problem
     block = next(problem.sample(problem.rows.shape[0]).blocks())
     X, y, weights = block.to_host()
+    offset = block.host_offset()
     if weights is not None:
-        X, y, weights = (part[np.flatnonzero(weights)] for part in (X, y, weights))
+        kept = np.flatnonzero(weights)
+        X, y, weights, offset = (
+            X[kept],
+            y[kept],
+            weights[kept],
+            None if offset is None else offset[kept],
+        )
     used = np.unique(X.indices) if block.sparse else np.flatnonzero(X.any(axis=0))
     X = np.asarray(X[:, used].toarray() if block.sparse else X[:, used], np.float64)
     problem.require_finite(X)
@@ -50,13 +43,14 @@ def on_principal_axes(judge: Certifier, v: np.ndarray, solve: Solver) -> Task[No
     shaping = np.ones(len(X), bool)
     for _ in range(2):
         axes, rotated = _rotation(X, center, shaping)
-        rows = MemoryRows(block.backend.place(rotated, y, weights), weights)
-        point = yield from _solve_rotated(problem, rows, used, axes, point, solve)
+        rows = MemoryRows(with_offset(block.backend.place(rotated, y, weights), offset), weights)
+        point = yield from _solve_rotated(problem, rows, used, axes, point, solver)
         # A huge entry hides how well its column agrees with others. Its row may now be flat.
         slopes = loss_terms(problem.loss, X @ point.w[used] + point.w[-1], y)[1]
         shaping = (slopes != 0) | (sizes <= _OUTLYING * typical(sizes))
         if shaping.all() or np.count_nonzero(shaping) < len(used):
-            return
+            break
+    return point.v
 
 
 def _solve_rotated(
@@ -65,20 +59,22 @@ def _solve_rotated(
     used: np.ndarray,
     axes: np.ndarray,
     start: Point,
-    solve: Solver,
+    solver: Any,
 ) -> Task[Point]:
     """Claims the result. If that is refused, returns the lower of it and the start."""
     problem.count_passes(1)
     v = start.v
     inner = Problem(rows, problem.loss, problem.intercept, problem.penalty, problem.trace)
-    _ = inner.glimpse.spreads  # of the entries as they are
+    _ = inner.subsample.spreads  # of the entries as they are
     # The rotated entries carry the rounding of the columns that they came from. But an axis that
-    # mixes a large column with a small one must not excuse the small one's pull as rounding.
-    magnitudes = problem.glimpse.magnitudes[used]
-    sizes = np.maximum(RESOLVED * inner.glimpse.magnitudes, magnitudes @ abs(axes))
+    # mixes a large column with a small one must not excuse the small one's correlation as rounding.
+    magnitudes = problem.subsample.magnitudes[used]
+    sizes = np.maximum(RESOLVED * inner.subsample.magnitudes, magnitudes @ abs(axes))
     finest = (magnitudes / abs(axes.T)).min(axis=1, initial=np.inf)
-    inner.glimpse.magnitudes = np.minimum(sizes, RESOLVED * finest)
-    found = yield from solve(inner, np.append(v[used] @ axes, v[-1] if problem.intercept else 0))
+    inner.subsample.magnitudes = np.minimum(sizes, RESOLVED * finest)
+    found = yield from solver.solve(
+        inner, np.append(v[used] @ axes, v[-1] if problem.intercept else 0)
+    )
     v = np.zeros(problem.size)
     v[used], v[problem.columns :] = axes @ found.coef, found.intercept
     point, bound = (yield from problem.at(v)), None
@@ -86,8 +82,8 @@ def _solve_rotated(
         lost = point.value - found.objective - 8 * EPSILON * abs(point.value)
         bound = found.gap * abs(found.objective) + max(lost, 0.0)
     ray = np.zeros(problem.columns)
-    if found.stop == "separable" and problem.trace.ray is not None:
-        ray[used] = axes @ problem.trace.ray
+    if found.stop == "separable" and solver.certifier.ray is not None:
+        ray[used] = axes @ solver.certifier.ray
     yield Reached(problem.to_w(v), [])
     yield Claim(point, bound=bound, ray=ray)
     if start.value < point.value:  # the way back lost too many digits
@@ -110,7 +106,7 @@ def _rotation(
     if X.shape[1]:
         axes[order] = linalg.qr(some.T[order], mode="economic", pivoting=True)[0]
     rotated = centred @ axes
-    kept = (abs(rotated) > _ROUNDED * (abs(X) + abs(center)) @ abs(axes)).any(axis=0)
+    kept = (abs(rotated) > ROUNDED * (abs(X) + abs(center)) @ abs(axes)).any(axis=0)
     if not kept.any():
         return np.zeros((X.shape[1], 1)), np.zeros((len(X), 1))
     return axes[:, kept], np.ascontiguousarray(rotated[:, kept])

@@ -10,18 +10,17 @@ from wdbc_kernels.losses import half_squared, is_built_in, squared
 from wdbc_kernels.losses.derivative import derivative
 from wdbc_kernels.losses.expr import Expr, Formula, Operand, trace, where
 from wdbc_kernels.losses.loss import Loss, define_loss
+from wdbc_kernels.losses.softmax import probabilities
 from wdbc_kernels.losses.terms import loss_terms
 
-PARABOLAS = {half_squared.formula.digest: 1.0, squared.formula.digest: 2.0}  # their curvatures
-
+_QUADRATIC = {half_squared.formula.digest, squared.formula.digest}
 _FAINT = 1e-8
 _PROBED_TARGETS = 16
 _PROBES = np.geomspace(1e-4, 1e4, 97)
 
 
-@define_loss()
-def half_square_of_score(z: Expr, y: Expr) -> tuple[Operand, Operand, Operand]:
-    return 0.5 * z * z, z, 1
+def is_quadratic(loss: Loss) -> bool:
+    return loss.formula.digest in _QUADRATIC
 
 
 @define_loss()
@@ -57,18 +56,29 @@ def smoothed(loss: Loss, width: float, lift: bool = False) -> Loss:
 
 
 @cache
-def _softened(formula: Formula, parameters: int) -> Formula:
-    def terms(z: Expr, y: Expr, unit: Expr, *values: Expr) -> tuple[Operand, ...]:
+def _damped(formula: Formula, parameters: int) -> Formula:
+    def terms(
+        z: Expr, y: Expr, strength: Expr, width: Expr, unit: Expr, *values: Expr
+    ) -> tuple[Operand, ...]:
         value, slope, curvature = formula(z, y, *values)
-        return value, slope, curvature + _FAINT * unit / (abs(z - y) + unit) ** 2
+        faint = where(unit > 0, _FAINT * unit / (abs(z - y) + unit) ** 2, 0)
+        return value, slope, curvature + faint + strength / (abs(z - y) + width)
 
-    return trace(terms, 3 + parameters)
+    return trace(terms, 5 + parameters)
 
 
-def never_flat(loss: Loss, unit: float) -> Loss:
-    """With a faint curvature added, which only a huge entry makes count."""
-    formula = _softened(loss.formula, len(loss.parameters))
-    return replace(loss, formula=formula, parameters=(("faintness", unit), *loss.parameters))
+def damped(loss: Loss, strength: float = 0.0, width: float = 1.0, unit: float = 0.0) -> Loss:
+    """Plus so much `nearness`. A `unit` adds a faint curvature, which only huge entries feel."""
+    parameters = (("damping", strength), ("reach", width), ("faintness", unit), *loss.parameters)
+    return replace(loss, formula=_damped(loss.formula, len(loss.parameters)), parameters=parameters)
+
+
+def curved_probabilities(loss: Loss, scores: np.ndarray) -> np.ndarray:
+    """Those that give softmax's curvature. If it is `damped`, they are mixed with even ones."""
+    given, p = dict(loss.parameters), probabilities(scores)
+    even = min((given.get("damping") or 0.0) + _FAINT * (given.get("faintness") or 0.0), 1.0)
+    # The products of smaller ones are subnormal numbers, which are very slow.
+    return p + even * (1 / len(p) - p) if even else np.where(p < 1e-100, 0, p)
 
 
 @cache

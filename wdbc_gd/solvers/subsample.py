@@ -7,20 +7,66 @@ import numpy as np
 from wdbc_kernels.backend import Block
 from wdbc_kernels.caching import cached_property
 
+from ..rows import Rows
+from .trace import Trace
+
+_ENTRIES, _LEAST_ROWS = 1 << 15, 32
+_MOST_UNEVEN = 100
 _SORTED_ROWS = 15  # enough for a median that an outlier cannot move, and quick for any width
 
 
-class Glimpse:
+class Samples:
+    """What is known of some rows, whatever the loss and the penalty."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self._drawn: dict[int, Rows] = {}
+        self._subsample: Subsample | None = None
+        self._entries: np.ndarray | None = None
+
+    def of(self, count: int, trace: Trace) -> Rows:
+        """Drawing from disk or from workers is slow, so smaller samples come from larger ones."""
+        if count not in self._drawn:
+            larger = [size for size in self._drawn if size > count]
+            source = self._drawn[min(larger)] if larger else self.rows
+            trace.passes += source.streamed
+            self._drawn[count] = source.sample(count)
+        return self._drawn[count]
+
+    def entries_in(self, sample: Rows, few: "Subsample") -> np.ndarray:
+        """Of each sparse column. A GPU's are estimated from the few rows that are on the host."""
+        if self._entries is None:
+            block = next(sample.blocks())
+            X = few.X if block.backend.on_device else block.to_host().X
+            self._entries = np.bincount(X.indices, minlength=X.shape[1]) * (
+                block.shape[0] // X.shape[0]
+            )
+        return self._entries
+
+    def subsample(self, trace: Trace) -> "Subsample":
+        count = max(_ENTRIES // self.rows.shape[1], _LEAST_ROWS)
+        while self._subsample is None:
+            # Few rows may have any weight, and those without say nothing of the columns.
+            if (rows := self.of(count, trace)).total_weight or count >= self.rows.shape[0]:
+                self._subsample = Subsample(next(rows.blocks()))
+            count *= 16
+        return self._subsample
+
+
+class Subsample:
     """Some rows on the host, none of weight 0, with weights that add up to 1."""
 
     def __init__(self, block: Block) -> None:
         X, y, weights = block.to_host()
+        offset: Any = np.zeros(len(y)) if block.offset is None else block.host_offset()
         if weights is None or not weights.any():
             self.weights = np.full(len(y), 1 / len(y))
         else:
             kept = np.flatnonzero(weights)
-            X, y, self.weights = X[kept], y[kept], weights[kept] / weights.sum(dtype=float)
+            X, y, offset = X[kept], y[kept], offset[kept]
+            self.weights = weights[kept] / weights.sum(dtype=float)
         self.X: Any = X
+        self._offset = offset.T
         self.y, self.sparse = y.astype(np.float64, copy=False), block.sparse
 
     @cached_property
@@ -38,20 +84,10 @@ class Glimpse:
         return columns, ordered[:, [count // 4, count // 2, count - 1 - count // 4]].T
 
     @cached_property
-    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
-        first = self.X[0].astype(np.float64)
-        apart = self.X - first
-        shift = self.weights @ apart
-        return first + shift, np.maximum(self.weights @ np.square(apart, out=apart) - shift**2, 0)
-
-    @property
     def means(self) -> np.ndarray:
         """Of dense columns; exactly the value of a constant one."""
-        return self._moments[0]
-
-    @property
-    def variances(self) -> np.ndarray:
-        return self._moments[1]
+        first = self.X[0].astype(np.float64)
+        return first + self.weights @ (self.X - first)
 
     @cached_property
     def center(self) -> np.ndarray:
@@ -99,11 +135,17 @@ class Glimpse:
     def target_spread(self) -> float:
         return typical(self.y - self.middle_target) or abs(self.middle_target) or 1.0
 
+    @property
+    def row_entries(self) -> float:
+        return self.X.size / len(self.y)
+
+    @property
+    def is_even(self) -> bool:
+        """Whether no entry of sparse rows is far larger than a typical one."""
+        return bool(abs(self.X.data).max(initial=0) <= _MOST_UNEVEN * typical(self.X.data))
+
     def scores(self, w: np.ndarray) -> np.ndarray:
-        if not self.sparse and 32 * np.count_nonzero(in_use := w[:-1] != 0) < len(w):
-            (used,) = in_use.nonzero()
-            return self.X.take(used, axis=1) @ w[used] + w[-1]
-        return self.X @ w[:-1] + w[-1]
+        return (self.X @ w.T[:-1] + w.T[-1]).T + self._offset
 
 
 def typical(values: np.ndarray) -> float:

@@ -11,7 +11,7 @@ import pytest
 from tests import oracle
 from tests.kernels.test_processes import outputs, python
 from wdbc_gd import LinearClassifier, LinearRegressor, Objective, stream
-from wdbc_kernels import compiling, define_loss, patient
+from wdbc_kernels import compiling, deferred, define_loss
 from wdbc_kernels.selector import backend_for
 
 X, y, _, w = oracle.make_rows(60, 4)
@@ -37,7 +37,7 @@ except ValueError as error:
 
 @pytest.fixture(autouse=True)
 def _nothing_spent(monkeypatch):
-    monkeypatch.setattr(patient, "spent", 0.0)
+    monkeypatch.setattr(deferred, "spent", 0.0)
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def test_a_first_fit_does_not_even_import_the_compiler(tmp_path):
 
 
 def test_without_the_compiler_even_a_large_job_runs_on_numpy():
-    code = "from wdbc_kernels import patient; patient.BUDGET = 0" + FIRST_FIT
+    code = "from wdbc_kernels import deferred; deferred.BUDGET = 0" + FIRST_FIT
     assert json.loads(*outputs(python(code, NUMBA_DISABLE_JIT=1)))[:2] == [20, "numpy"]
 
 
@@ -85,7 +85,7 @@ def test_one_missing_kernel_sends_a_small_job_to_numpy(new_loss, streamed, tmp_p
 
 
 def test_a_loop_of_small_jobs_ends_up_compiled(new_loss, monkeypatch):
-    monkeypatch.setattr(patient, "BUDGET", 0.01)
+    monkeypatch.setattr(deferred, "BUDGET", 0.01)
     earlier = Objective(X, y, loss=new_loss, intercept=True)
     names = [Objective(X, y, loss=new_loss).backend for _ in range(1000)]
     assert names[:50] == ["numpy"] * 50

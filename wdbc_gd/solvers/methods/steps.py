@@ -2,16 +2,16 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from wdbc_kernels.backend import UpdateRule
+from wdbc_kernels.backend import Block, UpdateRule
 
-from .problem import Problem
-from .requests import Task
-from .surrogates import half_square_of_score
+from ..penalty import ElasticNet
+from ..problem import Problem
+from ..requests import Reduce, Task
 
 _POWER_ITERATIONS = 8
 _POWER_ROWS = 2048
@@ -29,7 +29,7 @@ class Spread(NamedTuple):
     def of(cls, problem: Problem) -> Task["Spread"]:
         """Steps must be safe for every row, so these are plain means, outliers and all."""
         centred = problem.intercept and not problem.rows.sparse
-        center = problem.glimpse.means if centred else np.zeros(problem.columns)
+        center = problem.subsample.means if centred else np.zeros(problem.columns)
         return cls(problem.rows.total_weight, center, (yield from problem.mean_squares(center)))
 
     def about_zero(self) -> "Spread":
@@ -47,10 +47,11 @@ def update_rule(problem: Problem, spread: Spread | None, unit: float) -> Task[Up
 
     Kernels sum where the objective averages, so they see `unit` times the penalties.
     """
-    settings = problem.intercept, unit * problem.penalty.l1, unit * problem.penalty.l2
+    assert isinstance(problem.penalty, ElasticNet)
+    settings = problem.intercept, unit * problem.penalty.l1, unit * problem.penalty.ridge
     if spread is None:
         return UpdateRule.plain(problem.columns, *settings)
-    stiffness = spread.squares + problem.penalty.l2 / (yield from _typical_curvature(problem))
+    stiffness = spread.squares + problem.penalty.ridge / (yield from _typical_curvature(problem))
     return UpdateRule(spread.center, np.where(stiffness > 0, 1 / stiffness, 0), *settings)
 
 
@@ -65,7 +66,7 @@ def safe_step(
     # No eigenvalue exceeds the trace, which is all that single rows need.
     widest = 0.0 if batch_size == 1 else (yield from _top_eigenvalue(problem, rule))
     curvature = (yield from _typical_curvature(problem)) * (widest + variance)
-    curvature += problem.penalty.l2 * rule.scale.max()
+    curvature += problem.penalty.ridge * rule.scale.max()
     return 1 / curvature if curvature > 0 else 1.0
 
 
@@ -81,18 +82,24 @@ def _top_eigenvalue(problem: Problem, rule: UpdateRule) -> Task[float]:
     """Of the mean products of the columns, as the rule centres and scales them."""
     sample = problem.sample(_POWER_ROWS)
     rows = sample if sample.total_weight > 0 else problem.rows
-    probe = problem.variant(loss=half_square_of_score, rows=rows)
+    kept = gram_operator(rows.block) if hasattr(rows, "block") else None
     root = np.append(np.sqrt(rule.scale), float(problem.intercept))
     vector, size = np.random.default_rng(0).uniform(0.5, 1.5, len(root)), 0.0
     for _ in range(_POWER_ITERATIONS):
         w = root * vector / (np.linalg.norm(vector) or 1.0)
         w[-1] -= rule.center @ w[:-1]
-        _, gradient = yield from probe.mean_loss(w)
+        gradient = yield Reduce(rows, lambda block, w=w: (kept or gram_operator(block))(w))  # type: ignore[misc]
+        gradient /= rows.total_weight
         gradient[:-1] -= gradient[-1] * rule.center
         vector = root * gradient
         size = float(np.linalg.norm(vector))
     problem.require_finite(size)
     return size
+
+
+def gram_operator(block: Block) -> Callable[[np.ndarray], np.ndarray]:
+    y, weights = block.local_targets()
+    return block.sandwich_operator(np.ones_like(y) if weights is None else weights)
 
 
 def has_settled(history: Sequence[float], tol: float) -> bool:
@@ -107,7 +114,7 @@ def has_settled(history: Sequence[float], tol: float) -> bool:
     return bool(last <= allowed and (last <= before / 2 or last <= 1e-15 * abs(history[-1])))
 
 
-def judge_step(
+def check_step(
     problem: Problem, step: float, batch_size: float, first: float, last: float
 ) -> Task[None]:
     """Raise if the user's step overflowed, and warn if it ended above where it began."""

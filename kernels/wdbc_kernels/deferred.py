@@ -55,7 +55,7 @@ def _seconds(block: Block, operation: str, arguments: tuple[Any, ...]) -> float:
     return one * max(models, default=1)
 
 
-class PatientBackend:
+class DeferredBackend:
     """One job's choice. It reads as the backend that the job is on at the moment."""
 
     def __init__(self, load_compiled: Callable[[], Backend]) -> None:
@@ -69,15 +69,15 @@ class PatientBackend:
     @property
     def coordinates(self) -> Any:
         kernels = coordinates_of(self.current)
-        return kernels and _PatientKernels(self, kernels)
+        return kernels and _DeferredKernels(self, kernels)
 
     def place(self, X: Any, y: np.ndarray | None = None, weights: np.ndarray | None = None) -> Any:
         token = allowed.set(spent >= BUDGET)
         try:
-            return PatientBlock(self, self.current.place(X, y, weights))
+            return DeferredBlock(self, self.current.place(X, y, weights))
         except NotCompiledError:
             self.current = _NUMPY
-            return PatientBlock(self, _NUMPY.place(X, y, weights))
+            return DeferredBlock(self, _NUMPY.place(X, y, weights))
         finally:
             allowed.reset(token)
 
@@ -88,10 +88,10 @@ class PatientBackend:
         self.current = self._load_compiled() if spent >= BUDGET else _NUMPY
 
 
-class _PatientKernels:
+class _DeferredKernels:
     """Kernels that NumPy has no match for. On NotCompiledError, the caller finds another method."""
 
-    def __init__(self, backend: PatientBackend, kernels: Any) -> None:
+    def __init__(self, backend: DeferredBackend, kernels: Any) -> None:
         self._backend, self._kernels = backend, kernels
 
     def __getattr__(self, name: str) -> Any:
@@ -108,10 +108,10 @@ class _PatientKernels:
             allowed.reset(token)
 
 
-class PatientBlock:
+class DeferredBlock:
     """Passes every operation on to a block of the backend that its job is on."""
 
-    def __init__(self, backend: PatientBackend, block: Block) -> None:
+    def __init__(self, backend: DeferredBackend, block: Block) -> None:
         self.backend, self._block = backend, block
         self.shape, self.sparse = block.shape, block.sparse
 
@@ -141,8 +141,8 @@ class PatientBlock:
         self.backend.charge(BUDGET)
         return self._placed()
 
-    def _wrapped(self, block: Any) -> "PatientBlock":
-        return PatientBlock(self.backend, block)
+    def _wrapped(self, block: Any) -> "DeferredBlock":
+        return DeferredBlock(self.backend, block)
 
     def loss_grad(self, *arguments: Any, **options: Any) -> Any:
         return self._run("loss_grad", *arguments, **options)  # spares `__getattr__`'s microsecond

@@ -1,0 +1,25 @@
+import pytest
+
+from wdbc_gd.solvers.costs import Dimensions
+from wdbc_gd.solvers.plan import Facts, plan
+
+TEXT = {"in_memory": True, "coordinates": True, "even": True, "row_entries": 100, "penalised": True}
+
+
+@pytest.mark.parametrize(
+    ("shape", "facts", "first"),
+    [
+        ((10**6, 100), {"quadratic": True}, ("closed form", "")),
+        ((10**6, 100), {}, ("newton", "dense")),
+        ((10**5, 1000), {}, ("l-bfgs", "diagonal")),
+        ((10**5, 200, 50), {"penalised": True}, ("l-bfgs", "per class")),
+        ((10**6, 4000, 1, True), {"quadratic": True, "levels": 3990}, ("newton", "implicit")),
+        ((25_000, 10**5, 1, True), TEXT, ("dual coordinate descent", "")),
+        ((25_000, 10**5, 1, True), TEXT | {"kinks": True}, ("working set", "")),
+        ((25_000, 10**5, 1, True), {"penalised": True}, ("l-bfgs", "common columns")),
+        ((60, 7000), {"corners": True, "penalised": True}, ("principal axes", "")),
+    ],
+)
+def test_the_first_method(shape, facts, first):
+    route = plan(Facts(Dimensions(*shape), **facts))[0]
+    assert (route.method, route.curvature) == first

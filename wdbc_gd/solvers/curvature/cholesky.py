@@ -1,0 +1,68 @@
+"""Cholesky's factorisation, on a unit diagonal so that the columns' units do not matter."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import blas, lapack
+
+JITTER = 1e-13  # on a unit diagonal: enough to factor collinear columns
+LEAST_PIVOT = 1e-9  # on a unit diagonal; a smaller one has few digits
+
+
+class Cholesky(NamedTuple):
+    """An entry with no curvature has the scale 0, and so does every solution there."""
+
+    upper: np.ndarray
+    scale: np.ndarray
+    kept: np.ndarray | slice = slice(None)  # the entries that `upper` is on
+    dropped: Any = None  # the others that have curvature
+
+    def solve(self, right: np.ndarray) -> np.ndarray:
+        """For one vector; LAPACK's own routine would copy the factor, twice."""
+        solution, scaled = np.zeros(len(right)), (self.scale * right)[self.kept]
+        if len(scaled):
+            solution[self.kept] = blas.dtrsv(self.upper, blas.dtrsv(self.upper, scaled, trans=1))
+        return self.scale * solution
+
+
+def unit_diagonal(matrix: np.ndarray, diagonal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A scaled copy in LAPACK's order, and the scale."""
+    scale = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
+    scaled = matrix * scale
+    scaled *= scale[:, None]
+    return scaled.T, scale
+
+
+def cholesky(matrix: np.ndarray, diagonal: Any = None, jitter: float = JITTER) -> Cholesky:
+    """Rounding, or a loss that is not convex, can call for more jitter."""
+    while True:
+        scaled, scale = unit_diagonal(matrix, matrix.diagonal() if diagonal is None else diagonal)
+        np.fill_diagonal(scaled, np.where(scale > 0, scaled.diagonal() + jitter, 1))
+        upper, failed = lapack.dpotrf(scaled, overwrite_a=True)
+        if not failed or (jitter := 10 * jitter) > 1e10:
+            return Cholesky(np.eye(len(scale)) if failed else upper, scale)
+
+
+def pivoted(
+    matrix: np.ndarray, diagonal: np.ndarray, least: float = LEAST_PIVOT
+) -> tuple[Cholesky, np.ndarray]:
+    """Without the pivots below `least` of this diagonal; and a row for each direction left out."""
+    scaled, scale = unit_diagonal(matrix, diagonal)
+    is_empty = not scaled.diagonal().max() > least  # LAPACK always takes the first pivot
+    factor, order, rank, _ = lapack.dpstrf(scaled, tol=least, overwrite_a=True)
+    rank, order = 0 if is_empty else rank, order - 1
+    upper, varies = np.asfortranarray(factor[:rank, :rank]), scale[order[rank:]] > 0
+    null = np.zeros((varies.sum(), len(scale)))
+    if rank and len(null):
+        null[:, order[:rank]] = -linalg.solve_triangular(upper, factor[:rank, rank:][:, varies]).T
+    null[np.arange(len(null)), order[rank:][varies]] = 1
+    return Cholesky(upper, scale, order[:rank], order[rank:][varies]), null * scale
+
+
+def least_norm(step: np.ndarray, null: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """Of the steps that differ by the rows of `null`, that which is shortest times the scales."""
+    if not len(null):
+        return step
+    mix, *_ = linalg.lstsq((null * scales).T, step * scales, 0.0, lapack_driver="gelsy")
+    return step - mix @ null

@@ -1,0 +1,192 @@
+"""The factors that steer least squares, each with the rank of the columns.
+
+Cholesky of the Gram matrix is fast, and serves while the scaled columns are well conditioned. With
+pivoting it also serves columns that depend on each other exactly, as indicators do. Otherwise QR
+finds the directions that the data determines. A large ridge first tries a Gram matrix from float32.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from operator import methodcaller
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from wdbc_kernels import accurate
+
+from ..duals import EPSILON
+from ..problem import Problem
+from ..requests import Reduce, Task
+from ..sharing import Shared
+from .cholesky import Cholesky, least_norm, pivoted, unit_diagonal
+from .hessian import loss_hessian
+from .implicit import along
+
+_MOST_CHOLESKY_CONDITION = 1e11
+_MOST_CHEAP_QR = 1e8  # rows × columns²
+_LEAST_FLOAT32_WORK, _LEAST_FLOAT32_COLUMNS = 1e9, 256  # below these, one more pass costs more
+_LEAST_FLOAT32_TERM = 1e-15  # what float32 flushes to 0 is nothing beside it
+_FLOAT32_ROUNDING, _LEAST_FLOAT32_PIVOT = 2.0**-23, 1e-5
+
+
+class Factor(NamedTuple):
+    solve: Callable[[np.ndarray], np.ndarray]  # the inverse of the Hessian, in v
+    rank: int
+    condition: float
+    rounding: float = 100 * EPSILON  # of the matrix; times the condition, the error of a step
+
+    @property
+    def is_float32(self) -> bool:
+        return self.rounding == _FLOAT32_ROUNDING
+
+
+def factorise(problem: Problem, shared: Shared, by_gram: bool, may_round: bool) -> Task[Factor]:
+    """One factor serves all targets, and one Gram matrix all alphas."""
+
+    def factorised() -> Task[Factor]:
+        found, size = None, problem.size
+        if by_gram and may_round and "gram" not in shared.known and _suits_float32(problem):
+            summed = partial(problem.mean, "float32_sandwich", problem.center)
+            gram = (yield from shared.once(problem, "float32 gram", None, summed))[:size, :size]
+            found = np.isfinite(gram.trace()) and _cholesky(
+                problem, shared, gram, _FLOAT32_ROUNDING
+            )
+        if by_gram and not found:
+            gram = yield from shared.once(
+                problem, "gram", None, partial(loss_hessian, problem, np.zeros(size), None)
+            )
+            problem.require_finite(gram)
+            found = _cholesky(problem, shared, gram)
+            if (
+                not found
+                and problem.rows.shape[0] * size**2 > _MOST_CHEAP_QR
+                and not problem.penalty
+            ):
+                found = yield from _pivoted(problem, gram)
+        return found or (yield from _orthogonal(problem, shared))
+
+    return shared.once(problem, "factor", problem.penalty, factorised)
+
+
+def _suits_float32(problem: Problem) -> bool:
+    rows, columns = problem.rows.shape
+    if columns < _LEAST_FLOAT32_COLUMNS or rows * columns**2 < _LEAST_FLOAT32_WORK:
+        return False
+    least_term = min(problem.penalty.ridge, 1) * problem.rows.total_weight / rows
+    if (
+        not (problem.block and problem.block.capabilities.float32_sandwich)
+        or least_term <= _LEAST_FLOAT32_TERM
+    ):
+        return False
+    few = problem.subsample.X  # if it is mostly indicators, some probably depend on others
+    return 2 * ((few == 0) | (few == 1)).all(axis=0).sum() < columns
+
+
+def _cancellation(problem: Problem, scale: np.ndarray) -> float:
+    """Centring cancels the leading digits of a column with an offset."""
+    return 1 + float(abs(problem.center * scale[: problem.columns]).max())
+
+
+def _cholesky(
+    problem: Problem, shared: Shared, gram: np.ndarray, rounding: float = 100 * EPSILON
+) -> Factor | None:
+    diagonal = problem.with_ridge(gram.diagonal().copy(), gram.diagonal() > 0)
+    matrix, scale = unit_diagonal(gram, diagonal)
+    np.fill_diagonal(matrix, 1)
+    norm = abs(matrix).sum(axis=0).max()
+    upper, failed = lapack.dpotrf(matrix, overwrite_a=True)
+    inverse_condition = 0.0 if failed else lapack.dpocon(upper, norm)[0]
+    cancellation, rank = _cancellation(problem, scale), int(np.count_nonzero(scale))
+    # Below four times the rounding, refinement might not converge.
+    if inverse_condition < max(cancellation / _MOST_CHOLESKY_CONDITION, 4 * rounding):
+        return None
+    if problem.penalty:
+        if (key := f"rank at {rounding}") not in shared.known:
+            plain, least = (
+                unit_diagonal(gram, gram.diagonal())[0],
+                min(len(scale) * rounding, _LEAST_FLOAT32_PIVOT),
+            )
+            shared.known[key] = None, lapack.dpstrf(plain, tol=least, overwrite_a=True)[2]
+        if rank > (rank := shared.known[key][1]) and rounding == _FLOAT32_ROUNDING:
+            return None  # it cannot tell columns that depend on others from those that nearly do
+    return Factor(
+        Cholesky(upper, scale).solve,
+        rank - problem.intercept,
+        cancellation / inverse_condition,
+        rounding,
+    )
+
+
+def _pivoted(problem: Problem, gram: np.ndarray) -> Task[Factor | None]:
+    """A Gram matrix cannot tell a faint direction from none, so a pass checks those it drops."""
+    factor, null = pivoted(gram, gram.diagonal())
+    if not (rank := len(factor.upper)):
+        return None
+    null[abs(null) < 1e-9 * factor.scale] = 0  # rounding, which a column's scale would magnify
+    probe = np.random.default_rng(0).standard_normal(len(null)) @ null
+    square, (product,), blur = yield from along(problem, probe[None])
+    if (
+        not (1 - 1e-6) * square.sum() - product @ factor.solve(product)
+        <= blur * probe**2 @ gram.diagonal()
+    ):
+        return None
+    condition = (
+        _cancellation(problem, factor.scale) * rank / float(factor.upper.diagonal().min()) ** 2
+    )
+    return Factor(
+        lambda g: least_norm(factor.solve(g), null, np.arange(problem.size) < problem.columns),
+        rank - problem.intercept,
+        condition,
+    )
+
+
+def _reduced(problem: Problem) -> Task[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """R on a basis of the row space, that basis, and how far the means are from the centre."""
+    R = yield Reduce(
+        problem.rows, methodcaller("r_factor", problem.center), accurate.merge_r_factors
+    )
+    R = R / math.sqrt(problem.rows.total_weight)
+    problem.require_finite(R)
+    # The column of ones comes first, so the rest is the factor of the exactly centred columns.
+    means = R[0, 1:] / R[0, 0] if problem.intercept else np.zeros(problem.columns)
+    R = R[int(problem.intercept) :, 1:]
+    basis = _row_space(R, np.hypot(np.linalg.norm(R, axis=0), problem.center + means))
+    return R @ basis, basis, means
+
+
+def _orthogonal(problem: Problem, shared: Shared) -> Task[Factor]:
+    R, basis, means = yield from shared.once(problem, "row space", None, partial(_reduced, problem))
+    rank = basis.shape[1]
+    ridge = math.sqrt(problem.penalty.ridge) * np.eye(rank)
+    upper = np.linalg.qr(np.vstack([R, ridge]), mode="r")
+
+    def solve(gradient: np.ndarray) -> np.ndarray:
+        level = gradient[-1] if problem.intercept else 0.0
+        reduced = (gradient[: problem.columns] - level * means) @ basis
+        if rank:
+            reduced = linalg.cho_solve((upper, False), reduced, check_finite=False)
+        coef = basis @ reduced
+        return np.append(coef, level - means @ coef)[: problem.size]
+
+    return Factor(solve, rank, math.inf)
+
+
+def _row_space(R: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """An orthonormal basis of the directions that stand out from each column's own rounding."""
+    columns = R.shape[1]
+    used = np.flatnonzero(R.any(axis=0))
+    if not len(used):
+        return np.zeros((columns, 0))
+    used = used[np.argsort(-sizes[used])]  # largest first, or QR would blur the small ones
+    _, values, directions = linalg.svd(R[:, used] / sizes[used], full_matrices=False)
+    rank = int((values > EPSILON * max(len(R), 64) * max(values[0], 1.0)).sum())
+    basis = np.zeros((columns, rank))
+    if rank == len(used):
+        basis[used, np.arange(rank)] = 1
+    elif rank:
+        spanning = directions[:rank].T * sizes[used, None]
+        basis[used] = linalg.qr(spanning, mode="economic", pivoting=True)[0]
+    return basis

@@ -1,0 +1,188 @@
+"""The rows' side of the certificate: a dual number θ for each score, and its term of the gap.
+
+A row's term is ℓ(z) + ℓ*(θ) − θz. The conjugate ℓ* needs no formula. If θ lies between the slopes
+at z and at some witness a, a fraction t of the way, then the term is at most t times the height of
+ℓ(z) over the tangent at a. For softmax, it is the divergence of one distribution from another.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wdbc_kernels.backend import Block
+from wdbc_kernels.defaults import class_scores, runs_of
+from wdbc_kernels.losses import is_built_in
+from wdbc_kernels.losses.loss import Loss
+from wdbc_kernels.losses.softmax import probabilities, relative_changes, softmax_terms
+from wdbc_kernels.losses.terms import loss_terms
+from wdbc_kernels.residence import on_host
+
+from .reformulate.surrogates import curved_probabilities
+
+EPSILON = float(np.finfo(np.float64).eps)
+ROUNDED = 64 * EPSILON  # of a slope times an entry: as if X were off in its last digits
+
+_RUNGS = 10  # of the search for a witness, each 4 times as far as the last
+_STRIP = 8192  # rows; the search holds some forty numbers for each
+
+
+class DualPoint(NamedTuple):
+    """θ = the slope + the curvature · (x · Σ steps), both of `smooth` at the weights `anchor`."""
+
+    loss: Loss
+    w: np.ndarray
+    smooth: Loss
+    anchor: np.ndarray
+    steps: Sequence[np.ndarray]  # apart, so that a later one mends the rounding of an earlier one
+    width: float  # over which `smooth` rounds the corners of `loss`
+    whole: bool  # whether these are all the rows
+
+
+class DualSums(NamedTuple):
+    """Weighted sums over rows."""
+
+    terms: float
+    slopes: float  # of their sizes
+    correlations: np.ndarray  # θ · (x, 1); on a sample, only what the steps change of it
+    longest_move: float  # of a score under the steps: the greatest, not a sum
+
+    def merged(self, other: "DualSums") -> "DualSums":
+        sums = self.terms + other.terms, self.slopes + other.slopes
+        longest_move = max(self.longest_move, other.longest_move)
+        return DualSums(*sums, self.correlations + other.correlations, longest_move)
+
+    def mean(self, weight: float) -> "DualSums":
+        return self._replace(**{name: getattr(self, name) / weight for name in self._fields[:3]})
+
+
+@np.errstate(all="ignore")
+def dual_sums(dual: DualPoint, block: Block) -> DualSums:
+    if dual.loss.outputs > 1:
+        return reduce(
+            DualSums.merged, map(partial(_of_classes, dual), runs_of(block, 4 * len(dual.w)))
+        )
+    if block.capabilities.dual_sums:
+        return DualSums(*block.dual_sums(*dual))  # type: ignore[attr-defined]
+    y, z = block.host_targets()[0], on_host(block.scores(dual.w, precise=True))
+    same = dual.smooth is dual.loss or dual.anchor is dual.w
+    anchored = z if same else on_host(block.scores(dual.anchor, precise=True))
+    moves = on_host(block.matmat(np.array(dual.steps)))
+
+    def of_strip(rows: slice) -> tuple[Any, ...]:
+        own = smooth = loss_terms(dual.loss, z[rows], y[rows])
+        if dual.smooth is not dual.loss:
+            smooth = loss_terms(dual.smooth, anchored[rows], y[rows])
+        thetas = sum((smooth[2] * move for move in moves[:, rows]), smooth[1])
+        terms, thetas = _terms(dual.loss, z[rows], y[rows], own, thetas, dual.width)
+        return (
+            terms,
+            smooth[1],
+            thetas if dual.whole else thetas - smooth[1],
+            moves[:, rows].sum(axis=0),
+        )
+
+    return _summed(block, of_strip)
+
+
+@np.errstate(all="ignore")
+def given_dual_sums(loss: Loss, z: np.ndarray, thetas: np.ndarray, block: Block) -> DualSums:
+    """For a method that has its own θ."""
+    y = block.host_targets()[0]
+
+    def of_strip(rows: slice) -> tuple[Any, ...]:
+        terms, kept = _terms(
+            loss, z[rows], y[rows], loss_terms(loss, z[rows], y[rows]), thetas[rows], 0.0
+        )
+        return terms, kept, kept, 0 * kept
+
+    return _summed(block, of_strip)
+
+
+def _summed(block: Block, of_strip: Callable[[slice], tuple[Any, ...]]) -> DualSums:
+    weights, factors, total, sizes, longest = (
+        block.host_targets()[1],
+        np.empty(block.shape[0]),
+        0.0,
+        0.0,
+        0.0,
+    )
+    for first in range(0, len(factors), _STRIP):
+        terms, slopes, thetas, moves = of_strip(rows := slice(first, first + _STRIP))
+        if weights is not None:
+            terms, slopes, thetas = np.where(
+                weights[rows], weights[rows] * [terms, slopes, thetas], 0
+            )
+            moves = np.where(weights[rows], moves, 0)
+        total, sizes, factors[rows] = total + terms.sum(), sizes + abs(slopes).sum(), thetas
+        longest = max(longest, abs(moves).max())
+    return DualSums(
+        total, sizes, block.rmatmat(block.backend.array_module.asarray(factors)[None])[0], longest
+    )
+
+
+def _of_classes(dual: DualPoint, block: Block) -> DualSums:
+    """θ is the slopes of q = p · (1 + ratio), which is never negative and adds up to 1."""
+    (y, weights), scores = block.local_targets(), class_scores(block, dual.w)
+    weights = np.ones_like(y) if weights is None else weights
+    p = np.where(weights, probabilities(scores), 1 / len(scores))
+    curved = np.where(weights, curved_probabilities(dual.smooth, scores), p)
+    moves = np.where(weights, relative_changes(curved, sum(map(block.matmat, dual.steps))), 0)
+    top = p.argmax(axis=0), block.backend.array_module.arange(len(y))
+    ratios = np.where(p > 0, np.maximum(curved / p * moves, -1), 0)
+    ratios[top] = 0
+    ratios[top] = -(p * ratios).sum(axis=0) / p[top]
+    # These lie above (1 + r) · log(1 + r) − r, and lose no digits for a small r.
+    rising = np.minimum(ratios**2 / 2, ratios * np.log1p(abs(ratios)))
+    heights = np.where(ratios >= 0, rising, ratios**2 * (1 - ratios) / 2)
+    terms = float((p * heights).sum(axis=0) @ weights) if ratios.min() >= -1 else math.inf
+    slopes = softmax_terms(scores, y, weights)[1]
+    correlations = block.rmatmat(p * ratios * weights + slopes * dual.whole)
+    return DualSums(terms, float(abs(slopes).sum()), correlations, float(abs(moves).max()))
+
+
+def _terms(
+    loss: Loss,
+    z: np.ndarray,
+    y: np.ndarray,
+    own: Sequence[np.ndarray],
+    thetas: np.ndarray,
+    width: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's term, and its θ. One that no slope reaches is cut back to the first witness's."""
+    value, slope, curvature = own
+    sign, size = np.sign(thetas - slope), abs(thetas - slope)
+    reach = np.where(curvature > 0, 1.125 * size / curvature, 2 * (width or abs(z - y)))
+    reach = sign * (np.maximum(reach, 2 * width) + 4 * EPSILON * abs(z) + 1e-300)
+
+    def witness(rows: np.ndarray | slice, far: float) -> tuple[np.ndarray, np.ndarray]:
+        """Its slope, and the term that it proves."""
+        a = z[rows] + far * reach[rows]
+        at_a, slope_at_a, _ = loss_terms(loss, a, y[rows])
+        apart, rise = a - z[rows], abs(slope_at_a - slope[rows])
+        height = value[rows] - at_a + slope_at_a * apart
+        height += 4 * EPSILON * (abs(value[rows]) + abs(at_a) + abs(slope_at_a * apart))
+        taken = np.minimum(size[rows], rise)
+        return slope_at_a, np.fmin(taken * abs(apart), np.maximum(taken / rise * height, 0))
+
+    slopes, terms = witness(slice(None), 1.0)
+    met = sign * (slopes - thetas) >= 0
+    kept = np.where(met, thetas, slopes)
+    # Our own losses have one corner, at y. Another's first witness may lie past several.
+    near = np.flatnonzero(met & (not loss.smooth and not is_built_in(loss)))
+    for rung in range(1, _RUNGS if len(near) else 0):
+        nearer, proved = witness(near, 4.0**-rung)
+        still = sign[near] * (nearer - thetas[near]) >= 0
+        near = near[still]
+        terms[near] = np.fmin(terms[near], proved[still])
+    short = np.flatnonzero(~met & (abs(slopes - thetas) > 2 * EPSILON * abs(thetas)))
+    for rung in range(1, _RUNGS):
+        if not len(short):
+            break
+        slopes, proved = witness(short, 4.0**rung)
+        met = sign[short] * (slopes - thetas[short]) >= 0
+        terms[short[met]], kept[short[met]] = proved[met], thetas[short[met]]
+        short = short[~met]
+    return terms, kept

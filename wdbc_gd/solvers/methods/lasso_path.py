@@ -1,0 +1,155 @@
+"""The lasso on dense rows in memory, a run of alphas at a time.
+
+A quadratic is its own model, so compiled coordinate descent solves several penalties in one call.
+Tall rows are read once, for a Gram matrix that also proves each solution. On wide rows it solves a
+working set, and one product with X shows how far along the run that set was right.
+"""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from operator import methodcaller
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wdbc_kernels.losses.terms import loss_terms
+
+from ..certificate import RESOLVED, Certifier, Claim
+from ..curvature.cholesky import cholesky
+from ..curvature.hessian import loss_hessian
+from ..duals import EPSILON, ROUNDED
+from ..problem import NONE, Point, Problem
+from ..requests import Reached, Reduce, Task
+
+_MOST_ALPHAS = 15
+_MOST_TRIES = 8
+_SPARE_COLUMNS = 256  # in a set, besides twice those in use
+
+
+class _Run(NamedTuple):
+    """For each alpha: its w on these columns, its mean loss, and the gradient of that in v."""
+
+    columns: np.ndarray
+    W: np.ndarray
+    losses: np.ndarray
+    gradients: np.ndarray
+    doubts: np.ndarray  # of each gradient's entries on the columns
+
+
+class LassoPath:
+    """It keeps the points that wait for their own solves."""
+
+    gram: tuple[Any, ...] = ()
+    _length = _MOST_ALPHAS
+    _wanted = NONE  # how much each column is likely to be
+
+    def __init__(self) -> None:
+        self._ready: deque[tuple[Any, ...]] = deque()
+
+    def solve(
+        self, certifier: Certifier, v: np.ndarray, path: Sequence[Any], is_tall: bool
+    ) -> Task[np.ndarray]:
+        """Returns the v from which another method is to go on, if its point is not proved."""
+        problem = certifier.problem
+        problem.trace.method = "coordinate descent" if is_tall else "working set"
+        for _ in range(_MOST_TRIES):
+            if self._ready:
+                break
+            penalties = [each for each in path[: self._length] if not each.smooth]
+            # The certificate's gap grows with the worst slope, over the penalty that resists it.
+            aims = np.array([(p.l1, p.ridge, p.l1 * certifier.tol / 8) for p in penalties])
+            run = yield from (self._tall if is_tall else self._wide)(problem, v, aims)
+            if not np.isfinite(run.losses.sum() + run.gradients.sum()):
+                return v
+            self._prove(certifier, run, penalties)
+            v = _spread(problem, run.columns, run.W[0])
+        if self._ready:
+            columns, own, value, bound = self._ready.popleft()
+            yield Reached(w := problem.to_w(v := _spread(problem, columns, own)), [value])
+            yield Claim(Point(v, value, NONE, w), bound=bound)
+            yield Claim((yield from problem.at(v)), NONE)
+        return v
+
+    def _prove(self, certifier: Certifier, run: _Run, penalties: list[Any]) -> None:
+        (columns, W, losses, gradients, doubts), d = run, certifier.problem.columns
+        inside, gradients[:, columns] = gradients[:, columns], 0
+        outside = np.maximum(gradients[:, :d].max(axis=1), -gradients[:, :d].min(axis=1))
+        l1 = np.array([penalty.l1 for penalty in penalties])
+        right, inside = (
+            int(np.append(outside <= l1, False).argmin()),
+            inside + np.sign(inside) * doubts,
+        )
+        for at, penalty in enumerate(penalties[:right]):
+            coef, bound = W[at, :-1], math.inf
+            value = float(losses[at]) + penalty.value(coef)
+            if abs(gradients[at, d:]).sum() <= RESOLVED * ROUNDED * abs(losses[at]) ** 0.5:
+                bound = certifier.gap(penalty, coef, inside[at], value, 3 * abs(coef) @ doubts[at])
+            self._ready.append((columns, W[at], value, bound))
+        # Where the set fell short, the columns that it lacked have the steepest slopes.
+        gradients[:, columns], later = inside, slice(min(right, len(l1) - 1), None, 3)
+        self._wanted = (abs(gradients[later, :d]) / l1[later, None]).max(axis=0)
+        self._length = min(2 * right + 1, _MOST_ALPHAS)
+
+    def _wide(self, problem: Problem, v: np.ndarray, aims: np.ndarray) -> Task[_Run]:
+        d, weight, (y, weights) = (
+            problem.columns,
+            problem.rows.total_weight,
+            problem.block.host_targets(),
+        )
+        if not len(self._wanted):
+            self._wanted = abs((yield from problem.start_at(v)).gradient[:d])
+        self._wanted[used := np.flatnonzero(v[:d] != 0)] = np.inf
+        count = min(2 * len(used) + _SPARE_COLUMNS, d)
+        columns = np.sort(np.argpartition(self._wanted, -count)[-count:])
+        X = np.ones((len(y), count + 1), order="F")
+        X[:, :-1] = problem.block.X[:, columns] - problem.center[columns]
+        start = problem.table(v)[np.append(columns, d)]
+        _, slopes, curvatures = loss_terms(problem.loss, X @ start, y, weights)
+        sums = curvatures @ X / weight
+        root = (X - sums / sums[-1] * problem.intercept) * np.sqrt(curvatures / weight)[:, None]
+        W = _minima(problem, root.T[:-1], sums, slopes @ X / weight, start, aims)
+        losses, slopes, _ = loss_terms(problem.loss, W @ X.T, y, weights)
+        gradients = yield Reduce(problem.rows, methodcaller("rmatmat", slopes / weight))
+        gradients[:, :d] -= gradients[:, d:] * problem.center
+        return _Run(
+            columns, W, losses.sum(axis=1) / weight, gradients[:, : problem.size], 0 * W[:, 1:]
+        )
+
+    def _tall(self, problem: Problem, v: np.ndarray, aims: np.ndarray) -> Task[_Run]:
+        d, whole = (
+            problem.columns,
+            problem.variant(size=problem.columns + 1, intercept=True, center=problem.center),
+        )
+        if not self.gram:
+            origin, value, slopes, _ = yield from whole.start_at(problem.table(v))
+            problem.require_finite(gram := (yield from loss_hessian(whole, origin, None)))
+            taken = np.outer(gram[d, :d], gram[d, :d] / gram[d, d]) * problem.intercept
+            upper, scale, *_ = cholesky(gram[:d, :d] - taken, jitter=8 * d * EPSILON)
+            root = (upper * np.where(scale > 0, 1 / scale, 0)).T
+            loss = value - problem.penalty_at(origin)
+            self.gram = origin, loss, whole.with_ridge(slopes, -origin), gram, root
+        origin, loss, slopes, gram, root = self.gram
+        start, lengths = problem.table(v), np.sqrt(gram.diagonal())
+        aims[:, 2] = np.maximum(aims[:, 2], 8 * EPSILON * abs(loss) ** 0.5 * lengths[:d].max())
+        W = _minima(problem, root, gram[d], slopes + gram @ (start - origin), start, aims)
+        gradients = slopes + (moves := W - origin) @ gram
+        losses = loss + (moves * (slopes + gradients)).sum(axis=1) / 2
+        doubts = np.outer(ROUNDED * (abs(moves) @ lengths + abs(loss) ** 0.5), lengths[:d])
+        return _Run(np.arange(d), W, losses, gradients[:, : problem.size], doubts)
+
+
+def _minima(
+    problem: Problem, root: Any, sums: Any, gradient: Any, start: Any, aims: np.ndarray
+) -> np.ndarray:
+    """A row for each aim. The intercept is solved for, from the Hessian's last row `sums`."""
+    means, coefs = sums[:-1] / sums[-1] * problem.intercept, np.tile(start[:-1], (len(aims), 1))
+    level = gradient[-1] * problem.intercept
+    problem.block.backend.coordinates.dense_minima(root, gradient[:-1] - level * means, aims, coefs)
+    return np.column_stack([coefs, start[-1] - level / sums[-1] - (coefs - start[:-1]) @ means])
+
+
+def _spread(problem: Problem, columns: np.ndarray, own: np.ndarray) -> np.ndarray:
+    v = np.zeros(problem.size)
+    v[columns], v[problem.columns :] = own[:-1], own[-1]
+    return v

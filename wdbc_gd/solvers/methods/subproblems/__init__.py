@@ -1,1 +1,0 @@
-"""The objective on the few columns of a working set, which are copied out."""
