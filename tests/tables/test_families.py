@@ -216,7 +216,7 @@ def test_parameters_have_ranges():
     with pytest.raises(ValueError, match="above 0 and below 1, not 1"):
         quantile(level=1)
     with pytest.raises(ValueError, match="link must be"):
-        define_loss(link="probit")
+        define_loss(link="cauchit")
 
 
 @pytest.mark.parametrize(

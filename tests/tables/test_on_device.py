@@ -6,7 +6,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 from tests.cuda.support import any_gpu
-from tests.cuda.test_compile import MEDIUM, NARROW, Recorder
+from tests.cuda.test_compile import MEDIUM, NARROW, WIDE, Recorder
 from wdbc_gd import LinearRegressor
 from wdbc_kernels import get_backend
 from wdbc_kernels.losses import FAMILIES, logistic
@@ -34,8 +34,8 @@ def test_targets_and_offsets_on_the_gpu(scale):
 def test_the_formulas_compile():
     recorder = Recorder()
     for dtype in np.float32, np.float64:
-        for columns in NARROW, MEDIUM:
+        for columns in NARROW, MEDIUM if dtype == np.float32 else WIDE:
             block, w = recorder.place(columns, dtype)
-            for loss in *FAMILIES.values(), reading_labels(logistic):
+            for loss in *FAMILIES.values(), *map(reading_labels, [logistic, FAMILIES["probit"]]):
                 block.loss_grad(loss, w)
     recorder.assert_compiles("sm_80")

@@ -92,6 +92,7 @@ def train(
     delta: Annotated[float | None, _model("Where the huber loss turns linear.")] = None,
     power: Annotated[float | None, _model("Of the tweedie loss, from 1 to 2.")] = None,
     level: Annotated[float | None, _model("The quantile that the quantile loss fits.")] = None,
+    theta: Annotated[float | None, _model("Of negative_binomial: less is more variance.")] = None,
     alpha: Annotated[
         float | None, _model("The penalty's strength. By default 1/rows, or 0 for regression.")
     ] = None,
@@ -126,6 +127,7 @@ def train(
         "delta": delta,
         "power": power,
         "level": level,
+        "theta": theta,
         "alpha": alpha,
         "l1_ratio": l1_ratio,
         "fit_intercept": fit_intercept,
@@ -167,7 +169,7 @@ def train(
             decimal,
         )
         # Counts may take only two values, and classes may be numbered.
-        if task is None and (loss == "softmax" or loss in FAMILIES):
+        if task is None and loss in {"softmax", *FAMILIES} - {"probit", "cloglog"}:
             task = Task.classification if loss == "softmax" else Task.regression
         data, validation = _read(file, reading, task, holdout, random_state, stream, cluster)
         if validate:  # its columns are found through the schema, as they may be in another order

@@ -47,8 +47,9 @@ class LinearModel(Predicts):
         schema, coef = state.pop("_loaded_with", (None, None))
         if schema is not None and coef is state["coef_"]:
             state["_schema"] = schema
-        is_older = "coef_" in state and "missing" not in state
-        if is_older and isinstance(loss := state["loss"], str) and loss in FAMILIES:
+        is_older = "coef_" in state and not {"missing", "_has_offset"} <= state.keys()
+        ours = ("poisson", "gamma", "tweedie", "quantile") if "missing" in state else ()
+        if is_older and isinstance(loss := state["loss"], str) and loss in FAMILIES.keys() - ours:
             state["loss"] = f"user's {loss}"
         super().__setstate__(state)
 

@@ -1,7 +1,7 @@
 """LinearClassifier: any labels, with one class against the rest or all in a softmax."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from wdbc_kernels.losses import logistic
+from wdbc_kernels.losses.families import SHARES, of_labels
 from wdbc_kernels.losses.loss import Loss
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
@@ -25,11 +26,15 @@ from .fitter import CERTAIN, SOFTMAX, Target, is_softmax
 
 MOST_CLASSES = 10_000
 
+_LIKELIHOODS = [SOFTMAX, "logistic", logistic, *SHARES.values()]
+_LIKELIHOODS += [loss.name for loss in SHARES.values()]
+
 
 def _has_probabilities(model: "Classifier") -> bool:
-    if model.loss not in ("logistic", logistic, SOFTMAX):
+    if model.loss not in _LIKELIHOODS:
         raise AttributeError(
-            f"predict_proba needs loss='logistic' or 'softmax', not {model.loss!r}"
+            f"predict_proba needs loss='logistic', 'softmax', 'probit' or 'cloglog', not "
+            f"{model.loss!r}"
         )
     return True
 
@@ -39,6 +44,12 @@ class Classifier(ClassifierMixin, LinearModel):
 
     classes_: np.ndarray
 
+    def _loss(self) -> Loss:
+        return of_labels(super()._loss())
+
+    def _of_log_odds(self, function: Callable[..., Any], first: Any) -> Callable[[Any], Any]:
+        return partial(prediction.by_log_odds, self._link, partial(function, first))
+
     def decision_function(self, X: Any, *, offset: Any = None) -> Any:
         """The score of the second class, or beyond two classes a column for each."""
         return self._apply(prediction.unchanged, X, offset)
@@ -46,24 +57,26 @@ class Classifier(ClassifierMixin, LinearModel):
     def predict(self, X: Any, *, offset: Any = None) -> Any:
         """The label with the highest score."""
         check_is_fitted(self)
-        return self._apply(partial(prediction.labels, self.classes_), X, offset)
+        return self._apply(self._of_log_odds(prediction.labels, self.classes_), X, offset)
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
         """A column for each of `classes_`."""
-        return self._apply(partial(prediction.probabilities, is_softmax(self.loss)), X, offset)
+        finish = self._of_log_odds(prediction.probabilities, is_softmax(self.loss))
+        return self._apply(finish, X, offset)
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Any:
         """The logarithm of `predict_proba`, finite even where that rounds to 0."""
-        return self._apply(partial(prediction.log_probabilities, is_softmax(self.loss)), X, offset)
+        finish = self._of_log_odds(prediction.log_probabilities, is_softmax(self.loss))
+        return self._apply(finish, X, offset)
 
     def score(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None
     ) -> float:
         """The weighted fraction of rows that are predicted right. A stream carries its own y."""
         check_is_fitted(self)
-        labels = partial(prediction.labels, self.classes_)
+        labels = self._of_log_odds(prediction.labels, self.classes_)
         predicted, y, weights = self._paired(labels, X, y, sample_weight, offset)
         if is_gpu_array(y):
             return measures.checked_score(measures.accuracy, y, predicted, weights)

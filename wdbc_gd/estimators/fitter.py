@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from wdbc_kernels.costs import Work
-from wdbc_kernels.losses import get_loss, logistic, perceptron
+from wdbc_kernels.losses import perceptron
 from wdbc_kernels.losses.builtin import softmax
 from wdbc_kernels.losses.loss import Loss
 
@@ -66,7 +66,7 @@ class Fitter:
     """Holds the checked parameters. `partly` makes a fit a single epoch of sgd."""
 
     def __init__(self, model: Any, partly: bool = False) -> None:
-        self.loss = logistic if is_softmax(model.loss) else get_loss(model.loss)
+        self.loss = model._loss()
         self.settings = settings = Settings(*(getattr(model, name) for name in _SETTINGS))
         if is_softmax(model.loss) and settings.solver != "auto":
             raise ValueError(
@@ -163,7 +163,8 @@ class Fitter:
         """With a log link and nothing to go on from, the score of the mean target."""
         source, target = job
         start = _narrowed(target, _zeros(*job) if w is None else w).copy()
-        if self.loss.link and self.intercept and self.settings.solver == "auto" and w is None:
+        is_fresh = w is None and self.intercept and self.settings.solver == "auto"
+        if is_fresh and self.loss.link == "log":
             start[-1] = log_of_mean(source, _encoder(target), self.loss)
         elif isinstance(source, OffsetSource):
             start[-1] += source.shift

@@ -39,7 +39,7 @@ class Regressor(RegressorMixin, LinearModel):
         return rows, schema, offset
 
     def predict(self, X: Any, *, offset: Any = None) -> Any:
-        """Each row's score x·w + intercept + offset, or with a log link exp of that.
+        """Each row's score x·w + intercept + offset, or the mean that the link makes of it.
 
         Several targets get a column each.
         """

@@ -26,7 +26,7 @@ class OffsetSource(View):
         ends = np.array(source.map_targets(_ends))
         low, high = ends.min(), ends.max()
         reach = high - low if may_shift else max(high, -low)
-        if loss.link and reach > _MOST_EXPONENT:
+        if loss.link == "log" and reach > _MOST_EXPONENT:
             raise ValueError(
                 "an offset is added to the score, so it is the logarithm of an exposure; one that "
                 f"runs from {low:g} to {high:g} is too far out for that"

@@ -6,7 +6,7 @@ import numpy as np
 
 from wdbc_kernels.losses import is_built_in
 from wdbc_kernels.losses.checking import check_derivatives
-from wdbc_kernels.losses.families import require_domain, variance_power
+from wdbc_kernels.losses.families import is_family, require_domain
 from wdbc_kernels.losses.loss import Loss
 from wdbc_kernels.residence import on_host
 
@@ -20,7 +20,7 @@ _SOME = 64  # of each block's targets
 
 def require_suitable(loss: Loss, source: Source) -> None:
     """For numeric targets. Most built-in losses take any, and so cost no look at them."""
-    if variance_power(loss) is not None:
+    if is_family(loss):
         source.map_targets(partial(_in_domain, loss, source.targets))
     if not is_built_in(loss):
         check_derivatives(loss, LABELS if loss.margin else _some_targets(source))

@@ -24,7 +24,12 @@ from .results import measure
 from .streaming import StreamedData
 from .tuning import Tuning, tune
 
-_LOSS_OF_OPTION = {"delta": "huber", "power": "tweedie", "level": "quantile"}
+_LOSS_OF_OPTION = {
+    "delta": "huber",
+    "power": "tweedie",
+    "level": "quantile",
+    "theta": "negative_binomial",
+}
 
 
 @dataclass(frozen=True)

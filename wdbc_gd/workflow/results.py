@@ -62,7 +62,9 @@ def largest_coefficients(
 
 def _scores(model: Model, X: Any, offset: Any) -> np.ndarray:
     scores = model._of_matrix()(X)
-    return scores if offset is None else prediction.shifted(scores, offset)
+    scores = scores if offset is None else prediction.shifted(scores, offset)
+    link = model._link if isinstance(model, LinearClassifier) else None
+    return prediction.by_log_odds(link, prediction.unchanged, scores)
 
 
 def predictions(model: Model, X: Any, offset: np.ndarray | None = None) -> dict[str, np.ndarray]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wdbc_kernels.losses.families import variance_power
+from wdbc_kernels.losses.families import is_family
 
 from ..estimators.cross_validation import choose_alpha
 from ..estimators.fitter import is_softmax
@@ -54,8 +54,8 @@ def _error(model: Model) -> tuple[str, Error]:
     loss = model._loss()
     if is_scored_by_accuracy(model):
         return "fraction_wrong", lambda minus_accuracy: 1 + minus_accuracy
-    if loss.name == "logistic" and (is_softmax(model.loss) or len(model.coef_) == 1):
+    if hasattr(model, "predict_proba") and (is_softmax(model.loss) or len(model.coef_) == 1):
         return "log_loss", np.positive
-    if variance_power(loss) is not None:
+    if is_family(loss):
         return "deviance", lambda half: 2 * half
     return _ERRORS.get(loss.name, (f"{loss.name}_loss", np.positive))

@@ -15,6 +15,7 @@ from wdbc_kernels import get_backend
 from wdbc_kernels.compiling import cache_folder
 from wdbc_kernels.cpu.runtime.team import compile_workers
 from wdbc_kernels.losses import BUILT_IN, get_loss
+from wdbc_kernels.losses.families import SHARES
 
 from .. import lab
 from ..estimators import LinearClassifier, LinearRegressor
@@ -74,7 +75,10 @@ def _the_rest() -> None:
         kind = LinearClassifier if get_loss(loss).margin else LinearRegressor
         model = kind(loss, alpha=1e-3, l1_ratio=l1_ratio, backend=_BACKEND, max_iter=5)
         for X in words, words.astype(np.float32):
-            model.fit(sparse.hstack([X, X], format="csr"), classes % 2 + 1)
+            model.fit(
+                sparse.hstack([X, X], format="csr"),
+                (classes % 2 + 1) / 4 if kind is LinearRegressor else classes % 2,
+            )
     LinearRegressor(alpha=0.1, l1_ratio=1.0, backend=_BACKEND).fit(dense[:50], classes[:50])
     # Large enough for a Gram matrix from float32, and for a CSR matrix to be regrouped.
     large = rng.uniform(0, 9, (6000, 420))
@@ -112,13 +116,15 @@ def _each_method(X: Any, classes: np.ndarray) -> None:
 def _each_loss(X: Any, classes: np.ndarray, loss: str) -> None:
     """A fit compiles the loss's smooth stand-ins too."""
     built = get_loss(loss)
-    y = classes % 2 * 2 - 1 if built.margin else classes + 1
+    y = classes % 2 * 2 - 1 if built.margin else (classes + 1) / 4
     Objective(X, y, loss=built, backend=_BACKEND)
     if X.dtype == np.float64:  # the solvers turn to these on data too awkward to make here
         rounded, rows = smoothed(built, 1.0), open_source(X, y, None, _BACKEND).rows(Numbers())
-        for stand_in in rounded, damped(rounded), damped(built):
+        for stand_in in [damped(built)] + [rounded, damped(rounded)] * (not built.link):
             rows.loss_grad(stand_in, np.zeros(X.shape[1] + 1))
     kind = LinearClassifier if built.margin else LinearRegressor
     for settings in _METHODS[:2]:
         kind(built, backend=_BACKEND, **settings).fit(X, y)
     kind(built, backend=_BACKEND, **_METHODS[0]).fit(X, y, offset=classes / 4)
+    if built.link in SHARES:  # whose labels carry the offset
+        LinearClassifier(built, backend=_BACKEND).fit(X, classes, offset=classes / 4)

@@ -15,7 +15,7 @@ from .builtin import (
     squared,
     squared_hinge,
 )
-from .families import FAMILIES, gamma, poisson, quantile, tweedie
+from .families import FAMILIES, gamma, negative_binomial, poisson, quantile, tweedie
 
 __all__ = [
     "BUILT_IN",
@@ -30,6 +30,7 @@ __all__ = [
     "huber",
     "is_built_in",
     "logistic",
+    "negative_binomial",
     "perceptron",
     "poisson",
     "quantile",

@@ -14,7 +14,7 @@ import numpy as np
 from ..caching import cached_property
 from .expr import Formula, Operand, trace
 
-LINKS = (None, "log")
+LINKS = (None, "log", "logit", "probit", "cloglog")
 
 
 class Limit(NamedTuple):
@@ -90,10 +90,10 @@ def define_loss(
 
     Slope and curvature are the first and second derivatives in z. `margin` says that y must be ±1,
     `smooth` that the slope is continuous, and `positive` names parameters that must be above 0.
-    With `link="log"`, a regressor predicts exp(z).
+    With `link="log"`, a regressor predicts exp(z), and with another link its inverse likewise.
     """
     if link not in LINKS:
-        raise ValueError(f"link must be 'log' or None, not {link!r}")
+        raise ValueError(f"link must be one of {', '.join(map(repr, LINKS))}, not {link!r}")
 
     def define(function: Callable[..., Sequence[Operand]]) -> Loss:
         arguments = list(inspect.signature(function).parameters.values())

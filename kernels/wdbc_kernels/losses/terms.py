@@ -11,6 +11,9 @@ from .loss import Loss
 from .render import python_source
 from .softmax import class_curvatures, probabilities, softmax_terms
 
+# Rows at a time, as a formula holds a vector for each of its steps.
+_HOST_STRIP, _GPU_STRIP = 1 << 13, 1 << 20
+
 
 @cache
 def _numpy_function(formula: Formula) -> Callable[..., tuple[Any, Any, Any]]:
@@ -32,6 +35,14 @@ def loss_terms(
     """
     if loss.outputs > 1 and z.ndim == 2:
         return [*softmax_terms(z, y, weights), class_curvatures(probabilities(z), weights)]
+    strip = _HOST_STRIP if isinstance(z, np.ndarray) else _GPU_STRIP
+    if z.ndim == 1 and len(z) > strip and y.shape == z.shape:
+        whole = [np.empty_like(z) for _ in range(3)]
+        for rows in (slice(start, start + strip) for start in range(0, len(z), strip)):
+            own = loss_terms(loss, z[rows], y[rows], None if weights is None else weights[rows])
+            for term, part in zip(whole, own, strict=True):
+                term[rows] = part
+        return whole
     terms = _numpy_function(loss.formula)(z, y.astype(z.dtype, copy=False), loss.values)
     if weights is not None:
         weights = weights.astype(z.dtype, copy=False)
