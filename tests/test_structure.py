@@ -131,6 +131,8 @@ def test_numbas_private_modules_are_imported_in_one_file():
     ],
 )
 def test_numba_still_has_a_private_name_that_we_use(name):
+    import wdbc_kernels.cpu.runtime.private  # noqa: F401  (numba loads some modules on demand)
+
     found = numba
     for part in name.split("."):
         assert hasattr(found, part), f"numba {numba.__version__} no longer has {name}"
