@@ -36,8 +36,8 @@ class Coordinates(Protocol):
     ) -> int:
         """Minimise slopes · p + ½ ‖p @ columns‖² + a penalty, where p moves the first of `coefs`.
 
-        Each row of `aims` is l1, l2 and the steepest slope allowed, and its minimum goes to that
-        row of `coefs`. Returns the number of sweeps.
+        Each of `aims` has five rows, with an entry for each column: l1, l2, the steepest slope
+        allowed, and two bounds. Its minimum goes to that row of `coefs`. Returns the sweeps.
         """
 
 

@@ -75,7 +75,7 @@ SEARCHES = {
 
 def plain_model(model):
     settings = model.get_params()
-    del settings["cv"], settings["scoring"], settings["alphas"]
+    del settings["cv"], settings["scoring"], settings["alphas"], settings["rule"]
     return (LinearClassifier if is_classifier(model) else LinearRegressor)(**settings)
 
 

@@ -46,7 +46,8 @@ def test_the_samples_say_what_an_unseen_level_gets(version, unseen):
 def test_saving_a_loaded_model_keeps_its_columns_until_it_is_fitted_again(path):
     save_model(model := load_model(VERSION_3), path)
     assert json.loads(path.read_bytes()) == json.loads(TEXT)
-    model.set_params(backend="numpy").fit(X[:, :2], ["no", "yes"] * 15)
+    model.set_params(backend="numpy", penalty_factor=None, lower=None)
+    model.fit(X[:, :2], ["no", "yes"] * 15)
     assert reloaded(model, path).n_features_in_ == 2
 
 

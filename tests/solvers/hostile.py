@@ -1,6 +1,7 @@
 """Problems with the awkward columns of real tables, and their optima by a conic solver.
 
-`python -m tests.solvers.hostile 2000` fits that many, and counts the outcomes.
+`python -m tests.solvers.hostile 2000` fits that many, and counts the outcomes. From the seed
+1,000,000 on, they have factors, bounds, groups or standardised columns.
 """
 
 import sys
@@ -22,6 +23,7 @@ LOSSES = ["logistic", "squared_hinge", "exponential", "hinge", "half_squared", "
 KINDS = ["offset", "scales", "fill", "agreeing", "levels", "target units", "target fill"]
 TOL = 1e-8
 MOST_SECONDS = 300
+WITH_OPTIONS = 1_000_000
 
 
 @dataclass
@@ -42,7 +44,30 @@ class Hostile:
 
     def __str__(self):
         weighted = "" if self.weights is None else " weighted"
-        return f"{self.X.shape} {self.layout}{weighted} {self.kinds} {self.settings}"
+        settings = {name: "..." if np.ndim(x) else x for name, x in self.settings.items()}
+        return f"{self.X.shape} {self.layout}{weighted} {self.kinds} {settings}"
+
+    def setting(self, name, default):
+        return np.broadcast_to(self.settings.get(name, default), self.X.shape[1])
+
+    @property
+    def bounds(self):
+        return self.setting("lower", -np.inf), self.setting("upper", np.inf)
+
+    @property
+    def penalty(self):
+        """Each column's strength, its scale, and the columns of each group."""
+        scales, groups = (
+            np.ones(self.X.shape[1]),
+            self.setting("penalty_groups", range(self.X.shape[1])),
+        )
+        if self.settings.get("standardize"):
+            X = self.X.astype(np.longdouble) - self.X[0]
+            squares = (X - np.average(X, 0, self.weights)) ** 2
+            scales = np.sqrt(np.average(squares, 0, self.weights)).astype(float)
+        strengths = self.settings["alpha"] * self.setting("penalty_factor", 1.0)
+        members = [np.flatnonzero(groups == each) for each in np.unique(groups)]
+        return strengths, np.where(scales > 0, scales, 1), members
 
 
 def _columns(rng, kinds):
@@ -61,6 +86,28 @@ def _columns(rng, kinds):
         signal += rng.standard_normal(levels)[codes]
         X = np.hstack([X, np.arange(levels) == codes[:, None]])
     return X, signal
+
+
+def _options(rng, sizes):
+    """One or more of the settings for each column. `sizes` are those of the columns' entries."""
+    d, options = len(sizes), {}
+    chosen = rng.choice(["standardize", "factors", "bounds", "groups"], rng.integers(1, 4), False)
+    groups = rng.integers(0, max(d // 3, 2), d) if "groups" in chosen else np.arange(d)
+    if "groups" in chosen:
+        options["penalty_groups"] = groups = np.where(rng.random(d) < 0.3, d + np.arange(d), groups)
+    if "standardize" in chosen:
+        options["standardize"] = True
+    if "factors" in chosen:
+        factors = 10 ** rng.uniform(-1, 1, 2 * d)
+        factors[groups[rng.integers(0, min(d, 12), rng.integers(0, 3))]] = 0
+        options["penalty_factor"] = factors[groups]
+    if "bounds" in chosen:
+        ends = [(-np.inf, np.inf), (0, np.inf), (-np.inf, 0), (-0.5, 0.3), (0.1, 2), (0, 0)]
+        shares = [[0, 1, 0, 0, 0, 0], [0.5, 0.2, 0.1, 0.1, 0.05, 0.05]][rng.integers(2)]
+        kinds = rng.choice(6, d, p=shares) * (np.bincount(groups)[groups] == 1)
+        kinds[(kinds == 4) & ((np.arange(d) > 12) | (sizes > 1e4))] = 1
+        options["lower"], options["upper"] = np.array(ends)[kinds].T / sizes
+    return options
 
 
 def draw(seed):
@@ -104,6 +151,10 @@ def draw(seed):
     l1_ratio = float(rng.choice([0, 0.5, 1], p=[0.5, 0.2, 0.3]))
     settings = {"loss": loss, "alpha": alpha, "l1_ratio": l1_ratio, "fit_intercept": intercept}
     layout, back = str(rng.choice(["C", "F", "csr"])), back.tocsr() / sizes
+    if seed >= WITH_OPTIONS:
+        settings |= _options(rng, np.where(X.any(axis=0), abs(X).max(axis=0), 1e5))
+        if "penalty_groups" in settings:
+            settings |= {"alpha": alpha or 1e-3, "l1_ratio": l1_ratio or 1.0}
     return Hostile(
         X, y, weights, settings, kinds, layout, tame / sizes, back, offsets, tame_y, filled
     )
@@ -120,8 +171,10 @@ def objective(case, coef, intercept):
         values = oracle.TERMS[settings["loss"]](z.astype(float), y)[0]
     weights = np.ones(len(z)) if case.weights is None else case.weights
     mean = weights[weights > 0] @ values[weights > 0] / weights.sum()
-    l1 = settings["l1_ratio"]
-    return float(mean + settings["alpha"] * (l1 * abs(coef).sum() + (1 - l1) * (coef @ coef) / 2))
+    l1, (strengths, scales, groups) = settings["l1_ratio"], case.penalty
+    squares = (scales * coef) ** 2
+    norms = sum(strengths[g[0]] * np.sqrt(len(g) * squares[g].sum()) for g in groups)
+    return float(mean + l1 * norms + (1 - l1) * (strengths @ squares) / 2)
 
 
 def _conic(case, rows, dropped=None):
@@ -144,16 +197,27 @@ def _conic(case, rows, dropped=None):
     }[loss]()
     weights = np.ones(len(case.y)) if case.weights is None else case.weights
     total, coef = weights[rows] @ values / weights.sum(), back[used] @ a * unit
-    l1 = settings["alpha"] * settings["l1_ratio"]
-    if l1:
-        total += cp.norm1(coef) * l1 / size
-    if l2 := settings["alpha"] - l1:
-        total += cp.sum_squares(coef * np.sqrt(l2 / 2 / size))
+    l1, (strengths, scales, groups) = settings["l1_ratio"], case.penalty
+    if l1 and strengths.any():
+        alone = np.isin(used, [each[0] for each in groups if len(each) == 1])
+        total += cp.norm1(cp.multiply((strengths * scales)[used] * alone * l1 / size, coef))
+        for each in (each for each in groups if len(each) > 1 and np.isin(each, used).any()):
+            factors = scales * strengths * l1 * np.sqrt(len(each)) / size
+            at = np.flatnonzero(np.isin(used, each))
+            total += cp.norm2(cp.multiply(factors[used][at], coef[at]))
+    if l1 < 1 and strengths.any():
+        total += cp.sum_squares(
+            cp.multiply((scales * np.sqrt(strengths * (1 - l1) / 2 / size))[used], coef)
+        )
     fixed = [] if dropped is None else [back[[dropped]] / abs(back[[dropped]]).sum() @ a == 0]
+    reach = abs(back[used]).sum(axis=1) * unit
+    for sign, ends in zip((-1, 1), case.bounds, strict=True):
+        if len(at := np.flatnonzero(np.isfinite(ends[used]))):
+            fixed.append(cp.multiply(sign / reach[at], coef[at] - ends[used][at]) <= 0)
     tolerances = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-11)
     try:
         cp.Problem(cp.Minimize(total), fixed).solve("CLARABEL", **tolerances)
-        coef = back @ a.value * unit
+        coef = np.clip(back @ a.value * unit, *case.bounds)
     except (cp.SolverError, TypeError, ValueError):
         return None
     intercept = (
@@ -173,7 +237,7 @@ def best_known(case):
             coef[column] = 0
             wanted = 50 * case.y[row] if case.settings["loss"] in MARGIN_LOSSES else case.y[row]
             coef[column] = (wanted - case.X[row] @ coef - intercept) / case.X[row, column]
-            found.append((coef, intercept))
+            found.append((np.clip(coef, *case.bounds), intercept))
     return min((objective(case, *each) for each in found if each), default=np.inf)
 
 
@@ -186,7 +250,14 @@ def is_separable(case):
         entries = np.append(case.back[[column]].toarray(), 0)
         X[row] = np.sign(case.X[row, column]) * entries / abs(entries).max()
     margins = sparse.csr_array((case.y[:, None] * X)[rows])
-    found = optimize.linprog(-margins.sum(axis=0), -margins, np.zeros(rows.sum()), bounds=(-1, 1))
+    moves = sparse.hstack(
+        [case.back / abs(case.back).sum(axis=1)[:, None], np.zeros((len(X.T) - 1, 1))]
+    ).tocsr()
+    low, high = (np.isfinite(ends) | (case.penalty[0] > 0) for ends in case.bounds)
+    limits = sparse.vstack([-margins, -moves[low], moves[high]])
+    found = optimize.linprog(
+        -margins.sum(axis=0), limits, np.zeros(limits.shape[0]), bounds=(-1, 1)
+    )
     return -found.fun > 1e-6
 
 
@@ -198,6 +269,8 @@ def judge(seed):
         warnings.simplefilter("ignore")
         found = estimator(**case.settings).fit(X, case.y, case.weights).solution_
         best = best_known(case)
+    if not np.array_equal(found.coef, np.clip(found.coef, *case.bounds)):
+        return "FALSE bounds", found, case
     if found.stop == "separable":
         return "separable" if is_separable(case) else "FALSELY separable", found, case
     value = objective(case, found.coef, found.intercept)

@@ -8,7 +8,7 @@ from scipy import sparse
 from wdbc_gd.rows import open_source
 from wdbc_gd.rows.targets import Numbers
 from wdbc_gd.solvers import minimise
-from wdbc_gd.solvers.penalty import Penalty
+from wdbc_gd.solvers.penalties import Penalty
 from wdbc_kernels.losses import get_loss
 
 from .optima import noisy_data

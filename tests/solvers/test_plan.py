@@ -15,7 +15,7 @@ TEXT = {"in_memory": True, "coordinates": True, "even": True, "row_entries": 100
         ((10**5, 200, 50), {"penalised": True}, ("l-bfgs", "per class")),
         ((10**6, 4000, 1, True), {"quadratic": True, "levels": 3990}, ("newton", "implicit")),
         ((25_000, 10**5, 1, True), TEXT, ("dual coordinate descent", "")),
-        ((25_000, 10**5, 1, True), TEXT | {"kinks": True}, ("working set", "")),
+        ((25_000, 10**5, 1, True), TEXT | {"kinks": True, "selects": True}, ("working set", "")),
         ((25_000, 10**5, 1, True), {"penalised": True}, ("l-bfgs", "common columns")),
         ((60, 7000), {"corners": True, "penalised": True}, ("principal axes", "")),
     ],

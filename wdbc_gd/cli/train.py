@@ -40,6 +40,10 @@ def _model(help: str, **settings: Any) -> Any:
     return typer.Option(help=help, rich_help_panel="The model", **settings)
 
 
+def _by_column(help: str) -> Any:
+    return _model(f"{help}; repeatable.", metavar="[COLUMN=]VALUE")
+
+
 def _solver(help: str, **settings: Any) -> Any:
     return typer.Option(help=help, rich_help_panel="The solver", **settings)
 
@@ -99,7 +103,18 @@ def train(
     cv: Annotated[
         int | None, _model("Choose alpha by cross-validation on K folds.", metavar="K", min=2)
     ] = None,
-    l1_ratio: Annotated[float, _model("The L1 share of the penalty.")] = 0.0,
+    rule: Annotated[
+        str | None, _model("What --cv takes: min, the best alpha; or 1se, the largest near it.")
+    ] = None,
+    l1_ratio: Annotated[
+        list[float] | None, _model("The L1 share of the penalty; by default 0. --cv takes several.")
+    ] = None,
+    penalty_factor: Annotated[list[str] | None, _by_column("Its share of the penalty")] = None,
+    lower: Annotated[list[str] | None, _by_column("The least coefficient")] = None,
+    upper: Annotated[list[str] | None, _by_column("The greatest coefficient")] = None,
+    penalty_groups: Annotated[
+        list[str] | None, _by_column("Its group, or `columns` to keep or drop each as a whole")
+    ] = None,
     fit_intercept: Annotated[bool, _model("Add a constant to the score.")] = True,
     standardize: Annotated[bool, _model("Make the penalty blind to the columns' units.")] = True,
     class_weight: Annotated[ClassWeight | None, _model("Give each class equal weight.")] = None,
@@ -129,7 +144,12 @@ def train(
         "level": level,
         "theta": theta,
         "alpha": alpha,
-        "l1_ratio": l1_ratio,
+        "l1_ratio": l1_ratio and l1_ratio[0],
+        "standardize": standardize,
+        "penalty_factor": penalty_factor,
+        "lower": lower,
+        "upper": upper,
+        "penalty_groups": penalty_groups,
         "fit_intercept": fit_intercept,
         "class_weight": class_weight and class_weight.value,
         "solver": solver,
@@ -147,6 +167,8 @@ def train(
         raise ValueError("give --validate or --holdout, not both")
     if cv and alpha is not None:
         raise ValueError("--cv chooses alpha: give --cv or --alpha, not both")
+    if not cv and (rule or len(l1_ratio or ()) > 1):
+        raise ValueError("--rule, and more than one --l1-ratio, go with --cv")
     if validate_sheet and not validate:
         raise ValueError("--validate-sheet goes with --validate")
     check_outputs([model, plot], [file, validate])
@@ -184,6 +206,7 @@ def train(
         from ..estimators.model_file import save_model
         from ..workflow.fitting import fit, make_estimator, solutions
         from ..workflow.results import largest_coefficients, measure
+        from ..workflow.tuning import Search
 
         estimator = make_estimator(data, options)
         understood = describe_data(data)
@@ -192,9 +215,10 @@ def train(
 
         start = time.perf_counter()
         with showing_progress():
-            fitted = fit(estimator, data, standardize, cluster, cv)
+            search = Search(cv, l1_ratio or [0.0], rule or "min") if cv else None
+            fitted = fit(estimator, data, cluster, search)
         facts = describe_fit(estimator, time.perf_counter() - start)
-        facts["largest_coefficients"] = largest_coefficients(estimator, data.schema, fitted.scales)
+        facts["largest_coefficients"] = largest_coefficients(estimator, data.schema)
         if fitted.tuning:
             facts["cross_validation"] = fitted.tuning.described()
         measures = {"training": fitted.measure()}

@@ -40,6 +40,7 @@ def describe_fit(model: "Model", seconds: float) -> dict[str, Any]:
     return {
         "loss": str(model.loss),
         "alpha": model.alpha,
+        "l1_ratio": model.l1_ratio,
         "solver": worst.solver,
         "backend": worst.backend,
         "iterations": max(each.n_iter for each in fits),
@@ -76,7 +77,8 @@ def print_data(source: str, facts: dict[str, Any]) -> None:
 
 
 def print_fit(facts: dict[str, Any], measures: dict[str, dict[str, Any]]) -> None:
-    _print_fact("model", "{loss} loss, alpha {alpha:.3g}".format_map(facts))
+    mix = ", l1_ratio {l1_ratio:g}" * bool(facts["l1_ratio"])
+    _print_fact("model", ("{loss} loss, alpha {alpha:.3g}" + mix).format_map(facts))
     outcome = "converged" if facts["converged"] else f"stopped ({facts['stop']})"
     _print_fact(
         "fit",

@@ -30,10 +30,13 @@ def offers_partial_fit(model: Any) -> bool:
 
 
 class LinearModel(Predicts):
-    # What `partial_fit` goes on from. A model from an earlier release may have neither.
-    _seen: Seen | None = None
+    # A model from an earlier release may have none of these.
+    _seen: Seen | None = None  # what `partial_fit` goes on from
     _progress: Sequence[Progress | None] = ()
     _stored_link: str | None = None
+    _scales: np.ndarray | None = None  # of the columns, if they were standardised
+    standardize = False
+    penalty_factor = lower = upper = penalty_groups = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -62,7 +65,8 @@ class LinearModel(Predicts):
     @property
     def penalty(self) -> str:
         """Its kind, by which scikit-learn's `SelectFromModel` knows a lasso."""
-        return "l1" if self.l1_ratio == 1 else "l2" if self.l1_ratio == 0 else "elasticnet"
+        ratio = np.array(vars(self).get("l1_ratio_", self.l1_ratio))
+        return "l1" if (ratio == 1).all() else "l2" if (ratio == 0).all() else "elasticnet"
 
     def set_params(self, **params: Any) -> Self:
         """As in scikit-learn. A name such as `loss__delta` sets a parameter of the loss."""
@@ -100,16 +104,17 @@ class LinearModel(Predicts):
         X: Any,
     ) -> bool:
         """Sets the coefficients. `partly` makes it one epoch of sgd, if there is weight to add."""
-        fitter, alpha, starts = Fitter(self, partly), check_number("alpha", self.alpha), None
+        fitter, starts = Fitter(self, source, X, partly), None
+        alpha = check_number("alpha", self.alpha)
         if resume:
             table = np.column_stack([np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)])
             table[:, -1] *= fitter.intercept
             if not partly:
                 table[abs(table[:, -1]) == CERTAIN] = 0  # too flat there to start from
             starts = list(table) if len(table) == len(targets) else [table]
-        jobs, way_on = [(source, target) for target in targets], self._way_on
+        jobs = [(source, target) for target in targets]
         with naming_columns(X, source.schema):
-            solved = fitter.along(jobs, [alpha], starts, way_on if resume and partly else None)
+            solved = fitter.along(jobs, [alpha], starts, resume and partly)
         if solved:
             self._keep(solved[0] if partly else self._reported(solved, X, source)[0])
             self._progress = [fitter.progresses.get(at) for at in range(len(targets))]
@@ -117,6 +122,7 @@ class LinearModel(Predicts):
                 earlier = self._seen.weight if resume and partly and self._seen else 0.0
                 self._record_columns(X, with_fitted_levels(source, solved[0], earlier))
             self._seen, self._has_offset = fitter.seen, source.has_offsets
+            self._scales = (spread := fitter.spreads.get(source)) and fitter.columns.scales(spread)
             if not (alpha or partly):
                 warn_of_absorbed(source.schema, type(self).__name__)
         return bool(solved)
@@ -143,7 +149,9 @@ class LinearModel(Predicts):
             messages = {f"{count}; at alpha {alphas[at]:.3g}, {first.message}": None}
         for message in messages:
             text = f"{name or type(self).__name__}: {message}"
-            warnings.warn(text, ConvergenceWarning, stacklevel=5 if alphas is None else 4)
+            warnings.warn(
+                text, ConvergenceWarning, stacklevel=5 if alphas is None else 5 if name else 3
+            )
         return solved
 
     def _keep(self, solutions: list[Solution]) -> None:

@@ -99,6 +99,11 @@ class LinearClassifier(Classifier):
         *,
         alpha: float = 1e-4,
         l1_ratio: float = 0.0,
+        standardize: bool = False,
+        penalty_factor: Any = None,
+        lower: Any = None,
+        upper: Any = None,
+        penalty_groups: Any = None,
         fit_intercept: bool = True,
         solver: str = "auto",
         backend: str = "auto",
@@ -116,6 +121,8 @@ class LinearClassifier(Classifier):
         missing: str | None = None,
     ) -> None:
         self.loss, self.alpha, self.l1_ratio = loss, alpha, l1_ratio
+        self.standardize, self.lower, self.upper = standardize, lower, upper
+        self.penalty_factor, self.penalty_groups = penalty_factor, penalty_groups
         self.fit_intercept, self.class_weight = fit_intercept, class_weight
         self.solver, self.backend, self.tol, self.max_iter = solver, backend, tol, max_iter
         self.step, self.schedule, self.batch_size = step, schedule, batch_size

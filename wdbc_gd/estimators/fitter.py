@@ -1,9 +1,10 @@
 """From an estimator's parameters to solutions: many targets, at one alpha after another."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import fields, replace
-from functools import partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from wdbc_kernels.losses.loss import Loss
 
 from ..rows import Rows, Source
 from ..rows.offsets import OffsetSource
+from ..rows.standardized import Standardization
 from ..rows.targets import ClassIndex, Encoder, OneAgainstRest
 from ..solvers import grid
 from ..solvers.auto import Solver
@@ -22,8 +24,9 @@ from ..solvers.context import solving
 from ..solvers.costs import Dimensions
 from ..solvers.driver import follow, run
 from ..solvers.methods.descent import gradient_descent
+from ..solvers.methods.steps import Spread
 from ..solvers.methods.stochastic import Progress, stochastic_descent
-from ..solvers.penalty import ElasticNet, Penalty
+from ..solvers.penalties import ElasticNet, Penalty
 from ..solvers.plan import Facts, expected_passes
 from ..solvers.problem import Problem
 from ..solvers.reformulate.surrogates import is_quadratic
@@ -35,6 +38,7 @@ from ..solvers.solution import Solution
 from ..solvers.trace import Trace
 from .glm import log_of_mean
 from .levels import with_centred_levels
+from .penalties import ColumnSettings
 
 SOFTMAX = "softmax"
 
@@ -65,7 +69,7 @@ def table_of(solutions: Sequence[Solution]) -> np.ndarray:
 class Fitter:
     """Holds the checked parameters. `partly` makes a fit a single epoch of sgd."""
 
-    def __init__(self, model: Any, partly: bool = False) -> None:
+    def __init__(self, model: Any, source: Source, X: Any, partly: bool = False) -> None:
         self.loss = model._loss()
         self.settings = settings = Settings(*(getattr(model, name) for name in _SETTINGS))
         if is_softmax(model.loss) and settings.solver != "auto":
@@ -77,12 +81,24 @@ class Fitter:
             self.settings = replace(settings, solver="sgd", max_iter=1)
         elif settings.solver == "auto" and self.loss.formula == perceptron.formula:
             self.settings = replace(settings, solver="sgd")  # its optimum, w = 0, is of no use
+        self.columns = columns = ColumnSettings(model, source, X)
+        if columns.given and self.settings.solver != "auto":
+            how = "partial_fit" if partly else f"solver {self.settings.solver!r}"
+            raise ValueError(f"{how} cannot take {columns.given[0]}: fit with solver='auto'")
         self.l1_ratio = check_number("l1_ratio", model.l1_ratio, most=1)
         self.intercept = check_flag("fit_intercept", model.fit_intercept)
         self._model, self._partly = model, partly
         # What `partial_fit` can go on from, by the index of the job.
         self.progresses: dict[int, Progress] = {}
         self.seen: Seen | None = None
+        self.spreads: dict[Source, Spread] = {}  # if the columns are standardised
+        self._changes: dict[Source, Standardization] = {}  # if descent sees them so
+
+    def at_ratio(self, l1_ratio: float) -> "Fitter":
+        """It shares what is known of the columns."""
+        other = copy(self)
+        other.l1_ratio = check_number("l1_ratio", l1_ratio, most=1)
+        return other
 
     def expect(self, source: Source, models: int, alphas: Any) -> None:
         """`alphas` are the values, their number, or None for a usual grid."""
@@ -95,7 +111,10 @@ class Fitter:
             return source.expect(work._replace(passes=passes, batch_size=size))
         penalised, shape = not listed or any(alphas), Dimensions(_MANY_ROWS, source.columns)
         facts = Facts(shape, is_quadratic(self.loss), not self.loss.smooth, alphas=count)
-        passes = expected_passes(facts._replace(penalised=penalised, kinks=bool(self.l1_ratio)))
+        selects = bool(self.l1_ratio)
+        passes = expected_passes(
+            facts._replace(penalised=penalised, kinks=selects, selects=selects)
+        )
         return source.expect(work._replace(passes=passes, coordinates=penalised))
 
     def grid(self, source: Source, targets: Sequence[Target], count: int | None) -> np.ndarray:
@@ -106,54 +125,50 @@ class Fitter:
             with solving(rows := group[0].rows):
                 if not self.l1_ratio:
                     return run(group[:1], [grid.l2_grid(group[0], count)])[0]
-                top = max(top, *run(group, [grid.zeroing_l1(each) for each in group]))
+                top = max(top, *run(group, [grid.zeroing_alpha(each) for each in group]))
             shape = rows.shape
-        return grid.l1_grid(top / (self.l1_ratio or 1), shape, count)
+        return grid.l1_grid(top, shape, count)
 
     def along(
         self,
         jobs: Sequence[Job],
         alphas: Sequence[float],
         starts: Sequence[np.ndarray] | None = None,
-        way_on: Callable[[int, np.ndarray], Progress] | None = None,
+        resume: bool = False,
     ) -> list[list[Solution]]:
         """For each alpha, a solution for each job. Each starts from that of the next larger.
 
-        `way_on` gives the descent that a job goes on with. If the rows then have no weight to add,
-        there are no solutions.
+        With `resume`, each job goes on with the model's descent. If the rows then have no weight
+        to add, there are no solutions.
         """
         self.expect(jobs[0][0], len(jobs), alphas)
         solved: list[dict[int, Solution]] = [{} for _ in alphas]
         state = {"done": 0, "total": len(jobs) * len(alphas)}
         order = sorted(range(len(alphas)), key=lambda place: -alphas[place])
-        path, limits = (
-            [self._penalty(alphas[k]) for k in order],
-            (self.settings.tol, self.settings.max_iter),
-        )
-        shared = {source: Shared() for source, _ in jobs}
-        for problems in self._problems(jobs, may_be_empty=way_on is not None):
+        shared, is_auto = {source: Shared() for source, _ in jobs}, self.settings.solver == "auto"
+        limits = self.settings.tol, self.settings.max_iter
+        for problems in self._problems(jobs, resume):
             if not problems:
                 return []
             ws = {at: self._start(jobs[at], starts[at] if starts else None) for at in problems}
             solvers = {at: Solver(*limits, shared[jobs[at][0]]) for at in problems}
+            units: dict[int, Any] = {at: problem.penalty for at, problem in problems.items()}
+            paths = {unit: [unit.scaled(alphas[k]) for k in order] for unit in {*units.values()}}
             with solving(next(iter(problems.values())).rows):
                 for step, place in enumerate(order):
                     tasks = []
                     for at, problem in problems.items():
-                        trace = Trace(bool(self._model.verbose))
-                        problems[at] = problem = problem.variant(penalty=path[step], trace=trace)
-                        if self.settings.solver == "auto":
-                            tasks.append(solvers[at].solve(problem, ws[at], path[step:]))
+                        trace, path = Trace(bool(self._model.verbose)), paths[units[at]][step:]
+                        problems[at] = problem = problem.variant(penalty=path[0], trace=trace)
+                        if is_auto:
+                            tasks.append(solvers[at].solve(problem, ws[at], path))
                         else:
-                            tasks.append(self._descend(at, problem, ws[at], way_on))
+                            tasks.append(self._descend(at, jobs[at][0], problem, ws[at], resume))
                     for at, found in zip(problems, run([*problems.values()], tasks), strict=True):
-                        self.seen = self.seen or self._seen(
-                            at, problems[at], found, shared[jobs[at][0]]
-                        )
-                        solved[place][at] = self._in_users_terms(found, jobs[at], problems[at])
-                        if (
-                            self.settings.solver == "auto"
-                        ):  # whose result is the same from any start
+                        source, problem = jobs[at][0], problems[at]
+                        self.seen = self.seen or self._seen(at, source, problem, found, shared)
+                        solved[place][at] = self._in_users_terms(found, source, problem)
+                        if is_auto:  # whose result is the same from any start
                             ws[at] = _weights(found)
                     state["done"] += len(tasks)
                     _fits.info("fit %(done)d of %(total)d", dict(state), extra=state)
@@ -173,23 +188,16 @@ class Fitter:
     def _loss_on(self, source: Source) -> Loss:
         return source.loss if isinstance(source, OffsetSource) else self.loss
 
-    def _penalty(self, alpha: float) -> Penalty:
-        l1 = alpha * self.l1_ratio
-        return ElasticNet(l1, alpha - l1)
-
-    def _in_users_terms(self, solution: Solution, job: Job, problem: Problem) -> Solution:
-        source, schema = job[0], job[0].schema
+    def _in_users_terms(self, solution: Solution, source: Source, problem: Problem) -> Solution:
         if isinstance(source, OffsetSource):
             solution = replace(solution, intercept=solution.intercept - source.shift)
-        is_settled = problem.penalty or solution.rank is not None or self._partly
-        if is_settled or not (schema and schema.has_levels):
+        is_settled = problem.penalty or problem.penalty.bounded or solution.rank is not None
+        if is_settled or self._partly or not (source.schema and source.schema.has_levels):
             return solution
-        return with_centred_levels(solution, problem, schema)
+        return with_centred_levels(solution, problem, source.schema)
 
-    def _problems(
-        self, jobs: Sequence[Job], may_be_empty: bool = False
-    ) -> Iterator[dict[int, Problem]]:
-        """Groups that share a read, by the index of the job. None has a penalty yet."""
+    def _problems(self, jobs: Sequence[Job], resume: bool = False) -> Iterator[dict[int, Problem]]:
+        """Groups that share a read, by the index of the job, at an alpha of 1."""
         live = {
             at: (source, encode)
             for at, (source, target) in enumerate(jobs)
@@ -202,31 +210,79 @@ class Fitter:
         places = iter(live)
         for group in groups:
             problems: dict[int, Problem] = {}
-            if may_be_empty and not group[0].total_weight:
+            if resume and not group[0].total_weight:
                 group.pop().require_finite()
             for rows, at in zip(group, places, strict=False):
-                (source, _), encode = jobs[at], live[at][1]
-                loss = (
-                    softmax(len(encode.kept))
-                    if isinstance(encode, ClassIndex)
-                    else self._loss_on(source)
-                )
+                source, encode = live[at]
+                is_coupled = isinstance(encode, ClassIndex)
+                loss = softmax(len(encode.kept)) if is_coupled else self._loss_on(source)  # type: ignore[attr-defined]
                 problems[at] = Problem(rows, loss, self.intercept, ElasticNet(), Trace())
+            if self.columns.standardize:
+                self._measure({live[at][0]: (live[at][1], problems[at]) for at in problems}, resume)
+            penalty = cache(self._penalty)
+            for at, problem in problems.items():
+                problem.penalty = penalty(source := live[at][0], problem.outputs)
+                if change := self._changes.get(source):
+                    rows = change.of_rows(problem.rows)
+                    problems[at] = Problem(
+                        rows, problem.loss, self.intercept, problem.penalty, Trace()
+                    )
             yield problems
 
-    def _descend(self, at: int, problem: Problem, w: np.ndarray, way_on: Any) -> Task[Solution]:
-        if self.settings.solver == "gd":
-            return follow(problem, gradient_descent(problem, w, self.settings), w)
-        progress = way_on(at, w) if way_on else Progress(w, self._model._generator())
-        keep = partial(self.progresses.__setitem__, at)
-        return follow(problem, stochastic_descent(problem, progress, self.settings, keep), w)
+    def _measure(self, sources: dict[Source, tuple[Encoder, Problem]], resume: bool) -> None:
+        """The columns' spreads, over all the rows that the model has been given."""
+        problems = {}
+        for source, (encode, problem) in sources.items():
+            if source in self.spreads:
+                continue
+            problems[source] = problem
+            if isinstance(source, OffsetSource):  # whose weights may hold the offset
+                rows = source.source.rows(encode)
+                problems[source] = Problem(rows, problem.loss, True, problem.penalty, Trace())
+        group, earlier = list(problems.values()), resume and self._model._seen
+        with np.errstate(all="ignore"):
+            spreads = run(group, [Spread.about_means(each) for each in group])
+        for source, spread in zip(problems, spreads, strict=True):
+            self.spreads[source] = spread = earlier.spread.merged(spread) if earlier else spread
+            if self.settings.solver != "auto":
+                form = self.intercept, problems[source].rows.sparse
+                self._changes[source] = self.columns.standardization(spread, *form)
 
-    def _seen(self, at: int, problem: Problem, solution: Solution, shared: Shared) -> Seen | None:
-        if progress := self.progresses.get(at):
-            return progress.seen()
-        return (
-            Seen.at_optimum(problem, solution.objective, shared) if problem.outputs == 1 else None
+    def _penalty(self, source: Source, outputs: int) -> Penalty:
+        spread = self.spreads.get(source) if source not in self._changes else None
+        return self.columns.penalty(self.l1_ratio, spread and self.columns.scales(spread), outputs)
+
+    def _descend(
+        self, at: int, source: Source, problem: Problem, w: np.ndarray, resume: bool
+    ) -> Task[Solution]:
+        width, model = source.columns, self._model
+        change = self._changes.get(source) or Standardization(np.zeros(width), np.ones(width))
+        start = change.of_weights(w)
+        if self.settings.solver == "gd":
+            method = gradient_descent(problem, start, self.settings)
+        else:
+            progress = model._way_on(at, w) if resume else Progress(w, model._generator())
+
+            def keep(last: Progress) -> None:
+                self.progresses[at] = last.changed(change.inverse)
+
+            method = stochastic_descent(problem, progress.changed(change), self.settings, keep)
+        solution = yield from follow(problem, method, start)
+        w = change.inverse.of_weights(_weights(solution))
+        return replace(solution, coef=w[:-1], intercept=float(w[-1]))
+
+    def _seen(
+        self, at: int, source: Source, problem: Problem, found: Solution, shared: dict[Any, Shared]
+    ) -> Seen | None:
+        if problem.outputs > 1:
+            return None
+        progress, spread = self.progresses.get(at), self.spreads.get(source)
+        seen = (
+            progress.seen()
+            if progress
+            else Seen.at_optimum(problem, found.objective, shared[source])
         )
+        return replace(seen, center=spread.center, squares=spread.squares) if spread else seen
 
     def _whole(self, job: Job, solution: Solution | None) -> Solution:
         """The job's solution, with the scores that needed no solving."""

@@ -5,6 +5,7 @@ Each version adds entries to the one before. Those may be absent or null, so one
 
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from numbers import Real
 from pathlib import Path
@@ -22,6 +23,7 @@ from ..solvers.seen import Seen
 from .classifier import LinearClassifier
 from .cross_validation import LinearClassifierCV, LinearRegressorCV
 from .fitter import SOFTMAX, is_softmax
+from .penalties import BY_COLUMN, as_plain
 from .regressor import LinearRegressor
 
 Model = LinearClassifier | LinearRegressor
@@ -60,7 +62,7 @@ def save_model(
             "built_in": is_built_in(loss) if isinstance(loss, Loss) else is_softmax(loss),
             "link": model._link,
         },
-        "settings": {name: _plain_setting(value) for name, value in settings.items()},
+        "settings": {name: _plain_setting(name, value) for name, value in settings.items()},
         "classes": [_plain(label) for label in model.classes_] if is_classifier else None,
         "offset": model._has_offset,
         "columns": asdict(schema),
@@ -90,7 +92,15 @@ def _plain(value: Any) -> Any:
     return plain
 
 
-def _plain_setting(value: Any) -> Any:
+def _plain_setting(name: str, value: Any) -> Any:
+    if name in BY_COLUMN:
+        if isinstance(value := as_plain(value), Mapping):
+            return {"columns": [[_plain(key), _plain_setting(name, x)] for key, x in value.items()]}
+        if isinstance(value, list | tuple) or np.ndim(value):
+            return [_plain_setting(name, each) for each in value]
+        if value is None or value in (-np.inf, np.inf):  # which is no bound either
+            return None
+        return _plain(value) if isinstance(value, Real | np.bool_) else str(value)
     if isinstance(value, dict):  # class weights, as pairs, since JSON's keys can only be text
         return [[_plain(label), _plain(weight)] for label, weight in value.items()]
     # Objects, such as a random generator, do not affect predictions.
@@ -201,6 +211,9 @@ def _estimator(document: dict[str, Any], width: int) -> Model:
         loss = BUILT_IN[loss](**stored["parameters"])
     if isinstance(settings.get("class_weight"), list):
         settings["class_weight"] = dict(settings["class_weight"])
+    for name in BY_COLUMN:
+        if isinstance(settings.get(name), dict):
+            settings[name] = dict(settings[name]["columns"])
     model = _TASKS[document["task"]](loss=loss, **settings)
     if isinstance(model, LinearRegressor):
         rows = max(len(document["coef"]), 1)

@@ -68,6 +68,11 @@ class LinearRegressor(Regressor):
         *,
         alpha: float = 0.0,
         l1_ratio: float = 0.0,
+        standardize: bool = False,
+        penalty_factor: Any = None,
+        lower: Any = None,
+        upper: Any = None,
+        penalty_groups: Any = None,
         fit_intercept: bool = True,
         solver: str = "auto",
         backend: str = "auto",
@@ -84,6 +89,8 @@ class LinearRegressor(Regressor):
         missing: str | None = None,
     ) -> None:
         self.loss, self.alpha, self.l1_ratio = loss, alpha, l1_ratio
+        self.standardize, self.lower, self.upper = standardize, lower, upper
+        self.penalty_factor, self.penalty_groups = penalty_factor, penalty_groups
         self.fit_intercept, self.warm_start = fit_intercept, warm_start
         self.solver, self.backend, self.tol, self.max_iter = solver, backend, tol, max_iter
         self.step, self.schedule, self.batch_size = step, schedule, batch_size

@@ -15,7 +15,7 @@ from .certificate import Certifier
 from .context import solving
 from .driver import certify, run
 from .methods.closed_form import closed_form
-from .penalty import ElasticNet, Penalty
+from .penalties import ElasticNet, Penalty
 from .problem import Problem
 from .settings import check_flag, check_number
 from .sharing import Shared, in_groups

@@ -26,7 +26,7 @@ from .methods.lasso_path import LassoPath
 from .methods.lbfgs import lbfgs
 from .methods.newton import dense_start, newton
 from .methods.working_set import working_sets
-from .penalty import ElasticNet, Penalty
+from .penalties import ColumnPenalty, ElasticNet, Penalty
 from .plan import Facts, Route, by_passes, lbfgs_budget, plan
 from .problem import Point, Problem
 from .reformulate.principal_axes import on_principal_axes
@@ -66,6 +66,7 @@ class Solver:
         is_wide = not facts.kinks and (facts.eliminates or problem.n_coef > MOST_HESSIAN_SIDE)
         self.certifier = Certifier(problem, self._tol, self._implicit if is_wide else None)
         v = problem.balanced(problem.to_v(w)) if w.any() else problem.cold_start()
+        v[: problem.n_coef] = problem.penalty.project(v[: problem.n_coef])
         method = self._follow(routes, v, path or [problem.penalty])
         return (yield from certify(self.certifier, method, self._max_iter))
 
@@ -84,10 +85,14 @@ class Solver:
             block and block.capabilities.coordinates and (shape.sparse or not penalty.smooth)
         )
         compiled = may_serve and block.backend.coordinates
-        of_rows = bool(block), bool(compiled) and isinstance(penalty, ElasticNet)
-        facts = Facts(
-            shape, *of_loss, bool(penalty), not penalty.smooth, *of_rows, alphas, self._rotated
+        of_penalty = (
+            bool(penalty),
+            not penalty.smooth,
+            penalty.selects,
+            isinstance(penalty, ElasticNet),
         )
+        of_rows = bool(block), bool(compiled) and type(penalty) in (ElasticNet, ColumnPenalty)
+        facts = Facts(shape, *of_loss, *of_penalty, *of_rows, alphas, self._rotated)
         if not shape.sparse:
             return facts
         levels, search = 0, partial(widest_category, problem)

@@ -17,11 +17,11 @@ from wdbc_kernels.caching import cached_property
 from wdbc_kernels.losses import is_built_in
 from wdbc_kernels.losses.terms import loss_terms
 
-from .costs import MOST_HESSIAN_SIDE
+from .costs import MOST_COMMON, MOST_HESSIAN_SIDE
 from .curvature.base import Curvature, Measure
 from .curvature.hessian import Hessian
 from .duals import EPSILON, ROUNDED, DualPoint, DualSums, dual_sums, given_dual_sums
-from .penalty import Penalty
+from .penalties import Penalty
 from .problem import NONE, Point, Problem
 from .reformulate.surrogates import damped, is_convex
 from .requests import Reduce, Task
@@ -117,7 +117,7 @@ class Certifier:
         """What the proof will find, if the intercepts and these coefficients cost it nothing."""
         problem, coef = self.problem, point.v[: self.problem.n_coef]
         correlations = self._correlations(point)[: len(coef)]
-        if len(corrected):
+        if len(corrected := np.append(corrected, problem.penalty.free)):
             correlations[corrected] -= problem.steepest(point)[corrected]
         return self.gap(problem.penalty, coef, correlations, point.value, 0.0)
 
@@ -141,6 +141,8 @@ class Certifier:
         at = claim.smoothed or Smoothed(problem, point, 0.0)
         if problem.penalty and coefs is None and (self._wide or problem.n_coef > MOST_HESSIAN_SIDE):
             coefs = NONE
+        if coefs is not None and len(free := problem.penalty.free):
+            coefs = None if self._wide and len(free) > MOST_COMMON else np.union1d(coefs, free)
         allowed, best = self.allowed(point), self._over_zero(point.value)
         if not claim.smoothed:
             if not problem.may_separate():

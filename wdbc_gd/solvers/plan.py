@@ -24,6 +24,8 @@ class Facts(NamedTuple):
     convex: bool = True
     penalised: bool = False
     kinks: bool = False  # of the penalty
+    selects: bool = False  # whether those hold coefficients at 0
+    uniform: bool = True  # whether it treats all columns alike
     in_memory: bool = False
     coordinates: bool = False  # whether compiled coordinate descent can take X and the penalty
     alphas: float = 1  # that are still to be solved
@@ -63,7 +65,7 @@ def plan(facts: Facts) -> list[Route]:
     if facts.quadratic and not (facts.kinks or facts.rotated):
         most = _MOST_FACTOR_SIDE if facts.penalised else MOST_HESSIAN_SIDE
         few_rows = rows <= min(_MOST_FACTOR_SIDE, columns) and rows * columns <= _MOST_COPIED / 2
-        if few_rows or (columns <= most and not facts.eliminates):
+        if (few_rows and facts.uniform) or (columns <= most and not facts.eliminates):
             return [Route("closed form", "the objective is quadratic")]
     routes = _by_coordinates(facts) if facts.penalised and facts.convex and outputs == 1 else []
     if rotates and columns > max(rows, _MOST_NEWTON_FIRST):
@@ -80,8 +82,16 @@ def _by_coordinates(facts: Facts) -> list[Route]:
     if not facts.kinks:
         most_rows = min(_MOST_DUAL_ROWS, facts.row_entries) * columns
         is_short = rows <= min(most_rows, max(columns, _MOST_TALL_DUAL_ROWS))
-        suits = facts.coordinates and facts.even and is_wide and (facts.corners or is_short)
+        suits = (
+            facts.coordinates
+            and facts.uniform
+            and facts.even
+            and is_wide
+            and (facts.corners or is_short)
+        )
         return [Route("dual coordinate descent", "the rows are sparse and wide")] * suits
+    if not facts.selects:
+        return []
     suits = is_wide and facts.in_memory and not facts.corners
     routes = [Route("working set", "few of many columns are used")] * suits
     if not (facts.quadratic and facts.coordinates) or sparse:
@@ -98,7 +108,7 @@ def _by_coordinates(facts: Facts) -> list[Route]:
 def by_passes(facts: Facts) -> list[Route]:
     """For a smooth loss, or each stage of one with corners."""
     shape = facts.shape
-    size = min(shape.size, shape.rows * shape.outputs) if facts.kinks else shape.size
+    size = min(shape.size, shape.rows * shape.outputs) if facts.selects else shape.size
     if facts.eliminates:
         return [Route("newton", f"a category has {facts.levels:,} levels", "implicit")]
     most = _MOST_FACTOR_SIDE if facts.corners else _MOST_NEWTON_FIRST / shape.outputs
@@ -132,7 +142,7 @@ def lbfgs_budget(facts: Facts, used: int) -> float:
     if not facts.kinks:
         size = min(size, _MOST_SPARSE_SIDE if shape.sparse else MOST_HESSIAN_SIDE)
         return min(2 * shape.hessian_passes(size), math.inf if facts.penalised else _MOST_UNAIDED)
-    size = min(size, int(1.5 * used) + 64)
+    size = min(size if facts.selects else shape.size, int(1.5 * used) + 64)
     return 2 * shape.hessian_passes(size) if max(size, used) <= MOST_HESSIAN_SIDE else math.inf
 
 

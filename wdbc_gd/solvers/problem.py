@@ -14,7 +14,7 @@ from wdbc_kernels.losses.terms import loss_terms
 
 from ..rows import Rows
 from .costs import Dimensions
-from .penalty import Penalty
+from .penalties import Penalty
 from .requests import LossGrad, Reduce, Task
 from .subsample import Samples, Subsample, typical
 from .trace import Trace
@@ -159,7 +159,7 @@ class Problem:
 
     def with_ridge(self, gradient: np.ndarray, v: np.ndarray) -> np.ndarray:
         """In place."""
-        if self.penalty.ridge:
+        if self.penalty.has_ridge:
             gradient[: self.n_coef] += self.penalty.ridge * v[: self.n_coef]
         return gradient
 
@@ -169,6 +169,11 @@ class Problem:
             return point.gradient
         slopes = self.penalty.min_subgradient(point.v[: self.n_coef], point.gradient[: self.n_coef])
         return np.concatenate([slopes, point.gradient[self.n_coef :]])
+
+    def at_kinks(self, v: np.ndarray) -> np.ndarray:
+        """For each coefficient."""
+        coef = v[: self.n_coef]
+        return np.zeros(len(coef), bool) if self.penalty.smooth else self.penalty.at_kinks(coef)
 
     def count_passes(self, passes: float, rows: Rows | None = None) -> None:
         self.trace.passes += passes * math.prod((rows or self.rows).shape) / self.whole
@@ -187,7 +192,9 @@ class Problem:
         return value / self.rows.total_weight, gradient / self.rows.total_weight
 
     def at(self, v: np.ndarray) -> Task[Point]:
-        """The value is inf wherever anything overflows float64."""
+        """Or at the nearest v within the bounds. The value is inf if anything overflows float64."""
+        if self.penalty.bounded:
+            v = np.concatenate([self.penalty.project(v[: self.n_coef]), v[self.n_coef :]])
         value, gradient = yield from self.mean_loss(w := self.to_w(v))
         gradient, value = self.with_ridge(self.centred(gradient), v), value + self.penalty_at(v)
         if math.isfinite(value + gradient.sum()):
@@ -271,7 +278,9 @@ class Problem:
 
     def may_separate(self) -> bool:
         """Whether separated classes, or separated targets of 0, would leave no optimum."""
-        if self.penalty or not (self.loss.margin or self.loss.link):
+        if (self.penalty and not len(self.penalty.free)) or not (
+            self.loss.margin or self.loss.link
+        ):
             return False
         if self.loss.margin:
             return _probe(self.loss, 30.0, 1.0)[1] < 0

@@ -1,6 +1,6 @@
 """What a model remembers of its rows, so that a few more move it only a little."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -51,9 +51,3 @@ class Seen:
     @property
     def spread(self) -> Spread:
         return Spread(self.weight, self.center, self.squares)
-
-    def unstandardized(self, centres: np.ndarray, scales: np.ndarray) -> "Seen":
-        """The record of x, from that of (x − centres) / scales."""
-        return replace(
-            self, center=centres + scales * self.center, squares=scales**2 * self.squares
-        )

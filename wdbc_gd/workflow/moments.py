@@ -3,11 +3,8 @@
 import operator
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
 
 import numpy as np
-
-from wdbc_kernels.storage.groups import Dense
 
 _BLOCK_CELLS = 1 << 16  # the copies of a block stay in the cache
 
@@ -29,24 +26,8 @@ class Moments:
         spreads = np.hypot(within, (mine * theirs) ** 0.5 * gap)
         return Moments(weight, self.means + theirs * gap, spreads)
 
-    def standardization(self, centre: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Each column's mean (or 0), and its root mean square about that (or 1, if that is 0)."""
-        centres = self.means if centre else np.zeros_like(self.means)
-        scales = np.hypot(self.spreads, self.means - centres)
-        return centres, np.where(scales > 0, scales, 1.0)
-
-
-def numbers_in(X: Any) -> np.ndarray:
-    """The columns of an encoded matrix that are not indicators, as a view."""
-    if isinstance(X, np.ndarray):
-        return X
-    dense = (group.values for group, _ in X.parts if isinstance(group, Dense))
-    return next(dense, np.empty((X.shape[0], 0)))
-
 
 def moments(X: np.ndarray, weights: np.ndarray | None = None) -> Moments:
-    if not X.shape[1]:
-        return Moments(len(X), *np.empty((2, 0)))
     step = max(_BLOCK_CELLS // X.shape[1], 64)
     runs = (slice(at, at + step) for at in range(0, len(X), step))
     blocks = (_of_block(X[run], None if weights is None else weights[run]) for run in runs)
@@ -60,7 +41,7 @@ def _of_block(X: np.ndarray, weights: np.ndarray | None) -> Moments:
             return Moments(0, *np.full((2, X.shape[1]), np.nan))
     total = len(X) if weights is None else float(weights.sum())
     first = X[0].astype(np.float64)
-    deviations = X - first  # so that a constant's mean has no rounding for scaling to blow up
+    deviations = X - first  # so that a constant's spread is exactly 0
     shift = np.average(deviations, axis=0, weights=weights)
     deviations -= shift
     reach = abs(deviations).max(axis=0)

@@ -3,19 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ..design.schema import Schema
+from ..estimators.plots import LEGEND_ENTRIES, alpha_axes, draw_coefficients, draw_curve, literal
 from ..io.atomic import replacing
 from ..solvers.solution import Solution
 from .results import feature_names
 from .tuning import Tuning
-
-_LEGEND_ENTRIES = 10
-_MOST_PATHS = 200
 
 
 def check_picture_path(path: Path) -> None:
@@ -43,8 +40,8 @@ def plot_fit(solutions: list[Solution], classes: list[Any] | None, path: Path) -
     by_time.set(xlabel="seconds since the first iteration")
     for axes in (by_iteration, by_time):
         axes.grid(alpha=0.3)
-    if classes and 1 < len(solutions) <= _LEGEND_ENTRIES:
-        figure.legend(lines, list(map(_literal, classes)), title="class", loc="outside right upper")
+    if classes and 1 < len(solutions) <= LEGEND_ENTRIES:
+        figure.legend(lines, list(map(literal, classes)), title="class", loc="outside right upper")
     figure.suptitle(f"Training with {solutions[0].solver} on {solutions[0].backend}")
     with replacing(path) as draft:
         figure.savefig(draft, dpi=130)
@@ -53,33 +50,19 @@ def plot_fit(solutions: list[Solution], classes: list[Any] | None, path: Path) -
 def plot_tuning(
     tuning: Tuning, best: float, schema: Schema, classes: list[Any] | None, path: Path
 ) -> None:
-    """The held-out error with its spread, and the largest coefficients, against alpha."""
+    """The held-out error with its standard error, and the largest coefficients, against alpha."""
     figure = Figure(figsize=(11, 4), layout="constrained")
-    errors, paths = figure.subplots(1, 2, sharex=True)
-    alphas, means, spreads = tuning.alphas, tuning.means, tuning.spreads
-    errors.plot(alphas, means, marker="o", markersize=3)
-    errors.fill_between(alphas, means - spreads, means + spreads, alpha=0.2)
+    errors, paths = (alpha_axes(each, best) for each in figure.subplots(1, 2, sharex=True))
+    draw_curve(errors, tuning.alphas, tuning.means, tuning.spreads / tuning.folds**0.5)
     errors.set(ylabel=f"held-out {tuning.measure.replace('_', ' ')}")
-    coef = tuning.coef.reshape(len(alphas), -1)
-    at_best = abs(coef[alphas == best][0])
-    order = np.lexsort([-abs(coef).max(axis=0), -at_best])[:_MOST_PATHS]
-    named, others = order[:_LEGEND_ENTRIES], order[_LEGEND_ENTRIES:]
-    paths.plot(alphas, coef[:, others], color="0.8", linewidth=0.6)
-    lines = paths.plot(alphas, coef[:, named])
-    rows, columns = np.divmod(named, schema.width)
-    labels = feature_names(schema, columns.tolist())
-    if classes and tuning.coef.shape[1] > 1:
-        labels = [f"{label} ({classes[row]})" for label, row in zip(labels, rows, strict=True)]
-    figure.legend(lines, list(map(_literal, labels)), loc="outside right center", fontsize="small")
+
+    def label(at: int) -> str:
+        row, column = divmod(at, schema.width)
+        of_class = f" ({classes[row]})" if classes and tuning.coef.shape[1] > 1 else ""
+        return feature_names(schema, [column])[0] + of_class
+
+    draw_coefficients(paths, tuning.alphas, tuning.coef.reshape(len(tuning.alphas), -1), label)
     paths.set(ylabel="coefficient, mean of the folds")
-    for axes in (errors, paths):
-        axes.set(xscale="log", xlabel="alpha")
-        axes.axvline(best, color="black", linestyle=":")
-        axes.grid(alpha=0.3)
     figure.suptitle(f"{tuning.folds}-fold cross-validation chose alpha {best:.3g}")
     with replacing(path) as draft:
         figure.savefig(draft, dpi=130)
-
-
-def _literal(label: Any) -> str:
-    return str(label).replace("$", r"\$")  # between two of them, matplotlib reads TeX

@@ -37,11 +37,9 @@ def feature_names(schema: Schema, columns: list[int]) -> list[str]:
     return [names[at] if names else f"index {at + schema.first_index}" for at in columns]
 
 
-def largest_coefficients(
-    model: Model, schema: Schema, scales: np.ndarray | None
-) -> list[dict[str, Any]]:
-    """Ranked as the fit saw them, since in the file's own units they cannot be compared."""
-    coef = np.atleast_2d(model.coef_)
+def largest_coefficients(model: Model, schema: Schema) -> list[dict[str, Any]]:
+    """Ranked as the penalty saw them, since in the file's own units they cannot be compared."""
+    coef, scales = np.atleast_2d(model.coef_), model._scales
     seen = coef if scales is None else coef * scales
     sizes, count = abs(seen).ravel(), min(_COEFFICIENTS_SHOWN, int(np.count_nonzero(seen)))
     top = np.sort(np.argpartition(-sizes, max(count - 1, 0))[:count])

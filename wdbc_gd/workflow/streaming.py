@@ -1,8 +1,7 @@
 """Training on Parquet or .npy files that this process never holds whole.
 
-One pass agrees the levels, if there are any, and one finds the classes and each column's scale.
-Blocks are then standardised as they are read, so that the model is the one that the same rows give
-in memory. A last pass measures it.
+One pass agrees the levels, if there are any, and one finds the classes and each column's mean.
+After the fit, a last pass measures the model.
 """
 
 import operator
@@ -16,6 +15,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from wdbc_kernels.storage.groups import Dense
 
 from ..design.cells import Coded, as_arrow
 from ..design.faults import Fault, column_fault, refuse
@@ -34,7 +35,6 @@ from ..rows.pieces import stacked
 from ..rows.stream import Span, Stream, frames_of, spans, with_parts, with_schema
 from .cluster import Connection
 from .examples import Description, Examples
-from .moments import Moments, moments, numbers_in
 from .results import tally
 
 _RANKED_SCORES = 1_000_000  # the AUC sorts its scores in memory, so beyond these it has a sample
@@ -42,14 +42,14 @@ _RANKED_SCORES = 1_000_000  # the AUC sorts its scores in memory, so beyond thes
 
 @dataclass(frozen=True)
 class _Scan:
-    columns: Moments
+    sums: np.ndarray  # of the columns of numbers
     labels: Counter[Any] | None  # None where there are more than `most_labels`
     most_labels: int
 
     def __add__(self, other: "_Scan") -> "_Scan":
         labels = self.labels and other.labels and self.labels + other.labels
         few = labels and len(labels) <= self.most_labels
-        return _Scan(self.columns + other.columns, labels if few else None, self.most_labels)
+        return _Scan(self.sums + other.sums, labels if few else None, self.most_labels)
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,6 @@ class _Prepared:
 
     part: Span
     coding: _Coding
-    scaling: tuple[np.ndarray, np.ndarray] | None
 
     @property
     def length(self) -> int:
@@ -79,27 +78,20 @@ class _Prepared:
 
     def read(self, features: bool, targets: bool) -> Iterator[Piece]:
         for piece in self.part.read(features, targets):
-            X = piece.X
-            if features and self.scaling:
-                X = np.require(X, requirements="W") if isinstance(X, np.ndarray) else X  # if mapped
-                numbers = numbers_in(X)
-                numbers -= self.scaling[0]
-                numbers /= self.scaling[1]
-            yield piece._replace(X=X, y=self.coding(piece.y) if targets else None)
+            yield piece._replace(y=self.coding(piece.y) if targets else None)
 
 
 @dataclass(frozen=True)
 class StreamedData(Description):
     stream: Stream
     cluster: Connection | None
-    columns: Moments  # of those that are numbers
     coding: _Coding
     offset: np.ndarray | None
     weights: np.ndarray | None
 
-    def arrays(self, scaling: tuple[np.ndarray, np.ndarray] | None) -> tuple[Any, Any]:
+    def arrays(self) -> tuple[Any, Any]:
         """X and y for `fit`. A stream carries its own y."""
-        parts = [_Prepared(part, self.coding, scaling) for part in spans(self.stream)]
+        parts = [_Prepared(part, self.coding) for part in spans(self.stream)]
         if self.cluster:
             X = np.empty((0, self.schema.width), self.stream.dtype)
             return self.cluster.load(
@@ -161,7 +153,11 @@ def read_streamed(
     classes, coding = None, _Coding(None, None)
     if scan.labels is not None or must_classify:
         classes, coding = _classes(table, target, scan.labels)
-    means = dict(zip((each.position for each in numbers), scan.columns.means.tolist(), strict=True))
+    means = dict(
+        zip(
+            (each.position for each in numbers), (scan.sums / stream.shape[0]).tolist(), strict=True
+        )
+    )
     features = [replace(x, means=x.means or [means[x.position]]) for x in features]
     schema = file_schema(table, roles, features, bool(reading.missing))
     offset, weights = (
@@ -169,7 +165,7 @@ def read_streamed(
         for at in (roles.offset, roles.weight)
     )
     described = table.format, schema, classes, left_out, stream.shape[0], 0
-    return StreamedData(*described, stream, cluster, scan.columns, coding, offset, weights)
+    return StreamedData(*described, stream, cluster, coding, offset, weights)
 
 
 def _placed(found: Survey, places: list[int]) -> Survey:
@@ -224,8 +220,8 @@ def _surveys(stream: Stream, part: Span) -> list[Survey]:
 def _scan(mentions: list[str], most_labels: int, part: Span) -> _Scan:
     def of_piece(piece: Piece) -> _Scan:
         with np.errstate(invalid="ignore"):
-            columns = moments(X := numbers_in(piece.X))
-        for row, at in () if np.isfinite(columns.means).all() else np.argwhere(~np.isfinite(X))[:1]:
+            sums = (X := _numbers_in(piece.X)).sum(axis=0, dtype=np.float64)
+        for row, at in () if np.isfinite(sums).all() else np.argwhere(~np.isfinite(X))[:1]:
             way_out = "; fill gaps with --missing mean" * bool(np.isnan(X[row, at]))
             raise ValueError(
                 f"{part.file.name}, row {part.rows[piece.start + row] + 1}, {mentions[at]}: "
@@ -233,11 +229,19 @@ def _scan(mentions: list[str], most_labels: int, part: Span) -> _Scan:
             )
         codes, cells = pd.factorize(piece.y)
         if len(cells) > most_labels:
-            return _Scan(columns, None, most_labels)
+            return _Scan(sums, None, most_labels)
         counts = dict(zip(cells.tolist(), np.bincount(codes).tolist(), strict=True))
-        return _Scan(columns, Counter(counts), most_labels)
+        return _Scan(sums, Counter(counts), most_labels)
 
     return reduce(operator.add, map(of_piece, part.read(True, True)))
+
+
+def _numbers_in(X: Any) -> np.ndarray:
+    """The columns of an encoded matrix that are not indicators."""
+    if isinstance(X, np.ndarray):
+        return X
+    dense = (group.values for group, _ in X.parts if isinstance(group, Dense))
+    return next(dense, np.empty((X.shape[0], 0)))
 
 
 def _whole(part: _Prepared) -> tuple[Any, np.ndarray]:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wdbc_kernels.losses.families import is_family
 
-from ..estimators.cross_validation import choose_alpha
+from ..estimators.cross_validation import choose_alpha, scored
 from ..estimators.fitter import is_softmax
 from ..estimators.measures import is_scored_by_accuracy
 from ..estimators.model_file import Model
@@ -24,14 +24,22 @@ _ERRORS: dict[str, tuple[str, Error]] = {
 }
 
 
+class Search(NamedTuple):
+    folds: int
+    l1_ratios: list[float]
+    rule: str
+
+
 @dataclass(frozen=True)
 class Tuning:
+    """What was tried at the chosen `l1_ratio`."""
+
     measure: str
     alphas: np.ndarray
     folds: int
     means: np.ndarray
     spreads: np.ndarray  # over the folds
-    coef: np.ndarray  # alphas × scores × columns, as the fit saw them: the mean over the folds
+    coef: np.ndarray  # alphas × scores × columns, as the penalty saw them: the mean over the folds
 
     def described(self) -> dict[str, Any]:
         rows = np.column_stack([self.alphas, self.means, self.spreads]).tolist()
@@ -42,12 +50,17 @@ class Tuning:
         }
 
 
-def tune(model: Model, X: Any, y: Any, folds: int, **per_row: Any) -> Tuning:
-    """Fits the model, with the alpha that a CV estimator would choose."""
-    choice = choose_alpha(model, X, y, cv=folds, name="--cv", **per_row)
-    (measure, error), losses = _error(model), -choice.scored()
+def tune(model: Model, X: Any, y: Any, search: Search, **per_row: Any) -> Tuning:
+    """Fits the model, with the penalty that a CV estimator would choose."""
+    folds, ratios, rule = search
+    choices = choose_alpha(
+        model, X, y, cv=folds, l1_ratios=ratios, rule=rule, name="--cv", **per_row
+    )
+    alphas, scores, coef = choices[ratios.index(model.l1_ratio)]
+    (measure, error), losses = _error(model), -scored(scores)
     means, spreads = error(losses.mean(axis=1)), error(losses).std(axis=1, ddof=1)
-    return Tuning(measure, choice.alphas, folds, means, spreads, choice.coef)
+    scales = 1.0 if model._scales is None else model._scales
+    return Tuning(measure, alphas, folds, means, spreads, coef * scales)
 
 
 def _error(model: Model) -> tuple[str, Error]:

@@ -92,9 +92,9 @@ def sampled_inverse(
     """For L-BFGS, which needs the block only roughly. With kinks, it is on the columns in use."""
     rows, d = problem.rows.shape
     diagonal = recent.diagonal if recent else (yield from _diagonal(problem, v))
-    if exact or not problem.rows.sparse or (rows < d and problem.penalty.smooth):
+    if exact or not problem.rows.sparse or (rows < d and not problem.penalty.selects):
         return recent or diagonal_inverse(problem, diagonal)
-    free = np.flatnonzero(problem.penalty.smooth | ~problem.penalty.at_kinks(v[:d]))
+    free = np.flatnonzero(~problem.at_kinks(v))
     columns, counts, sample = _by_frequency(problem, free)
     products = np.cumsum(counts) ** 2 / (2 * sample.rows.shape[0])
     costs = products + np.arange(len(counts)) ** 3 / FACTOR_SPEED
@@ -114,10 +114,15 @@ def sampled_inverse(
 
 
 def diagonal_inverse(problem: Problem, diagonal: np.ndarray) -> Preconditioner:
-    if problem.rows.shape[0] < problem.columns and problem.penalty.smooth:
-        # Even steps stay in the span of the rows, which only a weak penalty would restore.
-        coefs = diagonal[: problem.n_coef]
-        np.maximum(coefs, 4 * np.quantile(coefs[:: 1 + len(coefs) // 4096], 0.9), out=coefs)
+    if (
+        problem.rows.shape[0] < problem.columns
+        and problem.penalty.has_ridge
+        and not problem.penalty.selects
+    ):
+        # Steps even in the ridge's units stay in the span of the rows, which it is slow to restore.
+        coefs, ridge = diagonal[: problem.n_coef], problem.ridge[: problem.n_coef]
+        ratios = (coefs[ridge > 0] / ridge[ridge > 0])[:: 1 + len(coefs) // 4096]
+        np.maximum(coefs, 4 * np.quantile(ratios, 0.9) * ridge, out=coefs)
     return Eliminated(diagonal, NONE, np.empty((0, 0)), Ordering())
 
 

@@ -75,7 +75,7 @@ def _suits_float32(problem: Problem) -> bool:
     rows, columns = problem.rows.shape
     if columns < _LEAST_FLOAT32_COLUMNS or rows * columns**2 < _LEAST_FLOAT32_WORK:
         return False
-    least_term = min(problem.penalty.ridge, 1) * problem.rows.total_weight / rows
+    least_term = min(np.max(problem.penalty.ridge), 1) * problem.rows.total_weight / rows
     if (
         not (problem.block and problem.block.capabilities.float32_sandwich)
         or least_term <= _LEAST_FLOAT32_TERM
@@ -159,14 +159,17 @@ def _reduced(problem: Problem) -> Task[tuple[np.ndarray, np.ndarray, np.ndarray]
 
 def _orthogonal(problem: Problem, shared: Shared) -> Task[Factor]:
     R, basis, means = yield from shared.once(problem, "row space", None, partial(_reduced, problem))
-    rank = basis.shape[1]
-    ridge = math.sqrt(problem.penalty.ridge) * np.eye(rank)
-    upper = np.linalg.qr(np.vstack([R, ridge]), mode="r")
+    rank, roots = basis.shape[1], np.sqrt(problem.ridge[: problem.columns])
+    if np.ptp(roots):  # an uneven ridge leads out of the rows' span
+        R = np.vstack([R @ basis.T, np.diag(roots)])
+        basis = _row_space(R, np.linalg.norm(R, axis=0))
+    stacked = R @ basis if np.ptp(roots) else np.vstack([R, roots[0] * np.eye(rank)])
+    upper = np.linalg.qr(stacked, mode="r")
 
     def solve(gradient: np.ndarray) -> np.ndarray:
         level = gradient[-1] if problem.intercept else 0.0
         reduced = (gradient[: problem.columns] - level * means) @ basis
-        if rank:
+        if len(upper):
             reduced = linalg.cho_solve((upper, False), reduced, check_finite=False)
         coef = basis @ reduced
         return np.append(coef, level - means @ coef)[: problem.size]

@@ -66,17 +66,26 @@ class Hessian:
 def working_set(problem: Problem, point: Point, count: int) -> np.ndarray:
     """So many coefficients: those in use, those that most want to be, and those that nearly do."""
     coefs, count = slice(problem.n_coef), min(count, problem.n_coef)
-    ranks = abs(point.gradient[coefs]) + 1e6 * abs(problem.steepest(point)[coefs])
-    ranks[point.v[coefs] != 0] = np.inf
+    ranks = problem.penalty.zeroing(point.gradient[coefs])
+    if problem.penalty.bounded:  # where only a bound holds a coefficient, any slope frees it
+        ranks = np.where(np.isinf(ranks), 1e100 * abs(problem.steepest(point)[coefs]), ranks)
+    ranks[(point.v[coefs] != 0) | ~problem.at_kinks(point.v)] = np.inf
     chosen = np.argpartition(ranks, -count)[-count:]
-    return np.sort(chosen[ranks[chosen] >= min(ranks[chosen].max(), 1e-300)])
+    least = max(ranks[chosen].min(), min(ranks[chosen].max(), 1e-300))
+    if problem.penalty.separable:
+        return np.sort(chosen[ranks[chosen] >= least])
+    return np.flatnonzero(ranks >= least)  # a group's entries rank alike, and come in together
+
+
+def in_use(problem: Problem, v: np.ndarray) -> int:
+    return int(np.count_nonzero((v[: problem.n_coef] != 0) | ~problem.at_kinks(v)))
 
 
 def hessian_coefs(problem: Problem, point: Point) -> np.ndarray | None:
     """Those that a dense Hessian needs at this point. None is all."""
     if problem.penalty.smooth or problem.n_coef <= _FEW_COEFS:
         return None
-    used = int(np.count_nonzero(point.v[: problem.n_coef]))
+    used = in_use(problem, point.v)
     count = min(used + max(used // 2, _LEAST_NEWCOMERS), MOST_HESSIAN_SIDE)
     is_most = count >= 0.8 * problem.n_coef and problem.n_coef <= MOST_HESSIAN_SIDE
     return None if is_most else working_set(problem, point, count)

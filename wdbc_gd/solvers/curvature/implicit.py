@@ -45,7 +45,7 @@ class ImplicitHessian:
         ordering, inverse = yield from shared.once(
             problem, "ordering", bool(problem.penalty), surveyed
         )
-        if inverse is None or problem.loss != half_squared:
+        if inverse is None or problem.loss != half_squared or problem.penalty:
             inverse = yield from eliminated(problem, v, ordering)
         elif len(inverse.common) + len(ordering.levels) == problem.size:
             rank = np.count_nonzero(inverse.diagonal) - len(ordering.null)
@@ -100,10 +100,12 @@ def _product(loss: Loss, w: np.ndarray, step: np.ndarray, block: Block) -> Any:
 
 
 def _surveyed(shared: Shared, problem: Problem) -> Task[tuple[Ordering, Eliminated | None]]:
-    """Without a penalty, it finds the common columns that others determine, from least squares."""
+    """It finds the common columns that others determine and no penalty does, from least squares."""
     levels = yield from shared.once(problem, "category", None, partial(widest_category, problem))
     ordering, plain = ordering_of(problem, levels), problem.variant(loss=half_squared)
-    if problem.penalty or not len(ordering.columns) + problem.intercept:
+    if (problem.penalty and not len(problem.penalty.free)) or not len(
+        ordering.columns
+    ) + problem.intercept:
         return ordering, None
     inverse = yield from eliminated(plain, np.zeros(problem.size), ordering)
     common, diagonal = inverse.common, inverse.diagonal
@@ -114,6 +116,7 @@ def _surveyed(shared: Shared, problem: Problem) -> Task[tuple[Ordering, Eliminat
     faint[:, common], faint[:, levels] = dropped, -dropped @ inverse.means.T
     # A Gram matrix cannot tell a faint direction from none, but the scores that it moves can.
     square, products, blur = yield from along(plain, faint)
+    square, products = square + faint * problem.ridge @ faint.T, products + faint * problem.ridge
     mended = np.array([inverse(each) for each in products])
     floor = blur * faint**2 @ diagonal + 1e-6 * abs(mended * products).sum(axis=1)
     kept, null = pivoted(square - mended @ products.T, floor + 1e-9 * square.diagonal(), 1.0)

@@ -29,7 +29,9 @@ def class_inverse(
     problem: Problem, v: np.ndarray, exact: bool, recent: Any = None
 ) -> Task[Preconditioner]:
     rows, (n, d, classes, sparse) = problem.rows, problem.shape
-    whole = classes * d**2 <= _MOST_BLOCK_ENTRIES and d <= max(n, 64) and problem.penalty.smooth
+    whole = (
+        classes * d**2 <= _MOST_BLOCK_ENTRIES and d <= max(n, 64) and not problem.penalty.selects
+    )
     whole = whole and (d <= _MOST_SPARSE_SIDE or not sparse)
     drawn = max(_ROWS_A_COLUMN * d, _LEAST_DRAWN)
     if not exact and n >= 8 * (pool := _POOL_A_DRAWN * drawn) and problem.sample(pool).total_weight:
@@ -48,7 +50,7 @@ def class_inverse(
     if not whole:
         diagonal = problem.flat(diagonals + np.zeros((classes, 1)))
         return diagonal_inverse(problem, diagonal + problem.ridge)
-    diagonals[:, :-1] += problem.penalty.ridge
+    diagonals[:, :-1] += problem.ridge[:d]
     diagonals[:, -1] *= problem.intercept
     factors = [cholesky(block, jitter=_JITTER) for block in sums] * (classes // len(sums))
 

@@ -1,14 +1,18 @@
 """Minimise a dense quadratic model plus a penalty, on the host."""
 
+from operator import itemgetter
+
 import numpy as np
 from scipy.linalg import lapack
 
-from ..penalty import Penalty
+from ..penalties import Penalty
 from .cholesky import JITTER, cholesky
 
 _LEAST_ADDED = 8
 _SLACK = 1e-10  # of a slope; less than this is not worth leaving a kink for
-_LENGTHS = (1, 0.3, 0.1, 0.01)
+_LENGTHS = (0.3, 0.1, 0.01)
+_LEAST_LENGTH, _NUDGE = 1e-12, 1e-6
+_CLOSE = 0.3  # of the first slope, which an exact model's step gains half of
 
 
 def newton_step(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray) -> np.ndarray:
@@ -31,32 +35,35 @@ def proximal_step(
     The first `count` entries are penalised. The step is tracked apart from `start`, in which its
     last digits would be lost.
     """
-    varies, coefs = hessian.diagonal() > 0, slice(count)
+    varies, coefs, held = hessian.diagonal() > 0, slice(count), np.zeros(len(start), bool)
+    u = np.where(varies, start, 0)
+    u[coefs] = penalty.project(u[coefs])
+    p, is_minimum, value, least = u - start, False, 0.0, np.inf
 
-    def model(p: np.ndarray) -> float:
-        return p @ (gradient + 0.5 * (hessian @ p)) + penalty.rise(start[coefs], p[coefs])
+    def moved(step: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """The model's value, the whole step, and its end."""
+        end = plain = u + step
+        end = np.concatenate([penalty.stop_at_kinks(u[coefs], plain[coefs]), plain[count:]])
+        total = np.where(end == plain, p + step, end - start)
+        rise = penalty.rise(start[coefs], total[coefs])
+        return total @ (gradient + 0.5 * (hessian @ total)) + rise, total, end
 
-    def moved(step: np.ndarray) -> np.ndarray:
-        plain, result = u[coefs] + step[coefs], p + step
-        stopped = penalty.stop_at_kinks(u[coefs], plain)
-        result[coefs] = np.where(stopped == plain, result[coefs], stopped - start[coefs])
-        return result
-
-    p, entering = np.where(varies, 0, -start), np.zeros(len(start), bool)
-    held, is_minimum, least = entering.copy(), False, np.inf
     for _ in range(4 * len(p) + 50):
-        u, slopes = start + p, gradient + hessian @ p
+        slopes, entering = gradient + hessian @ p, np.zeros(len(start), bool)
         sizes, held[coefs] = abs(slopes), penalty.at_kinks(u[coefs])
         slopes[coefs] = penalty.min_subgradient(u[coefs], slopes[coefs])
         if is_minimum:
             wants = np.flatnonzero(held & varies & (abs(slopes) > _SLACK * sizes))
-            if not len(wants) or not least > (least := model(p)):
+            if not len(wants) or not least > (least := value):
                 break
+            most = max(len(p) - held.sum(), _LEAST_ADDED) if penalty.separable else None
             gains = slopes[wants] ** 2 / hessian.diagonal()[wants]
-            entering[wants[np.argsort(-gains)[: max(len(p) - held.sum(), _LEAST_ADDED)]]] = True
+            entering[wants[np.argsort(-gains)[:most]]] = True
         matrix = hessian
-        if (curved := penalty.hessian(u[coefs])) is not None:
-            matrix = hessian + np.pad(curved, (0, len(p) - count))
+        if not penalty.separable:  # off the kink of a norm, the only way is straight down
+            down = _NUDGE * entering * slopes / hessian.diagonal().max()
+            matrix = hessian.copy()
+            matrix[coefs, coefs] += penalty.hessian((u - down)[coefs])
         while True:
             step, free = np.zeros(len(p)), np.flatnonzero(varies & (entering | ~held))
             if len(free):
@@ -64,10 +71,18 @@ def proximal_step(
             if not (uphill := entering & (step * slopes > 0)).any():
                 break
             entering &= ~uphill
-        entering[:], whole = False, moved(step)
-        if is_minimum := not (crossing := whole != p + step).any():
-            p = whole
-        else:  # the first crossing is surely lower; a longer step stops many entries at once
-            first = ((whole - p)[crossing] / step[crossing]).min() * (1 + 1e-12)
-            p = min((moved(t * step) for t in (first, *_LENGTHS) if t >= first), key=model)
+        best = moved(step)
+        is_minimum = bool((best[2] == u + step).all())
+        if not (is_minimum and penalty.separable):
+            is_minimum = is_minimum and best[0] <= value + _CLOSE * (slopes @ step)
+        if not is_minimum:  # the first crossing is surely lower; a longer step stops many at once
+            first = abs(penalty.first_kink(u[coefs], step[coefs])) * (1 + 1e-12)
+            lengths = [first, *(t for t in _LENGTHS if t > first)]
+            best = min([best, *(moved(t * step) for t in lengths)], key=itemgetter(0))
+            while not (penalty.separable or best[0] < value) and first > _LEAST_LENGTH:
+                best = moved((first := first / 4) * step)
+            if not (penalty.separable or best[0] < value):
+                is_minimum = True
+                continue
+        value, p, u = best
     return p

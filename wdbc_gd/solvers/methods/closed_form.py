@@ -16,7 +16,6 @@ from ..certificate import Claim
 from ..costs import MOST_HESSIAN_SIDE
 from ..curvature.gram import factorise
 from ..duals import EPSILON
-from ..penalty import ElasticNet
 from ..problem import Point, Problem
 from ..requests import Reduce, Task
 from ..sharing import Shared
@@ -40,9 +39,10 @@ def closed_form(
             f"{MOST_FACTOR_ENTRIES * 8 / 1e9:.1f} GB: use LinearRegressor, which needs none"
         )
     factor = problem.top_curvature() or 1.0
-    problem = problem.variant(
-        loss=half_squared, penalty=ElasticNet(0.0, problem.penalty.ridge / factor)
-    )
+    if factor != 1:
+        problem = problem.variant(loss=half_squared, penalty=problem.penalty.scaled(1 / factor))  # type: ignore[attr-defined]
+    else:
+        problem = problem.variant()
     if problem.intercept and not problem.rows.sparse:
         problem.center = problem.subsample.means  # every row counts fully here, outliers too
     origin = yield from problem.start_at(np.zeros(problem.size))

@@ -56,10 +56,8 @@ class LassoPath:
         for _ in range(_MOST_TRIES):
             if self._ready:
                 break
-            penalties = [each for each in path[: self._length] if not each.smooth]
-            # The certificate's gap grows with the worst slope, over the penalty that resists it.
-            aims = np.array([(p.l1, p.ridge, p.l1 * certifier.tol / 8) for p in penalties])
-            run = yield from (self._tall if is_tall else self._wide)(problem, v, aims)
+            penalties = [each for each in path[: self._length] if each.selects]
+            run = yield from (self._tall if is_tall else self._wide)(certifier, v, penalties)
             if not np.isfinite(run.losses.sum() + run.gradients.sum()):
                 return v
             self._prove(certifier, run, penalties)
@@ -72,42 +70,51 @@ class LassoPath:
         return v
 
     def _prove(self, certifier: Certifier, run: _Run, penalties: list[Any]) -> None:
-        (columns, W, losses, gradients, doubts), d = run, certifier.problem.columns
-        inside, gradients[:, columns] = gradients[:, columns], 0
-        outside = np.maximum(gradients[:, :d].max(axis=1), -gradients[:, :d].min(axis=1))
-        l1 = np.array([penalty.l1 for penalty in penalties])
-        right, inside = (
-            int(np.append(outside <= l1, False).argmin()),
-            inside + np.sign(inside) * doubts,
-        )
-        for at, penalty in enumerate(penalties[:right]):
-            coef, bound = W[at, :-1], math.inf
-            value = float(losses[at]) + penalty.value(coef)
-            if abs(gradients[at, d:]).sum() <= RESOLVED * ROUNDED * abs(losses[at]) ** 0.5:
-                bound = certifier.gap(penalty, coef, inside[at], value, 3 * abs(coef) @ doubts[at])
-            self._ready.append((columns, W[at], value, bound))
+        columns, d = run.columns, certifier.problem.columns
+        for penalty, w, loss, gradient, doubt in zip(penalties, *run[1:], strict=True):
+            if np.delete(penalty.zeroing(gradient[:d]), columns).max(initial=0) > 1:
+                break
+            own, u, slack = penalty.restrict(columns), gradient[columns], ROUNDED * abs(loss) ** 0.5
+            value, u, bound = float(loss) + own.value(w[:-1]), u + np.sign(u) * doubt, math.inf
+            if len(own.free):
+                sizes = certifier.problem.subsample.magnitudes[columns[own.free]]
+                u[own.free] *= abs(u[own.free]) > slack * sizes
+            if abs(gradient[d:]).sum() <= RESOLVED * slack:
+                bound = certifier.gap(own, w[:-1], u, value, 3 * abs(w[:-1]) @ doubt)
+            self._ready.append((columns, w, value, bound))
         # Where the set fell short, the columns that it lacked have the steepest slopes.
-        gradients[:, columns], later = inside, slice(min(right, len(l1) - 1), None, 3)
-        self._wanted = (abs(gradients[later, :d]) / l1[later, None]).max(axis=0)
-        self._length = min(2 * right + 1, _MOST_ALPHAS)
+        at = min(len(self._ready), len(penalties) - 1)
+        later = zip(penalties[at::3], run.gradients[at::3], strict=True)
+        self._wanted = np.max(
+            [penalty.zeroing(gradient[:d]) for penalty, gradient in later], axis=0
+        )
+        self._length = min(2 * len(self._ready) + 1, _MOST_ALPHAS)
 
-    def _wide(self, problem: Problem, v: np.ndarray, aims: np.ndarray) -> Task[_Run]:
+    def _wide(self, certifier: Certifier, v: np.ndarray, penalties: list[Any]) -> Task[_Run]:
+        problem = certifier.problem
         d, weight, (y, weights) = (
             problem.columns,
             problem.rows.total_weight,
             problem.block.host_targets(),
         )
         if not len(self._wanted):
-            self._wanted = abs((yield from problem.start_at(v)).gradient[:d])
+            self._wanted = problem.penalty.zeroing((yield from problem.start_at(v)).gradient[:d])
         self._wanted[used := np.flatnonzero(v[:d] != 0)] = np.inf
-        count = min(2 * len(used) + _SPARE_COLUMNS, d)
+        count = min(len(used) + int(np.isinf(self._wanted).sum()) + _SPARE_COLUMNS, d)
         columns = np.sort(np.argpartition(self._wanted, -count)[-count:])
         X = np.ones((len(y), count + 1), order="F")
         X[:, :-1] = problem.block.X[:, columns] - problem.center[columns]
         start = problem.table(v)[np.append(columns, d)]
-        _, slopes, curvatures = loss_terms(problem.loss, X @ start, y, weights)
+        losses, slopes, curvatures = loss_terms(problem.loss, X @ start, y, weights)
         sums = curvatures @ X / weight
         root = (X - sums / sums[-1] * problem.intercept) * np.sqrt(curvatures / weight)[:, None]
+        aims = _aims(
+            certifier,
+            penalties,
+            columns,
+            losses.sum() / weight,
+            np.linalg.norm(root[:, :-1], axis=0),
+        )
         W = _minima(problem, root.T[:-1], sums, slopes @ X / weight, start, aims)
         losses, slopes, _ = loss_terms(problem.loss, W @ X.T, y, weights)
         gradients = yield Reduce(problem.rows, methodcaller("rmatmat", slopes / weight))
@@ -116,7 +123,8 @@ class LassoPath:
             columns, W, losses.sum(axis=1) / weight, gradients[:, : problem.size], 0 * W[:, 1:]
         )
 
-    def _tall(self, problem: Problem, v: np.ndarray, aims: np.ndarray) -> Task[_Run]:
+    def _tall(self, certifier: Certifier, v: np.ndarray, penalties: list[Any]) -> Task[_Run]:
+        problem = certifier.problem
         d, whole = (
             problem.columns,
             problem.variant(size=problem.columns + 1, intercept=True, center=problem.center),
@@ -131,12 +139,30 @@ class LassoPath:
             self.gram = origin, loss, whole.with_ridge(slopes, -origin), gram, root
         origin, loss, slopes, gram, root = self.gram
         start, lengths = problem.table(v), np.sqrt(gram.diagonal())
-        aims[:, 2] = np.maximum(aims[:, 2], 8 * EPSILON * abs(loss) ** 0.5 * lengths[:d].max())
+        aims = _aims(certifier, penalties, np.arange(d), loss, lengths[:d])
         W = _minima(problem, root, gram[d], slopes + gram @ (start - origin), start, aims)
         gradients = slopes + (moves := W - origin) @ gram
         losses = loss + (moves * (slopes + gradients)).sum(axis=1) / 2
         doubts = np.outer(ROUNDED * (abs(moves) @ lengths + abs(loss) ** 0.5), lengths[:d])
         return _Run(np.arange(d), W, losses, gradients[:, : problem.size], doubts)
+
+
+def _aims(
+    certifier: Certifier,
+    penalties: list[Any],
+    columns: np.ndarray,
+    loss: float,
+    lengths: np.ndarray,
+) -> np.ndarray:
+    """For `dense_minima`. The gap grows with the worst slope, over the penalty that resists it."""
+    aims = np.empty((len(penalties), 5, len(columns)))
+    for aim, penalty in zip(aims, penalties, strict=True):
+        own = penalty.restrict(columns)
+        aim[0], aim[1], aim[3], aim[4] = own.l1, own.ridge, own.lower, own.upper
+    aims[:, 2] = np.maximum(
+        aims[:, 0] * certifier.tol / 8, 8 * EPSILON * abs(loss) ** 0.5 * lengths
+    )
+    return aims
 
 
 def _minima(

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..certificate import Claim
 from ..curvature.base import Preconditioner
-from ..curvature.hessian import hessian_coefs
+from ..curvature.hessian import hessian_coefs, in_use
 from ..goal import Goal
 from ..line_search import search
 from ..problem import NONE, Point, Problem
@@ -46,7 +46,7 @@ def lbfgs(
     expected = allowed = math.inf
     inverse: Any = None  # renewed ever more seldom, as the curvature settles with the scores
     for iteration in count():
-        most = budget(0 if problem.penalty.smooth else int(np.count_nonzero(point.v)))
+        most = budget(0 if problem.penalty.smooth else in_use(problem, point.v))
         if iteration >= most:
             break
         slopes = problem.steepest(point)
@@ -65,7 +65,7 @@ def lbfgs(
         progress = values[-1 - window] - point.value if len(values) > window else math.inf
         gap, coefs = max(expected, progress), None
         if expected <= allowed and (
-            problem.penalty.ridge or (problem.penalty and most == math.inf)
+            problem.penalty.has_ridge or (problem.penalty and most == math.inf)
         ):
             coefs = _heavy(problem, slopes) if expected <= allowed / 100 else NONE
             proved = max(goal.certifier.estimate(point, coefs), expected)
@@ -80,7 +80,10 @@ def lbfgs(
         if found := (
             yield from search(passes, point, direction, at_kinks=not problem.penalty.smooth)
         ):
-            memory.add(found[0].v - point.v, found[0].gradient - point.gradient)
+            change = found[0].gradient - point.gradient
+            if not problem.penalty.separable:  # it has a curvature of its own
+                change = problem.steepest(found[0]) - slopes
+            memory.add(found[0].v - point.v, change)
             point = found[0]
         if not goal.iterations:
             yield Reached(point.w, [point.value])
@@ -122,6 +125,8 @@ def _direction(
 
     direction[free] = -memory.solve(slopes[free], on_free, free)
     direction[held & (direction * slopes > 0)] = 0
+    if not problem.penalty.separable and (size := slopes[held] @ slopes[held]):
+        direction[held] = slopes[held] * (direction[held] @ slopes[held] / size)  # straight down
     return problem.balanced(direction)
 
 

@@ -13,7 +13,7 @@ from ..certificate import Claim
 from ..costs import MOST_HESSIAN_SIDE
 from ..curvature.base import Curvature, Measure
 from ..curvature.damping import Damping
-from ..curvature.hessian import Hessian, hessian_coefs
+from ..curvature.hessian import Hessian, hessian_coefs, in_use
 from ..goal import Goal, IllConditionedError
 from ..line_search import search
 from ..problem import Point, Problem
@@ -69,7 +69,7 @@ def newton(
             return point, True
         if curvature is None:
             coefs = hessian_coefs(problem, point)
-            if coefs is not None and np.count_nonzero(point.v) >= MOST_HESSIAN_SIDE:
+            if coefs is not None and in_use(problem, point.v) >= MOST_HESSIAN_SIDE:
                 break
             curvature, age = (yield from damping.measured(measure, point, coefs)), 0
             problem.require_finite(curvature.diagonal)

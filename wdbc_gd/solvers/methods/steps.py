@@ -3,19 +3,22 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wdbc_kernels.backend import Block, UpdateRule
 
-from ..penalty import ElasticNet
+from ...rows.standardized import Standardization
+from ..penalties import ElasticNet
 from ..problem import Problem
 from ..requests import Reduce, Task
 
 _POWER_ITERATIONS = 8
 _POWER_ROWS = 2048
 _LEAST_WINDOW = 5
+_CONSTANT = 1e-12  # of a column's mean square about the centre: a variance that is rounding
 
 
 class Spread(NamedTuple):
@@ -31,6 +34,19 @@ class Spread(NamedTuple):
         centred = problem.intercept and not problem.rows.sparse
         center = problem.subsample.means if centred else np.zeros(problem.columns)
         return cls(problem.rows.total_weight, center, (yield from problem.mean_squares(center)))
+
+    @classmethod
+    def about_means(cls, problem: Problem) -> Task["Spread"]:
+        """The weighted means and variances, from one read. A constant's variance is exactly 0."""
+        center, weight = problem.subsample.center, problem.rows.total_weight
+        means, squares = (yield Reduce(problem.rows, partial(_moments, center)))[:, :-1] / weight
+        problem.require_finite(squares)
+        variances = squares - (means - center) ** 2
+        return cls(weight, means, np.where(variances > _CONSTANT * squares, variances, 0))
+
+    def changed(self, change: Standardization) -> "Spread":
+        center = (self.center - change.center) / change.scales
+        return Spread(self.weight, center, self.squares / change.scales**2)
 
     def about_zero(self) -> "Spread":
         return Spread(self.weight, np.zeros_like(self.center), self.squares + self.center**2)
@@ -98,8 +114,17 @@ def _top_eigenvalue(problem: Problem, rule: UpdateRule) -> Task[float]:
 
 
 def gram_operator(block: Block) -> Callable[[np.ndarray], np.ndarray]:
+    return block.sandwich_operator(_weights(block))
+
+
+def _moments(center: np.ndarray, block: Block) -> np.ndarray:
+    weights = _weights(block)
+    return np.array([block.rmatmat(weights[None])[0], block.sandwich_diagonal(weights, center)])
+
+
+def _weights(block: Block) -> Any:
     y, weights = block.local_targets()
-    return block.sandwich_operator(np.ones_like(y) if weights is None else weights)
+    return (np.ones_like(y) if weights is None else weights).astype(np.float64, copy=False)
 
 
 def has_settled(history: Sequence[float], tol: float) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from wdbc_kernels.backend import UpdateRule
 from wdbc_kernels.losses import perceptron
 
+from ...rows.standardized import Standardization
 from ..problem import Problem
 from ..requests import Reached, Task
 from ..seen import Seen
@@ -42,6 +43,11 @@ class Progress:
         """The way on from a model that another method fitted, or that a file held."""
         counts = cls(w, rng, seen.updates, rows=seen.rows, weight=seen.weight)
         return replace(counts, spread=seen.spread, solved=seen.solved, objective=seen.objective)
+
+    def changed(self, change: Standardization) -> "Progress":
+        average = None if self.average is None else change.of_weights(self.average)
+        spread = self.spread and self.spread.changed(change)
+        return replace(self, w=change.of_weights(self.w), average=average, spread=spread)
 
     def seen(self) -> Seen:
         zeros = np.zeros(len(self.w) - 1)

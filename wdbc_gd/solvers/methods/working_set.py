@@ -10,7 +10,7 @@ import numpy as np
 
 from ...rows.memory import MemoryRows
 from ..certificate import Certifier, Claim
-from ..curvature.hessian import working_set
+from ..curvature.hessian import in_use, working_set
 from ..goal import Goal, Minimiser
 from ..problem import NONE, Problem
 from ..requests import Reached, Task
@@ -38,12 +38,12 @@ def working_sets(certifier: Certifier, v: np.ndarray, minimise: Minimiser) -> Ta
         least_value, least_slope = min(least_value, point.value), min(least_slope, steepest)
         # The gap grows as the worst slope, or with a ridge as its square.
         enough = steepest * min(allowed / (2 * gap or 1), 1) ** (
-            0.5 if problem.penalty.ridge else 1
+            0.5 if problem.penalty.has_ridge else 1
         )
         worst = left_out = np.delete(slopes[:d], columns).max(initial=0)
         if not part or worst > enough:
             least = _LEAST_SPARSE if problem.rows.sparse else _LEAST_DENSE
-            used, wanting = (int(each.sum()) for each in (point.v[:d] != 0, slopes[:d] > 0))
+            used, wanting = in_use(problem, point.v), int(np.count_nonzero(slopes[:d]))
             count = min(max(_GROWTH * used, least), int(1.25 * max(wanting, used)) + least)
             part = _restricted(problem, columns := working_set(problem, point, count))
             left_out = np.delete(slopes[:d], columns).max(initial=0)

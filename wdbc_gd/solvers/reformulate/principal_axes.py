@@ -15,6 +15,7 @@ from wdbc_kernels.shifted import with_offset
 from ...rows.memory import MemoryRows
 from ..certificate import RESOLVED, Certifier, Claim
 from ..duals import EPSILON, ROUNDED
+from ..penalties import ColumnPenalty, ElasticNet, Penalty
 from ..problem import Point, Problem
 from ..requests import Reached, Task
 from ..subsample import typical
@@ -42,9 +43,9 @@ def on_principal_axes(certifier: Certifier, v: np.ndarray, solver: Any) -> Task[
     sizes = abs(X - center).max(axis=1, initial=0)
     shaping = np.ones(len(X), bool)
     for _ in range(2):
-        axes, rotated = _rotation(X, center, shaping)
+        axes, rotated, penalty = _by_ridge(problem.ridge[used], X, center, shaping)
         rows = MemoryRows(with_offset(block.backend.place(rotated, y, weights), offset), weights)
-        point = yield from _solve_rotated(problem, rows, used, axes, point, solver)
+        point = yield from _solve_rotated(problem, penalty, rows, used, axes, point, solver)
         # A huge entry hides how well its column agrees with others. Its row may now be flat.
         slopes = loss_terms(problem.loss, X @ point.w[used] + point.w[-1], y)[1]
         shaping = (slopes != 0) | (sizes <= _OUTLYING * typical(sizes))
@@ -55,6 +56,7 @@ def on_principal_axes(certifier: Certifier, v: np.ndarray, solver: Any) -> Task[
 
 def _solve_rotated(
     problem: Problem,
+    penalty: Penalty,
     rows: MemoryRows,
     used: np.ndarray,
     axes: np.ndarray,
@@ -64,7 +66,7 @@ def _solve_rotated(
     """Claims the result. If that is refused, returns the lower of it and the start."""
     problem.count_passes(1)
     v = start.v
-    inner = Problem(rows, problem.loss, problem.intercept, problem.penalty, problem.trace)
+    inner = Problem(rows, problem.loss, problem.intercept, penalty, problem.trace)
     _ = inner.subsample.spreads  # of the entries as they are
     # The rotated entries carry the rounding of the columns that they came from. But an axis that
     # mixes a large column with a small one must not excuse the small one's correlation as rounding.
@@ -73,7 +75,13 @@ def _solve_rotated(
     finest = (magnitudes / abs(axes.T)).min(axis=1, initial=np.inf)
     inner.subsample.magnitudes = np.minimum(sizes, RESOLVED * finest)
     found = yield from solver.solve(
-        inner, np.append(v[used] @ axes, v[-1] if problem.intercept else 0)
+        inner,
+        np.append(
+            v[used]
+            * np.where(problem.ridge[used], problem.ridge[used] / np.max(penalty.ridge), 1)
+            @ axes,
+            v[-1] if problem.intercept else 0,
+        ),
     )
     v = np.zeros(problem.size)
     v[used], v[problem.columns :] = axes @ found.coef, found.intercept
@@ -90,6 +98,22 @@ def _solve_rotated(
         yield Reached(start.w, [])
         return start
     return point
+
+
+def _by_ridge(
+    ridge: np.ndarray, X: np.ndarray, center: np.ndarray, shaping: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, Penalty]:
+    """Penalised columns turn in units that even out their ridges, and free ones apart from them."""
+    if (top := ridge.max(initial=0)) == ridge.min(initial=top):
+        return *_rotation(X, center, shaping), ElasticNet(ridge=top)
+    found, scales = [], np.sqrt(top / np.where(ridge, ridge, top))
+    for part in filter(len, (np.flatnonzero(ridge), np.flatnonzero(ridge == 0))):
+        own, rotated = _rotation(X[:, part] * scales[part], center[part] * scales[part], shaping)
+        axes = np.zeros((len(ridge), own.shape[1]))
+        axes[part] = own * scales[part, None]
+        found.append((axes, rotated, np.full(own.shape[1], top * (ridge[part[0]] > 0))))
+    axes, rotated, ridges = map(np.hstack, zip(*found, strict=True))
+    return axes, rotated, ColumnPenalty(0 * ridges, ridges, ridges - np.inf, ridges + np.inf)
 
 
 def _rotation(

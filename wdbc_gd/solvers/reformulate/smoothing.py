@@ -51,7 +51,7 @@ def minimise_with_corners(v: np.ndarray, goal: Goal, minimise: Minimiser) -> Tas
         goal = goal._replace(width=width)
         end = yield from minimise(stage, v, goal._replace(gap=enough))
         # Once the same rows stay in the corners, the optimum moves in proportion to the width.
-        trend = 0.0 if earlier is None else np.where(end.v == 0, 0, end.v - earlier)
+        trend = _trend(problem, end.v, earlier)
         # Only rows in a rounded corner leave a gap.
         lifted = problem.variant(loss=smoothed(problem.loss, width, lift=True))
         gap, _ = yield from lifted.mean_loss(problem.to_w(end.v))
@@ -66,7 +66,7 @@ def minimise_with_corners(v: np.ndarray, goal: Goal, minimise: Minimiser) -> Tas
         if not problem.loss.smooth and (narrow or (promising and earlier is not None)):
             if enough > allowed / 100:
                 end = yield from minimise(stage, end.v, goal._replace(gap=allowed / 100))
-                trend = 0.0 if earlier is None else np.where(end.v == 0, 0, end.v - earlier)
+                trend = _trend(problem, end.v, earlier)
             point = yield from problem.at(end.v)
             cornered = yield from problem.at(end.v + trend / (_SHARPENING - 1))
             if cornered.value < point.value or not narrow:
@@ -77,3 +77,9 @@ def minimise_with_corners(v: np.ndarray, goal: Goal, minimise: Minimiser) -> Tas
                 return
         enough = _STAGE_SHARE * (gap or allowed) / _SHARPENING * (1e-3 if refusals else 1)
         v, earlier, width = end.v + trend / _SHARPENING, end.v, width / _SHARPENING
+
+
+def _trend(problem: Problem, v: np.ndarray, earlier: np.ndarray | None) -> np.ndarray:
+    trend = v - (v if earlier is None else earlier)
+    trend[: problem.n_coef][problem.at_kinks(v)] = 0
+    return trend

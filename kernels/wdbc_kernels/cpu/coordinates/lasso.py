@@ -23,8 +23,11 @@ class _Model(NamedTuple):
     bends: Pointer
     coef: Pointer
     moves: Pointer
-    l1: float
-    l2: float
+    l1: Pointer
+    l2: Pointer
+    goals: Pointer  # the steepest slope allowed
+    lower: Pointer
+    upper: Pointer
 
 
 class _Factor(NamedTuple):
@@ -80,7 +83,7 @@ def _append(model: _Model, factor: _Factor, size: int, column: int) -> None:
     _forward(factor, size)
     for row in range(size):
         factor.upper[row * factor.stride + size] = factor.steps[row]
-    bend = model.bends[column] + model.l2
+    bend = model.bends[column] + model.l2[column]
     left = max(bend - _dot(factor.steps, factor.steps, size), 0.0) + _JITTER * bend
     factor.upper[size * (factor.stride + 1)], factor.members[size] = np.sqrt(left), column
 
@@ -107,12 +110,28 @@ def _remove(factor: _Factor, size: int, place: int) -> None:
 
 
 @helper
+def _is_free(model: _Model, column: int) -> bool:
+    value = model.coef[column]
+    return (value != 0 or model.l1[column] == 0) and model.lower[column] < value < model.upper[
+        column
+    ]
+
+
+@helper
+def _kink_ahead(model: _Model, column: int, step: float) -> float:
+    bound = model.upper[column] if step > 0 else model.lower[column]
+    meets_zero = model.l1[column] > 0 and model.coef[column] * step < 0 and bound * step > 0
+    return 0.0 if meets_zero else bound
+
+
+@helper
 def _solve_members(model: _Model, factor: _Factor, size: int) -> int:
-    """Newton's step with the signs held. A member that reaches 0 leaves, and the rest go on."""
+    """Newton's step with the signs held. A member that reaches a kink leaves; the rest go on."""
     coef, members, gradient, steps = model.coef, factor.members, factor.gradient, factor.steps
     for row in range(size):
-        value = coef[members[row]]
-        gradient[row] = _slope(model, members[row]) + model.l2 * value + model.l1 * np.sign(value)
+        column, value = members[row], coef[members[row]]
+        penalty = model.l2[column] * value + model.l1[column] * np.sign(value)
+        gradient[row] = _slope(model, column) + penalty
     while size:
         for row in range(size):
             steps[row] = -gradient[row]
@@ -122,10 +141,13 @@ def _solve_members(model: _Model, factor: _Factor, size: int) -> int:
             diagonal = factor.upper + row * (factor.stride + 1)
             steps[row] -= _dot(diagonal + 1, steps + row + 1, size - row - 1)
             steps[row] /= diagonal[0]
-            if 0 <= -coef[members[row]] / steps[row] < length:
-                length, leaving = -coef[members[row]] / steps[row], row
+            reach = (_kink_ahead(model, members[row], steps[row]) - coef[members[row]]) / steps[row]
+            if 0 <= reach < length:
+                length, leaving = reach, row
         for row in range(size):
-            value = 0.0 if row == leaving else coef[members[row]] + length * steps[row]
+            value = coef[members[row]] + length * steps[row]
+            if row == leaving:
+                value = _kink_ahead(model, members[row], steps[row])
             _set(model, members[row], value)
             gradient[row] *= 1 - length
         if leaving < 0:
@@ -138,7 +160,7 @@ def _solve_members(model: _Model, factor: _Factor, size: int) -> int:
 @helper
 def _keep_used(model: _Model, factor: _Factor, size: int) -> int:
     for place in range(size - 1, -1, -1):
-        if model.coef[factor.members[place]] == 0:
+        if not _is_free(model, factor.members[place]):
             _remove(factor, size, place)
             size -= 1
     return size
@@ -153,29 +175,30 @@ def _mark_members(factor: _Factor, size: int, factored: Pointer, count: int) -> 
 
 @helper
 def _minimise(
-    model: _Model, factor: _Factor, factored: Pointer, count: int, size: int, goal: float
+    model: _Model, factor: _Factor, factored: Pointer, count: int, size: int
 ) -> tuple[int, int]:
     """Returns the sweeps, and the number of the factor's members, which was `size`."""
-    coef, rows, l1, l2 = model.coef, model.rows, model.l1, model.l2
+    coef, rows = model.coef, model.rows
     spent = 0
     for sweep in range(1, _MOST_SWEEPS):
-        steepest, used, newcomers = 0.0, 0, 0
+        is_steep, used, newcomers = False, 0, 0
         for column in range(count):
-            old, bend = coef[column], model.bends[column]
-            new = shrink(old * bend - _slope(model, column), l1) / (bend + l2) if bend + l2 else 0.0
+            old, bend = coef[column], model.bends[column] + model.l2[column]
+            aim = shrink(old * model.bends[column] - _slope(model, column), model.l1[column])
+            new = min(max(aim / bend if bend else 0.0, model.lower[column]), model.upper[column])
             if new != old:
-                steepest = max(steepest, abs(new - old) * (bend + l2))
+                is_steep |= abs(new - old) * bend > model.goals[column]
                 _set(model, column, new)
-            used += new != 0
-            newcomers += new != 0 and not factored[column]
-        if not steepest > goal:
+            if bend and _is_free(model, column):
+                used, newcomers = used + 1, newcomers + (not factored[column])
+        if not is_steep:
             return sweep, size
         spent += count * rows
         if used > factor.stride or 4 * spent < newcomers * used * (rows + used):
             continue
         size = _keep_used(model, factor, size)
         for column in range(count):
-            if coef[column] != 0 and not factored[column]:
+            if model.bends[column] and _is_free(model, column) and not factored[column]:
                 _append(model, factor, size, column)
                 size += 1
         size, spent = _solve_members(model, factor, size), 0
@@ -199,17 +222,18 @@ def minimise(
         bends[column] = _dot(entries + column * rows, entries + column * rows, rows)
     size = total = 0
     for index in range(len(aims)):
-        l1, l2, coef = aims[index, 0], aims[index, 1], pointer(coefs) + index * count
-        if index:
-            for column in range(count):
-                coef[column] = coef[column - count]
-            if l2 != aims[index - 1, 1]:  # the factor holds the L2 penalty
+        l1, coef = pointer(aims) + 5 * count * index, pointer(coefs) + index * count
+        l2 = l1 + count
+        for column in range(count if index else 0):
+            coef[column] = coef[column - count]
+            if size and l2[column] != l2[column - 5 * count]:  # the factor holds the L2 penalty
                 size = 0
                 clear(factored, count)
-        model = _Model(entries, rows, pointer(slopes), bends, coef, moves, l1, l2)
+        limits = l1 + 2 * count, l1 + 3 * count, l1 + 4 * count
+        model = _Model(entries, rows, pointer(slopes), bends, coef, moves, l1, l2, *limits)
         if size:  # a sweep first would let in every column that the members are about to outdo
             size = _solve_members(model, factor, _keep_used(model, factor, size))
             _mark_members(factor, size, factored, count)
-        sweeps, size = _minimise(model, factor, factored, count, size, aims[index, 2])
+        sweeps, size = _minimise(model, factor, factored, count, size)
         total += sweeps
     return total
