@@ -10,6 +10,8 @@ from pathlib import Path
 import numba
 import pytest
 
+from wdbc_gd import solvers
+
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     "io",
@@ -18,6 +20,7 @@ LAYERS = [
     "objective",
     "solvers",
     "estimators",
+    "inference",
     "lab",
     "workflow",
     "bench",
@@ -52,6 +55,13 @@ def test_imports_run_one_way(layer):
     assert not [
         (path.name, name) for path in files for name in imports(path) if name.startswith(above)
     ]
+
+
+def test_inference_uses_only_the_solvers_public_face():
+    used = {name for path in within("wdbc_gd", "inference") for name in imports(path)}
+    used = {name for name in used if name.startswith("wdbc_gd.solvers")}
+    assert used
+    assert used <= {f"wdbc_gd.solvers.{name}" for name in solvers.__all__}
 
 
 def test_no_imports_go_round_in_a_circle():

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
         penalty_path,
     )
     from .estimators.model_file import load_model, save_model
+    from .inference.of_formula import glm
+    from .inference.of_model import summary
     from .objective import Objective
     from .rows.stream import stream
     from .solvers import least_squares
@@ -29,11 +31,13 @@ __all__ = [
     "LinearRegressorCV",
     "Objective",
     "Solution",
+    "glm",
     "least_squares",
     "load_model",
     "penalty_path",
     "save_model",
     "stream",
+    "summary",
 ]
 
 # Imported on first use, so that the command line starts without scikit-learn or numba.
@@ -44,11 +48,13 @@ _HOMES = {
     "LinearRegressorCV": ".estimators",
     "Objective": ".objective",
     "Solution": ".solvers.solution",
+    "glm": ".inference.of_formula",
     "least_squares": ".solvers",
     "load_model": ".estimators.model_file",
     "penalty_path": ".estimators",
     "save_model": ".estimators.model_file",
     "stream": ".rows.stream",
+    "summary": ".inference.of_model",
 }
 
 

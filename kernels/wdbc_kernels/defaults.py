@@ -10,7 +10,7 @@ from .backend import Block, UpdateRule
 from .losses import half_squared
 from .losses.loss import Loss
 from .losses.softmax import softmax_terms
-from .losses.terms import loss_terms
+from .losses.terms import loss_curvatures
 from .matrix import Capabilities
 
 _RUN_ENTRIES = 1 << 20
@@ -74,7 +74,7 @@ class BlockDefaults:
         return lambda w: weighted.loss_grad(half_squared, w, precise=True)[1]
 
     def curvatures(self: Block, loss: Loss, w: np.ndarray) -> Any:
-        return loss_terms(loss, self.scores(w, precise=True), *self.local_targets())[2]
+        return loss_curvatures(loss, self.scores(w, precise=True), *self.local_targets())
 
     def sums(
         self: Block, loss: Loss, models: Sequence[Block], W: np.ndarray, precise: bool = True

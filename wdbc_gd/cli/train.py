@@ -48,6 +48,10 @@ def _solver(help: str, **settings: Any) -> Any:
     return typer.Option(help=help, rich_help_panel="The solver", **settings)
 
 
+def _errors(help: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel="Standard errors", **settings)
+
+
 def train(
     file: FileArgument,
     model: Annotated[Path | None, typer.Option(help="Save the model here, as JSON.")] = None,
@@ -128,6 +132,14 @@ def train(
     average: Annotated[bool, _solver("Average the steps of sgd.")] = False,
     shuffle: Annotated[bool, _solver("Shuffle the rows for each epoch of sgd.")] = True,
     random_state: Annotated[int, _solver("The seed for shuffling and --holdout.", min=0)] = 0,
+    summary: Annotated[
+        bool, _errors("Fit without a penalty, and list each term with its error.", "--summary")
+    ] = False,
+    robust: Annotated[bool, _errors("Do not trust the loss's variance.", "--robust")] = False,
+    clusters: Annotated[
+        list[str] | None,
+        _errors("Rows that share it are dependent; once or twice.", "--cluster", metavar="COLUMN"),
+    ] = None,
 ) -> None:
     """Fit a linear model to a file, and report how well it does."""
     from wdbc_kernels.losses import FAMILIES
@@ -171,6 +183,12 @@ def train(
         raise ValueError("--rule, and more than one --l1-ratio, go with --cv")
     if validate_sheet and not validate:
         raise ValueError("--validate-sheet goes with --validate")
+    if ((robust or clusters) and not summary) or len(clusters or ()) > 2:
+        raise ValueError("--robust, and one or two of --cluster, go with --summary")
+    if summary and (cv or alpha):
+        raise ValueError("--summary is for a model without a penalty: leave out --cv and --alpha")
+    if summary:
+        options["alpha"] = 0.0
     check_outputs([model, plot], [file, validate])
     if plot:
         from ..workflow.plot import check_picture_path, plot_fit, plot_tuning
@@ -189,6 +207,7 @@ def train(
             offset,
             weight,
             decimal,
+            clusters or (),
         )
         # Counts may take only two values, and classes may be numbered.
         if task is None and loss in {"softmax", *FAMILIES} - {"probit", "cloglog"}:
@@ -206,9 +225,12 @@ def train(
         from ..estimators.model_file import save_model
         from ..workflow.fitting import fit, make_estimator, solutions
         from ..workflow.results import largest_coefficients, measure
+        from ..workflow.summarising import described, require_summary
         from ..workflow.tuning import Search
 
         estimator = make_estimator(data, options)
+        if summary:
+            require_summary(estimator, data, has_model_errors=not (robust or clusters))
         understood = describe_data(data)
         if not json:
             print_data(str(file), understood)
@@ -222,6 +244,7 @@ def train(
         if fitted.tuning:
             facts["cross_validation"] = fitted.tuning.described()
         measures = {"training": fitted.measure()}
+        errors = fitted.summary("robust" if robust else "model") if summary else None
     if validation:
         measures["validation"] = measure(estimator, validation)
 
@@ -232,7 +255,12 @@ def train(
     if model:
         save_model(estimator, model)
     if json:
-        print_json(understood | facts | measures)
+        print_json(
+            understood | facts | measures | ({"summary": described(errors)} if errors else {})
+        )
+    elif errors:
+        print_fit(facts | {"largest_coefficients": []}, measures)
+        print(f"\n{errors}")
     else:
         print_fit(facts, measures)
     note(f"Saved the model to {model}." if model else "To keep the model, add --model FILE.json.")

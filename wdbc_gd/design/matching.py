@@ -1,7 +1,7 @@
 """Find a model's columns again in another table."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Roles:
     id: int | None
     offset: int | None = None
     weight: int | None = None
+    clusters: tuple[int, ...] = field(default=(), kw_only=True)
 
     @property
     def per_row(self) -> list[int]:

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ..io.spelling import is_missing
 from ..io.table import SparseTable, Table
-from .cells import coded
+from .cells import Coded, coded, spelled
 from .gaps import missing_rows
+from .levels import GAP, learn_levels
 from .matching import Roles, id_columns, lab_label_column
 from .schema import Column, Feature, Schema
 
@@ -25,16 +28,19 @@ class Reading:
     offset: str | None = None
     weight: str | None = None
     decimal: str | None = None
+    cluster: Sequence[str] = ()
 
 
 def assign_roles(table: Table, reading: Reading) -> tuple[Table, Roles, int, dict[str, str]]:
     """The table with its codes declared, the roles, the target, and why columns are left out."""
     if isinstance(table, SparseTable):
         named = {reading.target, *reading.categorical} - {None, "label", "1"}
-        if named or reading.id or reading.ignore or reading.offset or reading.weight:
+        if named or any(
+            [reading.id, reading.ignore, reading.offset, reading.weight, reading.cluster]
+        ):
             raise ValueError(
                 f"{table.source} is a LIBSVM file: it has its own label, and no columns for "
-                "--target, --id, --ignore, --categorical, --offset or --weight"
+                "--target, --id, --ignore, --categorical, --offset, --weight or --cluster"
             )
         if not table.labelled:
             raise ValueError(f"{table.source} has no labels to train on")
@@ -57,6 +63,8 @@ def assign_roles(table: Table, reading: Reading) -> tuple[Table, Roles, int, dic
             raise ValueError(f"{table.mention(target)} is the target, so it cannot be the {role}")
         chosen |= {} if at is None else {at: role}
     codes = {table.pick(each, "--categorical") for each in reading.categorical}
+    clusters = tuple(table.pick(each, "--cluster") for each in reading.cluster)
+    chosen |= {at: "cluster" for at in clusters if at not in codes and at not in chosen}
     wanted = {target, *codes}
     ids = [at for at in id_columns(table) if at not in wanted and at not in chosen]
     if reading.id:
@@ -69,9 +77,19 @@ def assign_roles(table: Table, reading: Reading) -> tuple[Table, Roles, int, dic
     left_out = empty | index | chosen | dict.fromkeys(ids, "id")
     if not (features := [at for at in every if at != target and at not in left_out]):
         raise ValueError(f"{table.source} has no column left to use as a feature")
-    roles = Roles(features, target, ids[-1] if ids else None, offset, weight)
+    roles = Roles(features, target, ids[-1] if ids else None, offset, weight, clusters=clusters)
     reasons = {table.name(at): why for at, why in sorted(left_out.items())}
     return replace(table, categorical=codes.union(table.categorical)), roles, target, reasons
+
+
+def cluster_codes(table: Table, at: int, column: Coded) -> np.ndarray:
+    """Each row's cluster. They are told apart as a category's levels are."""
+    rules = replace(table, categorical=[at])
+    places = learn_levels(rules, at, spelled(column.values), column.counts()[:-1])[1]
+    codes = np.append(places, GAP)[column.codes]
+    for row in np.flatnonzero(codes == GAP)[:1]:
+        raise ValueError(f"{table.where(row, at)}: the row has no cluster")
+    return codes
 
 
 def _emptiness(table: Table, column: int) -> str | None:

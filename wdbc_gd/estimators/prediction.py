@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from wdbc_kernels.losses.families import SHARES
-from wdbc_kernels.losses.terms import loss_terms
+from wdbc_kernels.losses.means import inverse_link as inverse_link
+from wdbc_kernels.losses.means import log_odds
 from wdbc_kernels.residence import adopted, to_host
 from wdbc_kernels.selector import array_module, gpu_backend
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array
@@ -16,7 +16,6 @@ from wdbc_kernels.storage.groups import Codes
 from ..rows.arrays import as_matrix, as_offset, is_sparse, require_finite, require_offsets_for
 
 _WIDENED_ENTRIES = 1 << 17  # of float32 rows at a time, as NumPy copies them to float64
-_MOST_SCORE = 700.0  # whose exp is finite
 
 
 Unseen = dict[int, np.ndarray]  # an unseen level's effect, by the first place of its category
@@ -80,24 +79,9 @@ def unchanged(z: Any) -> Any:
     return z
 
 
-@np.errstate(over="ignore")
-def inverse_link(link: str | None, z: Any) -> Any:
-    if link in SHARES:
-        return np.exp(_log_chance(link, z, 1.0))
-    return np.exp(z) if link == "log" else z
-
-
-def _log_chance(link: str | None, z: Any, outcome: float) -> Any:
-    flat = z.reshape(-1)
-    return -loss_terms(SHARES[link], flat, np.zeros_like(flat) + outcome)[0].reshape(z.shape)
-
-
 def by_log_odds(link: str | None, finish: Callable[[Any], Any], z: Any) -> Any:
     """What follows takes the scores of a logistic model, and this turns others into those."""
-    if link in ("probit", "cloglog"):
-        z = np.minimum(z, _MOST_SCORE) if link == "cloglog" else z
-        z = _log_chance(link, z, 1.0) - _log_chance(link, z, 0.0)
-    return finish(z)
+    return finish(log_odds(link, z))
 
 
 def labels(classes: np.ndarray, z: Any) -> Any:

@@ -110,6 +110,17 @@ def frames_of(X: Stream) -> Iterator[Frame]:
             yield frame_in(X, cells)
 
 
+def column_of(X: Stream, name: Key) -> Any:
+    """Any column of its files, whole, as pandas holds it."""
+    import pandas as pd
+
+    read = (
+        span.file.batches(span.rows, X._block_rows, [_find(span.file, name)]) for span in spans(X)
+    )
+    cells = [each for batches in read for (each,) in batches]
+    return pd.concat([each.to_pandas() for each in cells], ignore_index=True)
+
+
 def frame_in(X: Stream, cells: list[Any]) -> Frame:
     frame = frame_of(X.columns, cells, len(cells[0]))
     return replace(frame, categorical=list(map(X.columns.index, X.codes)))

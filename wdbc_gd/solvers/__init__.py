@@ -13,6 +13,7 @@ from ..rows.targets import numeric_targets
 from .auto import Solver
 from .certificate import Certifier
 from .context import solving
+from .curvature.normal_equations import normal_equations
 from .driver import certify, run
 from .methods.closed_form import closed_form
 from .penalties import ElasticNet, Penalty
@@ -21,6 +22,8 @@ from .settings import check_flag, check_number
 from .sharing import Shared, in_groups
 from .solution import Solution
 from .trace import Trace
+
+__all__ = ["ElasticNet", "least_squares", "minimise", "normal_equations", "solving"]
 
 _MOST_ALWAYS_COMPENSATED = 1 << 18  # entries of X, up to which the last digits are nearly free
 _TOL = 1e-8

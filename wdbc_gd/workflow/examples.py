@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..design.cells import Coded
+from ..design.cells import Coded, coded
 from ..design.encoding import encode
 from ..design.faults import Fault, refuse
 from ..design.gaps import complete_rows
 from ..design.learning import learn_features
 from ..design.matching import Roles, match
 from ..design.numbers import finite_numbers
-from ..design.roles import Reading, assign_roles, file_schema
+from ..design.roles import Reading, assign_roles, cluster_codes, file_schema
 from ..design.schema import Feature, Schema
 from ..design.survey import survey
 from ..design.targets import encode_target, learn_classes
@@ -46,6 +46,7 @@ class Description:
     left_out: dict[str, str]  # each column's name, and why
     rows: int  # to train on
     dropped: int
+    clusters: dict[str, np.ndarray]  # by a column's name, the cluster of each of those rows
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,11 @@ def read_for_training(
     labels = [reading.target] if reading.target and task != "regression" else []
     with within_memory(path):
         data = _training_data(
-            _read(path, reading, [*reading.categorical, *labels]), reading, task, holdout, seed
+            _read(path, reading, [*reading.categorical, *reading.cluster, *labels]),
+            reading,
+            task,
+            holdout,
+            seed,
         )
     pa.default_memory_pool().release_unused()  # Arrow would keep the table's memory from the fit
     return data
@@ -89,6 +94,8 @@ def _training_data(
     table: Table, reading: Reading, task: str | None, holdout: float | None, seed: int
 ) -> TrainingData:
     table, roles, target, left_out = assign_roles(table, reading)
+    for at in roles.clusters:  # which may be dates
+        table.columns[at] = table.columns[at] if at in roles.numbers else coded(table, at)
     features, faults = learn_features(table, survey(table, roles.features, True, True), True)
     rows, classes, held = len(table), None, None
     own = {feature.position: feature for feature in features}
@@ -115,7 +122,8 @@ def _training_data(
         "use fewer features, numbered from 1 without gaps",
     )
     training = _examples(table, y, roles, schema, dropped, None)
-    described = table.format, schema, classes, left_out, len(y), dropped
+    clusters = {table.name(at): cluster_codes(table, at, coded(table, at)) for at in roles.clusters}
+    described = table.format, schema, classes, left_out, len(y), dropped, clusters
     return TrainingData(*described, training, held and _examples(*held, roles, schema, 0, set()))
 
 
@@ -154,7 +162,8 @@ def _usable(
             faulty.add(at)
     table, levels = replace(table, columns=columns), features.keys() - numbers
     numbers, per_row = (
-        [at for at in each if at not in faulty] for each in (numbers, roles.per_row)
+        [at for at in each if at not in faulty]
+        for each in (numbers, [*roles.per_row, *roles.clusters])
     )
     complete, gaps = complete_rows(table, numbers, levels, per_row, rule, blanks)
     return table, complete, faults + gaps

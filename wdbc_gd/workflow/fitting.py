@@ -21,6 +21,7 @@ from .cluster import Connection
 from .examples import Description, TrainingData
 from .results import measure
 from .streaming import StreamedData
+from .summarising import summariser
 from .tuning import Search, Tuning, tune
 
 _LOSS_OF_OPTION = {
@@ -35,6 +36,7 @@ _LOSS_OF_OPTION = {
 class Fitted:
     measure: Callable[[], dict[str, Any]]  # the model, on the training rows
     tuning: Tuning | None
+    summary: Callable[[str], Any]  # of the kind of errors
 
 
 def make_estimator(data: Description, options: dict[str, Any]) -> Model:
@@ -108,10 +110,11 @@ def fit(
     tuning = tune(model, X, y, search, **per_row) if search else None
     if not tuning:
         model.fit(X, y, **per_row)
+    summary = summariser(model, X, y, per_row, data.clusters)
     del model._encoded_by
     if isinstance(model, LinearClassifier):
         model.classes_ = np.array(data.classes)
-    return Fitted(measured, tuning)
+    return Fitted(measured, tuning, summary)
 
 
 def _by_rows(X: Any) -> Any:

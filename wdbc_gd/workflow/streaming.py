@@ -18,11 +18,12 @@ import pandas as pd
 
 from wdbc_kernels.storage.groups import Dense
 
-from ..design.cells import Coded, as_arrow
+from ..design.cells import Coded, as_arrow, coded
 from ..design.faults import Fault, column_fault, refuse
+from ..design.frame import as_table
 from ..design.gaps import missing_rows
 from ..design.learning import learn_features
-from ..design.roles import Reading, assign_roles, file_schema
+from ..design.roles import Reading, assign_roles, cluster_codes, file_schema
 from ..design.schema import Feature
 from ..design.survey import Survey, merged, survey
 from ..design.targets import encode_target, learn_classes
@@ -32,7 +33,7 @@ from ..io.limits import MAX_CLASSES
 from ..io.table import Table
 from ..rows.blockwise import Piece, read_pieces
 from ..rows.pieces import stacked
-from ..rows.stream import Span, Stream, frames_of, spans, with_parts, with_schema
+from ..rows.stream import Span, Stream, column_of, frames_of, spans, with_parts, with_schema
 from .cluster import Connection
 from .examples import Description, Examples
 from .results import tally
@@ -164,7 +165,13 @@ def read_streamed(
         None if at is None else _column(table, at, Stream(files, None, None, [keys[at]]))
         for at in (roles.offset, roles.weight)
     )
-    described = table.format, schema, classes, left_out, stream.shape[0], 0
+    clusters = {
+        table.name(at): cluster_codes(
+            table, at, coded(as_table(column_of(stream, keys[at]).to_frame()), 0)
+        )
+        for at in roles.clusters
+    }
+    described = table.format, schema, classes, left_out, stream.shape[0], 0, clusters
     return StreamedData(*described, stream, cluster, coding, offset, weights)
 
 
