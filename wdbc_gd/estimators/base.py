@@ -82,6 +82,12 @@ class LinearModel(Predicts):
                 raise ValueError(str(error)) from None
         return self
 
+    def to_sklearn(self) -> Any:
+        """The fitted model as scikit-learn's own objects; see docs/scikit-learn.md."""
+        from .export import to_sklearn
+
+        return to_sklearn(self)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
