@@ -11,13 +11,16 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run test lint bench bench-check real-data gpu-check
+.PHONY: run test test-scikit-learn lint bench bench-check real-data gpu-check
 
 run: $(VENV)/installed
 	$(BIN)/wdbc-gd lab $(ARGS)
 
 test: $(VENV)/installed-test
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(ARGS)
+
+test-scikit-learn: $(VENV)/installed-test
+	$(BIN)/python -m tests.linear_model.substituted $(ARGS)
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

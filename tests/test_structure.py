@@ -21,6 +21,7 @@ LAYERS = [
     "solvers",
     "estimators",
     "inference",
+    "linear_model",
     "lab",
     "workflow",
     "bench",
@@ -99,7 +100,8 @@ def test_nothing_above_the_backends_tests_a_backends_name():
 def test_each_class_name_has_one_meaning():
     names = Counter(
         node.name
-        for tree in SOURCES.values()
+        for path, tree in SOURCES.items()
+        if path.parent.name != "linear_model"  # whose names are scikit-learn's
         for node in tree.body
         if isinstance(node, ast.ClassDef)
     )

@@ -50,8 +50,12 @@ def choose_alpha(
     offset: Any = None,
     groups: Any = None,
     name: str = "cross-validation",
+    grids: np.ndarray | None = None,
 ) -> list[Choice]:
-    """Give the model the `l1_ratio` and alpha that held-out rows choose, and fit it to all."""
+    """Give the model the `l1_ratio` and alpha that held-out rows choose, and fit it to all.
+
+    `grids` has each ratio's alphas, where `alphas` is their number. Their ends are not warned of.
+    """
     if rule not in ("min", "1se"):
         raise ValueError(f"rule must be 'min' or '1se', not {rule!r}")
     if np.ndim(l1_ratios) != 1 or not len(l1_ratios):
@@ -80,7 +84,7 @@ def choose_alpha(
 
         fitters[0].expect(source, len(jobs), wanted)
         count = L1_COUNT if wanted is None and len(fitters) > 1 else wanted
-        choices = [tried(fitter, count) for fitter in fitters]
+        choices = list(map(tried, fitters, [count] * len(fitters) if grids is None else grids))
         span = cache(partial(_l1_span, fitters[0], whole, targets))
         while wanted is None and any(
             fitter.l1_ratio
@@ -99,7 +103,7 @@ def choose_alpha(
     model.alpha = float(
         grid[means >= means[best] - errors[best]].max() if rule == "1se" else grid[best]
     )
-    if wanted is not None:
+    if wanted is not None and grids is None:
         _warn_of_an_end(float(grid[best]), grid, name)
     model._solve(whole, targets, resume=False, partly=False, X=X)
     return choices

@@ -8,7 +8,7 @@ import numpy as np
 from wdbc_kernels.losses import half_squared
 from wdbc_kernels.losses.loss import Loss
 
-from ..rows import Rows, open_source
+from ..rows import Rows, Source, open_source
 from ..rows.targets import numeric_targets
 from .auto import Solver
 from .certificate import Certifier
@@ -54,13 +54,20 @@ def least_squares(
     """
     ridge, intercept = check_number("ridge", ridge), check_flag("intercept", intercept)
     source = open_source(X, y, sample_weight, backend, many=True)
+    solutions = closed_forms(source, [ridge] * source.targets, intercept, Shared())
+    return solutions if len(solutions) > 1 else solutions[0]
+
+
+def closed_forms(source: Source, ridges: Any, intercept: bool, shared: Shared) -> list[Solution]:
+    """As `least_squares`, with a ridge for each target."""
     jobs = [(source, encode) for encode in numeric_targets(source.targets)]
     solutions: list[Solution] = []
-    shared = Shared()
     for group in in_groups(jobs, hessians=False):
         weight, small = group[0].total_weight, math.prod(group[0].shape) <= _MOST_ALWAYS_COMPENSATED
-        penalty = ElasticNet(ridge=ridge / (weight or 1))
-        problems = [Problem(rows, half_squared, intercept, penalty, Trace()) for rows in group]
+        problems = [
+            Problem(rows, half_squared, intercept, ElasticNet(ridge=ridge / (weight or 1)), Trace())
+            for rows, ridge in zip(group, map(float, ridges[len(solutions) :]), strict=False)
+        ]
         for problem in problems:
             problem.trace.unit = 2 * weight
         tasks = [
@@ -69,4 +76,4 @@ def least_squares(
         ]
         with solving(group[0]):
             solutions += run(problems, tasks)
-    return solutions if len(solutions) > 1 else solutions[0]
+    return solutions
