@@ -158,6 +158,12 @@ def test_levels_of_every_type(kind):
     assert_exports(model.fit(frame, ONE, sample_weight=1 + CODES), frame)
 
 
+def test_a_pipeline_that_is_fitted_again_finds_the_levels():
+    table = FRAME[["size", "town"]]
+    model = LinearRegressor().fit(table, ONE)
+    assert model.to_sklearn().fit(table, ONE).predict(table) == pytest.approx(model.predict(table))
+
+
 def test_other_tables():
     table = pl.from_pandas(FRAME.drop(columns="rooms"))
     assert_exports(LinearRegressor(missing="mean").fit(table, ONE), table)

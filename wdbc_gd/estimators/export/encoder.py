@@ -66,6 +66,7 @@ def encoder_of(schema: Schema, coef: np.ndarray) -> tuple[Any, np.ndarray, np.nd
         if isinstance(fitted := encoder.named_transformers_[name], OneHotEncoder):
             # Its `fit` would sort them, which values of several types do not allow.
             fitted.categories_ = [np.fromiter(levels.places, object)]
+            fitted.categories = levels.transformer.categories = "auto"  # for any later fit
     return encoder, np.hstack(columns), shift
 
 
