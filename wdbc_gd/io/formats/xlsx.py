@@ -37,7 +37,8 @@ def read_xlsx(content: Content, sheet: str | None, wishes: Wishes) -> Table:
         packed.seek(0)
         book = CalamineWorkbook.from_filelike(packed)
         name = _longest(book, content.name) if sheet is None else _chosen(book, sheet)
-        cells, unread = book.get_sheet_by_name(name), _unread_cells(archive, name)
+        cells = book.get_sheet_by_name(name, load_merged_cells=True)
+        unread = _unread_cells(archive, name)
     except (
         zipfile.BadZipFile,
         zlib.error,
@@ -124,7 +125,7 @@ def _longest(book: CalamineWorkbook, source: str) -> str:
         return names[0]
 
     def filled_rows(name: str) -> int:
-        rows = _rows(book.get_sheet_by_name(name))
+        rows = _rows(book.get_sheet_by_name(name, load_merged_cells=False))
         return sum(any(value != "" for value in row) for row in rows)
 
     longest = max(names, key=filled_rows)
