@@ -8,9 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from wdbc_gd.bench.cases.passes import PassCase
 from wdbc_gd.bench.gate import against
-from wdbc_gd.bench.measure.contest import WrongResultError
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the other Python is a shell script")
 
@@ -81,37 +79,42 @@ def test_a_program_that_cannot_take_part_is_named(command, python_with, tmp_path
 
 
 class Side:
+    about, cases, broken = "a stand-in", ("pass",), {}
+
     def __init__(self, seconds, reached=True, failure=None):
         self.seconds, self.reached, self.failure = seconds, reached, failure
 
-    def open(self, case, backends):
+    def opened(self, case):
         if self.failure:
-            raise against.WorkerError("it is off", self.failure)
-        return {"numba": self.reached}
+            raise against.WorkerError(self.failure, self)
+        return nullcontext(({"numba": self.reached}, 15))
 
     def turn(self, entry):
         return self.seconds
 
-    def close(self):
-        pass
 
-
-def play(monkeypatch, *pairs):
+def play(*pairs):
     remaining = iter(pairs)
-    monkeypatch.setattr(against, "both_sides", lambda _: nullcontext(next(remaining)))
-    match = against.Match([PassCase(9, 3).record(1)], ["numba"], 5, 0.1)
-    return match.play("python", lambda _: None).changes[0]
+    return against.play(lambda: nullcontext(next(remaining)), 5, 0.1)
 
 
-@pytest.mark.parametrize(("again", "verdict"), [(1.3, "regression"), (1.0, "uncertain")])
-def test_a_slowdown_must_show_in_new_processes_too(monkeypatch, again, verdict):
-    change = play(monkeypatch, (Side(1), Side(1.3)), (Side(1), Side(again)))
-    assert (change.verdict, change.high) == (verdict, pytest.approx(0.3))
+@pytest.mark.parametrize(
+    ("times", "verdict"),
+    [
+        ([1.0], "same"),
+        ([1.3, 1.3], "regression"),
+        ([1.3, 1.0, 1.3], "regression"),
+        ([1.3, 1.0, 1.0], "same"),
+        ([1.3, 1.0, 0.7], "uncertain"),
+    ],
+)
+def test_two_pairs_of_processes_must_agree_on_a_change(times, verdict):
+    (change,) = play(*[(Side(1), Side(each)) for each in times]).changes
+    assert change.verdict == verdict
 
 
-def test_failures_on_either_side(monkeypatch):
-    assert play(monkeypatch, (Side(1), Side(1, reached=False))).stopped_short
-    with pytest.raises(WrongResultError):
-        play(monkeypatch, (Side(1), Side(1, failure="WrongResultError")))
-    with pytest.raises(against.NotComparableError, match="other installation: it is off"):
-        play(monkeypatch, (Side(1, failure="WrongResultError"), Side(1)))
+def test_failures_on_either_side():
+    assert play((Side(1), Side(1, reached=False))).changes[0].stopped_short
+    assert play((Side(1), Side(1, failure="it is off"))).failed == ["pass"]
+    with pytest.raises(against.NotComparableError, match="old side: it is off"):
+        play((Side(1, failure="it is off"), Side(1)))

@@ -1,11 +1,13 @@
 """The statistics, on simulated timings."""
 
 from collections import Counter
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from scipy import stats
 
+from wdbc_gd.bench.gate import verdicts
 from wdbc_gd.bench.gate.against import duel
 from wdbc_gd.bench.gate.verdicts import Estimate, judge
 
@@ -31,7 +33,8 @@ class Machine:
 
     def duel(self, slowdown, tolerance=0.1, seconds=1e-3):
         turns = self.turn(seconds), self.turn(seconds * (1 + slowdown))
-        return duel(("case", "entry"), *turns, 15, tolerance, CASES)
+        with patch.object(verdicts, "perf_counter", lambda: sum(self.order)):
+            return duel(("case", "entry"), turns, 15, 20, tolerance, CASES)
 
 
 def test_the_interval_between_two_runs_is_yuens():
@@ -66,9 +69,9 @@ def test_unchanged_code_raises_no_alarm_and_is_mostly_the_same():
 
 
 def test_a_tenth_is_found_at_a_tolerance_of_a_twentieth():
-    verdicts = Counter(Machine(seed).duel(0.1, 0.05).verdict for seed in range(100))
-    assert verdicts["regression"] >= 90
-    assert not verdicts["same"]
+    found = Counter(Machine(seed).duel(0.1, 0.05).verdict for seed in range(100))
+    assert found["regression"] >= 90
+    assert not found["same"]
 
 
 def test_a_large_slowdown_is_found_on_a_busy_machine():

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -209,14 +209,18 @@ def _measure(cases: list["Case"], fields: list["Field"], rounds: int) -> "Result
 def _play_against(
     python: str, cases: list["Case"], fields: list["Field"], rounds: int, tolerance: float
 ) -> "Comparison":
-    from ..bench.gate.against import Match
+    from ..bench.gate.against import play
+    from ..bench.gate.sides import installations
     from ..bench.measure.run import refuse_if_too_large
+    from ..bench.units import threads_text
 
     records = [case.record(field.threads) for case in cases for field in fields]
     for record in records:
         refuse_if_too_large(record, fields[0], processes=2)
+    named = {f"{each.name}, {threads_text(each.threads)}": asdict(each) for each in records}
+    start = partial(installations, python, cases=named, backends=fields[0].backends)
     with _measuring(len(records)) as starting:
-        return Match(records, fields[0].backends, rounds, tolerance).play(python, starting)
+        return play(start, rounds, tolerance, starting)
 
 
 def _print_results(shown: dict[str, "Results"]) -> None:

@@ -77,7 +77,7 @@ def give_verdict(
     else:
         print_table(table.headings, table.rows, table.text_columns)
         print(*table.notes, sep="\n")
-    if comparison.regressed:
+    if comparison.regressed or comparison.failed:
         raise typer.Exit(_REGRESSION)
     if strict and comparison.count("uncertain"):
         raise typer.Exit(_TOO_NOISY)

@@ -28,10 +28,6 @@ _OUT_OF_STEP = 2.0
 _ROUNDS_FOR_A_SPREAD = 8  # fewer may agree by luck
 _NEGLIGIBLE_SPREAD = 0.01
 
-_QUARTILES_APART = 1.349  # in a normal's σ
-_MEDIAN_ERROR = 1.253  # over the mean's
-_INDEPENDENT_ROUNDS = 10  # rounds taken back to back share the machine's state, however many
-
 
 class _Series(NamedTuple):
     """What one run knows of one piece of code."""
@@ -73,10 +69,7 @@ def _levels(seconds: list[float], references: Mapping[str, list[float]]) -> dict
 def _of_benchmark(benchmark: Benchmark) -> _Series:
     stats, steady, raw = benchmark.stats, benchmark.steady, None
     if stats.rounds >= LEAST_ROUNDS:
-        spread = stats.iqr / stats.median / _QUARTILES_APART
-        rounds = min(stats.rounds, _INDEPENDENT_ROUNDS)
-        error = _MEDIAN_ERROR * spread / math.sqrt(rounds)
-        raw = Estimate(math.log(stats.median), error, rounds - 1, spread, rounds)
+        raw = Estimate.of_quartiles(stats.median, stats.iqr, stats.rounds)
     return _Series(stats.median, _levels(steady.seconds, steady.references) if steady else {}, raw)
 
 
@@ -96,13 +89,19 @@ def compare(old: Run, new: Run, tolerance: float) -> Comparison:
         shifts = [
             now.levels[name].since(then) for name, then in was.levels.items() if name in now.levels
         ]
-        weak, short = not shifts, was.reached and not now.reached
-        if weak and was.raw and now.raw:
-            shifts = [now.raw.since(was.raw)]
-        if shifts:
-            found = judge(_in_step(shifts), tolerance, len(pairs))
+        shifts, weak = _in_step(shifts), False
+        found = judge(shifts, tolerance, len(pairs)) if shifts else None
+        if was.raw and now.raw and (not found or found.verdict == "uncertain"):
+            shift = now.raw.since(was.raw)
+            raw = judge([shift], tolerance, len(pairs))
+            # A reference whose interval excludes the raw change has seen the machine change.
+            bounds = [each.interval(len(pairs)) for each in shifts]
+            unexplained = all(low <= shift.centre <= high for low, high in bounds)
+            if not found or raw.verdict == "same" or (unexplained and raw.margin < found.margin):
+                found, weak = raw, True
+        if found:
             changes[key] = Change(*key, was.seconds, now.seconds, weak=weak, **found._asdict())
-        if short:
+        if was.reached and not now.reached:
             changes[key] = stopped_short(key, was.seconds, now.seconds)
     if not changes:
         raise NotComparableError(

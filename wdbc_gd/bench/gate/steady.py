@@ -1,4 +1,4 @@
-"""Under pytest-benchmark, time one contestant in turns with others."""
+"""Under pytest-benchmark, time one call in turns with others."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,55 +7,48 @@ import msgspec
 import numpy as np
 
 from ..measure import yardsticks
-from ..measure.contest import Call, Contestant
-from ..measure.stopwatch import settle
-from ..measure.timing import runners
-from ..results import Entry
+from ..measure.contest import Contestant
+from ..measure.stopwatch import Stopwatch, settle
+from ..measure.timing import time_in_turns
+from .fixture import PedanticWatch, take_over
 from .pytest_files import STEADY_KEY, STEADY_VERSION, Steady
+from .verdicts import LOOKS, Estimate, sample_until
 
 _ROUNDS = 30
+_MARGIN = 0.03  # two runs this sure leave room for a verdict at the usual tolerance
+_TIMES_MAX_TIME = 10
 _SCANNED_ENTRIES = 8_000_000
 
 
-def time_with_pytest(benchmark: Any, contestants: Sequence[Contestant], rounds: int) -> Any:
-    """pytest-benchmark times our first contestant, and the others take turns between its rounds.
+def time_with_pytest(benchmark: Any, contestants: Sequence[Contestant], rounds: int) -> None:
+    """pytest-benchmark records the samples of our first contestant."""
+    ours = next(each for each in contestants if each.entry.role == "ours")
 
-    Returns what the contestant returns.
-    """
-    timed = next(each for each in contestants if each.entry.role == "ours")
-    everyone = runners(contestants, rounds)
-    position, ours = next((i, each) for i, each in enumerate(everyone) if each.entry is timed.entry)
-    rounds_left = rounds
+    def sample(_: Stopwatch) -> list[float]:
+        time_in_turns(contestants, rounds)
+        return ours.entry.seconds
 
-    def lead_up() -> None:
-        for runner in everyone[:position]:
-            runner.take_turn()
-        ours.stopwatch.warm()
-
-    def follow() -> None:
-        nonlocal rounds_left
-        rounds_left -= 1
-        if rounds_left >= 0:  # pytest-benchmark makes one more call, for its result
-            settle()
-            for runner in everyone[position + 1 :]:
-                runner.take_turn()
-        if rounds_left > 0:
-            lead_up()
-
-    settle()
-    lead_up()
-    repeats = ours.stopwatch.repeats
-    result = benchmark.pedantic(timed.call, teardown=follow, rounds=rounds, iterations=repeats)
-    timed.entry.seconds = list(benchmark.stats.stats.data)
-    return result
+    take_over(benchmark, sample)
+    benchmark(ours.call)
 
 
-def time_steadily(benchmark: Any, call: Call) -> Any:
+def _is_sure(seconds: list[float], *references: list[float]) -> bool:
+    intervals = (Estimate.of_ratios(seconds, each).interval(LOOKS) for each in references)
+    return all(high - low <= 2 * _MARGIN for low, high in intervals)
+
+
+def sample_steadily(benchmark: Any, watch: Stopwatch) -> list[float]:
     """Time a user's function beside the reference workloads, and record them all for `compare`."""
-    function = Entry("function", "ours")
+
+    def turn() -> float:
+        seconds = watch.sample()
+        settle()
+        return seconds
+
     references = [*yardsticks.references(np.ones(_SCANNED_ENTRIES), 1), yardsticks.interpreter()]
-    result = time_with_pytest(benchmark, [Contestant(function, call), *references], _ROUNDS)
-    samples = {each.entry.name: each.entry.seconds for each in references}
-    record = Steady(STEADY_VERSION, function.seconds, samples)
+    turns = {each.entry.name: PedanticWatch(each.call).sample for each in references if each.call}
+    allowed = _TIMES_MAX_TIME * benchmark._max_time
+    seconds, *others = sample_until(_is_sure, [turn, *turns.values()], _ROUNDS, allowed)
+    record = Steady(STEADY_VERSION, seconds, dict(zip(turns, others, strict=True)))
     benchmark.extra_info[STEADY_KEY] = msgspec.to_builtins(record)
-    return result
+    return seconds

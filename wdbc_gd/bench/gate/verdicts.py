@@ -1,7 +1,8 @@
-"""From ratios of times to an interval, and from the interval to a verdict."""
+"""The gate's statistics: how many rounds to take, the interval of a change, and its verdict."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from time import perf_counter
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,9 +10,16 @@ from scipy.special import stdtrit
 
 CONFIDENCE = 0.95  # that all the intervals of a comparison hold together
 LEAST_ROUNDS = 3
+LOOKS = 4  # at an unclear result, each after twice the rounds of the last
+_LEAST_TAKEN = 5
 
 _TRIMMED = 0.2  # at each end: an interruption spoils a few rounds, by any amount
 _NORMAL_WINSORISED_SPREAD = 0.642  # the σ of a normal that is clipped at that share
+_QUARTILES_APART = 1.349  # in a normal's σ
+_MEDIAN_ERROR = 1.253  # over the mean's
+_INDEPENDENT_ROUNDS = 10  # rounds taken back to back share the machine's state, however many
+
+Turn = Callable[[], float]  # takes one sample
 
 Verdict = Literal["regression", "faster", "same", "uncertain"]  # as the JSON has them
 WORDS = {"regression": "slower", "faster": "faster", "same": "same", "uncertain": "too noisy"}
@@ -19,6 +27,24 @@ WORDS = {"regression": "slower", "faster": "faster", "same": "same", "uncertain"
 
 class NotComparableError(Exception):
     """The runs can say nothing about a regression."""
+
+
+def sample_until(
+    is_sure: Callable[..., bool], turns: Sequence[Turn], rounds: int, seconds: float
+) -> list[list[float]]:
+    """Everyone's samples, taken in turns until `is_sure` of them or out of time."""
+    samples: list[list[float]] = [[] for _ in turns]
+    order, end = list(zip(samples, turns, strict=True)), perf_counter() + seconds
+    for look in range(LOOKS):
+        while len(samples[0]) < max(rounds, _LEAST_TAKEN) << look:
+            if len(samples[0]) >= _LEAST_TAKEN and perf_counter() > end:
+                return samples
+            order.reverse()  # nobody is always first
+            for taken, turn in order:
+                taken.append(turn())
+        if is_sure(*samples):
+            break
+    return samples
 
 
 class Estimate(NamedTuple):
@@ -41,6 +67,13 @@ class Estimate(NamedTuple):
         error = math.sqrt(clipped.var() * rounds / (len(kept) * (len(kept) - 1)))
         spread = float(clipped.std(ddof=1)) / _NORMAL_WINSORISED_SPREAD
         return cls(float(kept.mean()), error, len(kept) - 1, spread, rounds)
+
+    @classmethod
+    def of_quartiles(cls, median: float, iqr: float, rounds: int) -> "Estimate":
+        """A time alone, with nothing to divide it by."""
+        spread, rounds = iqr / median / _QUARTILES_APART, min(rounds, _INDEPENDENT_ROUNDS)
+        error = _MEDIAN_ERROR * spread / math.sqrt(rounds)
+        return cls(math.log(median), error, rounds - 1, spread, rounds)
 
     def since(self, earlier: "Estimate") -> "Estimate":
         """The change between two runs, with Welch's degrees of freedom."""
@@ -104,6 +137,7 @@ class Comparison(NamedTuple):
     changes: list[Change]
     unjudged: list[str]  # without a counterpart, or with too few rounds
     notes: list[str]
+    failed: Sequence[str] = ()  # on the new side
 
     def count(self, verdict: Verdict) -> int:
         return sum(change.verdict == verdict for change in self.changes)

@@ -1,27 +1,68 @@
-"""A script that takes turns for one installation, which may be another release.
+"""A process that takes turns for one side. It answers each line of JSON with another:
 
-It is run by its path, with that installation's Python, and speaks a line of JSON at a time:
+    (start)         -> {"about": text, "cases": [names], "homes": [folder of each package],
+                        "broken": {file that cannot be loaded: why}}
+    {"case": name}  -> {"entries": {name: whether it reaches the solution}, "seconds": its own time}
+    {"turn": name}  -> {"seconds": ...}
+    {}              -> {}, which ends the case
 
-    (start)                              -> {"homes": [folder of each package], "version": ...}
-    {"case": record, "backends": [...]}  -> {"entries": {name: whether it reaches the solution}}
-    {"turn": name}                       -> {"seconds": ...}
-    {}                                   -> {}, which ends the case
+A case that fails answers {"error": text}, and a side that cannot go on, {"refusal": text}.
 
-A failure answers {"error": text, "kind": its class}. What this file uses of `wdbc_gd.bench` must
-keep working in later releases, since they can be the other side too.
+`main` runs the cases of an installation, which may be another release. So what it uses of
+`wdbc_gd.bench` must keep working in later releases.
 """
 
 import json
 import os
-import runpy
-import sys
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
-from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
-_STOPWATCH = runpy.run_path(str(Path(__file__).parents[1] / "measure" / "stopwatch.py"))
+from ..measure.stopwatch import Stopwatch, settle
+
+_FIT_SECONDS = 15.0  # a case's own time
+
+
+class Channel:
+    def __init__(self) -> None:
+        self._requests = os.fdopen(os.dup(0))
+        self._replies = os.fdopen(os.dup(1), "w", buffering=1)
+        os.dup2(2, 1)  # whatever a library prints must not be taken for a reply
+
+    def answer(self, **reply: Any) -> dict[str, str]:
+        """Returns the next request."""
+        print(json.dumps(reply), file=self._replies)
+        self._line = self._requests.readline()
+        return json.loads(self._line or "{}")
+
+    def serve(self, run: Callable[[str], dict[str, str]], **greeting: Any) -> None:
+        """`run` calls `take_turns`, and gives the case's last reply."""
+        request = self.answer(**greeting)
+        while self._line:  # a case that has failed or was skipped may still be told to end
+            request = self.answer(**(run(request["case"]) if request else {}))
+
+    def take_turns(self, samplers: dict[str, Callable[[], float]], **reply: Any) -> list[float]:
+        turns: Counter[str] = Counter()
+        seconds = []
+        settle()
+        while (name := self.answer(**reply).get("turn")) is not None:
+            _start_on_core(turns[name] // 2)  # once going first there, and once second
+            turns[name] += 1
+            seconds.append(samplers[name]())
+            reply = {"seconds": seconds[-1]}
+            settle()
+        return seconds
+
+
+def _start_on_core(index: int) -> None:
+    """A process tends to stay on its core, and cores differ in load, so both sides visit all."""
+    if hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        with suppress(OSError):
+            os.sched_setaffinity(0, [cores[index % len(cores)]])
+            os.sched_setaffinity(0, cores)
 
 
 def _find(record: dict[str, Any]) -> Any:
@@ -35,56 +76,31 @@ def _find(record: dict[str, Any]) -> Any:
     return found
 
 
-def _start_on_core(index: int) -> None:
-    """A process tends to stay on its core, and cores differ in load, so both sides visit all."""
-    if hasattr(os, "sched_setaffinity"):
-        cores = sorted(os.sched_getaffinity(0))
-        with suppress(OSError):
-            os.sched_setaffinity(0, [cores[index % len(cores)]])
-            os.sched_setaffinity(0, cores)
+def main(cases: dict[str, dict[str, Any]], backends: list[str]) -> None:
+    def sampler(each: Any) -> Callable[[], float]:
+        return Stopwatch(each.call, each.finish).sample if each.call else lambda: each.entry.typical
 
-
-def _serve(request: dict[str, Any], replies: TextIO) -> None:
     def take_turns(contestants: list[Any]) -> None:
         ours = {each.entry.name: each for each in contestants if each.entry.role == "ours"}
-        watches = {name: _STOPWATCH["Stopwatch"](e.call, e.finish) for name, e in ours.items()}
         reached = {name: bool(each.entry.reached) for name, each in ours.items()}
-        _STOPWATCH["settle"]()
-        print(json.dumps({"entries": reached}), file=replies)
-        turns: Counter[str] = Counter()
-        while name := json.loads(sys.stdin.readline() or "{}").get("turn"):
-            _start_on_core(turns[name] // 2)  # once going first there, and once second
-            turns[name] += 1
-            seconds = watches[name].sample() if ours[name].call else ours[name].entry.typical
-            _STOPWATCH["settle"]()
-            print(json.dumps({"seconds": seconds}), file=replies)
+        samplers = {name: sampler(each) for name, each in ours.items()}
+        channel.take_turns(samplers, entries=reached, seconds=_FIT_SECONDS)
 
-    run, record = import_module("wdbc_gd.bench.measure.run"), request["case"]
-    (field,) = run.fields(request["backends"], False, [record["threads"]])
-    run.measure(_find(record), field, take_turns)
+    def run_case(name: str) -> dict[str, str]:
+        try:
+            run = import_module("wdbc_gd.bench.measure.run")
+            (field,) = run.fields(backends, False, [cases[name]["threads"]])
+            run.measure(_find(cases[name]), field, take_turns)
+        except Exception as error:
+            return {"error": str(error)}
+        return {}
 
-
-def _failure(error: Exception) -> str:
-    return json.dumps({"error": str(error), "kind": type(error).__name__})
-
-
-def main() -> None:
-    replies = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)  # whatever a library prints must not be taken for a reply
+    channel = Channel()
     try:
         packages = [import_module(name) for name in ("wdbc_gd", "wdbc_kernels")]
         homes = [os.path.realpath(package.__path__[0]) for package in packages]
-        print(json.dumps({"homes": homes, "version": packages[0].__version__}), file=replies)
+        about = f"wdbc-gd {packages[0].__version__} in {homes[0]}"
     except Exception as error:
-        print(_failure(error), file=replies)
-        return
-    while line := sys.stdin.readline():
-        try:
-            _serve(json.loads(line), replies)
-            print("{}", file=replies)
-        except Exception as error:
-            print(_failure(error), file=replies)
-
-
-if __name__ == "__main__":
-    main()
+        channel.answer(refusal=f"cannot import wdbc-gd: {error}")
+    else:
+        channel.serve(run_case, about=about, cases=list(cases), homes=homes)

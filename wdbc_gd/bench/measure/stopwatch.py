@@ -1,4 +1,4 @@
-"""Take one sample of a call's time. Other installations run this file, so it stands alone."""
+"""Take one sample of a call's time. The gate's workers import this, so it stands alone."""
 
 import gc
 import math
@@ -7,16 +7,16 @@ from collections.abc import Callable
 
 _SAMPLE_SECONDS = 0.003  # quicker calls are repeated to fill a sample
 _WARM_SECONDS = 0.002
-_SELF_WARMING_SECONDS = 0.2  # a call this long loses nothing to a cold start
 
 _CLOCK_TICK = 0.01  # other threads' CPU time is booked this often, at worst
 _LONGEST_SPIN = 0.5
+_NO_WORK = 1e-4  # if other threads have ever had less time than this, none is spinning
 
 
 def settle() -> None:
     """Wait until the threads of BLAS and OpenMP, which spin after a call, have gone to sleep."""
     deadline = time.perf_counter() + _LONGEST_SPIN
-    while time.perf_counter() < deadline:
+    while time.perf_counter() < deadline and time.process_time() - time.thread_time() > _NO_WORK:
         used = time.process_time()
         time.sleep(_CLOCK_TICK)
         if time.process_time() - used < _CLOCK_TICK / 4:
@@ -24,6 +24,8 @@ def settle() -> None:
 
 
 class Stopwatch:
+    self_warming_seconds = 0.2  # a call this long loses nothing to a cold start
+
     def __init__(
         self, call: Callable[[], object], finish: Callable[[], object], known_seconds: float = 0.0
     ) -> None:
@@ -50,7 +52,7 @@ class Stopwatch:
     def warm(self) -> None:
         """Wake the call's threads, and bring its data back into the caches."""
         end = time.perf_counter() + _WARM_SECONDS
-        while self._call_seconds < _SELF_WARMING_SECONDS:
+        while self._call_seconds < self.self_warming_seconds:
             self._call_seconds = self._time(1)
             if time.perf_counter() >= end:
                 return
