@@ -11,7 +11,7 @@ import numpy as np
 
 from .backend import BackendUnavailableError
 from .selector import gpu_backend, requested_name
-from .storage.gpu_arrays import is_gpu_array
+from .storage.gpu_arrays import is_bfloat16, is_gpu_array
 
 
 def adopted(x: Any) -> Any:
@@ -24,12 +24,17 @@ def to_host(x: Any) -> Any:
     if not hasattr(x, "__dlpack_device__") and hasattr(x, "__cuda_array_interface__"):
         x = gpu_backend().adopt(x)  # the interface is only an address
     if hasattr(x, "get"):  # CuPy
-        return x.get()
+        return _in_numpys_types(x.get())
     if hasattr(x, "detach"):  # PyTorch
-        return x.detach().cpu().numpy()
+        x = x.detach().cpu()
+        return (x.float() if is_bfloat16(x.dtype) else x).numpy()
     if hasattr(x, "__array__"):  # JAX
-        return np.asarray(x)
+        return _in_numpys_types(np.asarray(x))
     return np.from_dlpack(x, device="cpu")
+
+
+def _in_numpys_types(host: Any) -> Any:
+    return host.astype(np.float32) if is_bfloat16(host.dtype) else host
 
 
 def on_host(values: Any) -> Any:
@@ -51,6 +56,13 @@ def device_of(x: Any) -> AbstractContextManager[Any]:
     if is_gpu_array(x) and _has_gpu_backend():
         return gpu_backend().device_for(x).active()
     return nullcontext()
+
+
+def finish_work(x: Any) -> None:
+    """Wait until x, if it is on a GPU, may be read from any stream."""
+    if is_gpu_array(x):
+        with (device := gpu_backend().device_for(x)).active():
+            device.synchronize()
 
 
 def stays_on_gpu(X: Any, backend: str | None) -> bool:

@@ -32,6 +32,7 @@ CASES = {
 _SMALL_LIMITS = {
     "dense.ONE_BLOCK_ENTRIES": 0,
     "dense.TEMPORARY_ENTRIES": 5000,
+    "dense_models.CHUNK_ENTRIES": 5000,
     "rows.TEMPORARY_ENTRIES": 5000,
     "gram.PIECE_ENTRIES": 5000,
     "sparse_matrix.SEGMENT_ENTRIES": 50,
@@ -79,6 +80,8 @@ def _many_models(block, rows, count):
     W = np.array([np.roll(w, at) for at in range(count)])
     scores = W @ oracle.with_ones(oracle.dense(X)).T
     yield "matmat", block.matmat(W).get(), scores
+    factors = block.backend.array_module.asarray(scores)
+    yield "rmatmat", block.rmatmat(factors), scores @ oracle.with_ones(oracle.dense(X))
     models = [block, *[block.attach(-y)] * (count - 1)]
     expected = oracle.loss_grad("logistic", X, -y, None, W[-1])
     yield "sums", block.sums(logistic, models, W)[-1], np.append(*expected[::-1])

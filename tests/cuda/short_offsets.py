@@ -24,7 +24,7 @@ PLANTS = {
 }
 
 _KEPT_OR_CUT = re.compile(
-    r"^(?:constexpr|using) [^\n]*|struct Half \{.*?^\};|unsigned long|\b(int|unsigned)\b",
+    r"^(?:constexpr|using) [^\n]*|struct [HB]\w+ \{.*?^\};|unsigned long|\b(int|unsigned)\b",
     re.MULTILINE | re.DOTALL,
 )
 

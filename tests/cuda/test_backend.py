@@ -73,6 +73,9 @@ def test_device_data_in_any_layout(cupy, gpu, name, dtype):
     assert_pass(block, X, y, w)
     expected = oracle.hessian("logistic", X, y, None, w, w[:-1])
     assert relative_error(block.hessian(logistic, w, w[:-1]), expected) < 1e-12
+    W = np.array([np.roll(w, at) for at in range(17)])  # for cuBLAS
+    assert relative_error(to_host(scores := block.matmat(W)), W @ oracle.with_ones(X).T) < 1e-12
+    assert relative_error(block.rmatmat(scores), to_host(scores) @ oracle.with_ones(X)) < 1e-12
     assert np.array_equal(block.take(np.array([4, 1])).to_host().X, X[[4, 1]])
     assert np.array_equal(to_host(on_gpu), X)
 
@@ -207,6 +210,15 @@ def test_column_major_data_is_uploaded_in_pieces(emulator):
     with as_if_large():
         block = get_backend("cupy").place(X, y)
     assert events(emulator, "upload") == [40_000, 40_000, 16_000, y.nbytes]
+    assert np.array_equal(block.to_host().X, X)
+
+
+def test_a_large_upload_is_in_pinned_pieces(emulator, monkeypatch):
+    X, y, _, _ = make_rows(400, 30)
+    monkeypatch.setattr("wdbc_kernels.cuda.device.PINNED_BYTES", 40_000)
+    block = get_backend("cupy").place(X, y)
+    assert sorted(events(emulator, "upload")) == [y.nbytes, 66 * 240, 167 * 240, 167 * 240]
+    assert "pageable memory" not in events(emulator, "wait")
     assert np.array_equal(block.to_host().X, X)
 
 

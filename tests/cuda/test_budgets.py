@@ -174,6 +174,9 @@ def test_how_often_each_operation_reads_x(columns):
             (1, block.loss_grad, logistic, w),
             (1, block.sums, logistic, [block] * 10, np.array([w] * 10)),
             (1, block.softmax_sums, np.array([w] * 10)),
+            (2, block.sums, logistic, [block] * 17, np.array([w] * 17), False),
+            (2, block.softmax_sums, np.array([w] * 300), False),
+            (1, block.softmax_sums, np.array([w] * 300), True),  # into a piece of float64
             (2, block.hessian, logistic, w, w[:-1]),
             (1, block.hessian, logistic, 0 * w, w[:-1]),
         ]:

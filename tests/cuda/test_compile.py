@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 from tests.kernels.test_contract import every_operation
 from tests.oracle import make_rows
@@ -75,6 +76,19 @@ def test_the_other_kernels(dtype, architecture):
             with as_if_large():
                 block, _ = recorder.place(columns, dtype, layout)
                 block.sweep(logistic, w, steps, rule, np.arange(2), 1)
+    recorder.assert_compiles(architecture)
+
+
+@every_architecture
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, bfloat16])
+def test_many_models_in_float32(dtype, architecture):
+    recorder = Recorder()
+    X, y, _, w = make_rows(2, NARROW, np.float32)
+    block = CupyBackend(recorder).place(recorder.asarray(X.astype(dtype)), y)
+    block.loss_grad(logistic, w)
+    for count in (3, 17):
+        block.softmax_sums(np.array([w] * count), precise=False)
+        block.sums(logistic, [block] * count, np.array([w] * count), precise=False)
     recorder.assert_compiles(architecture)
 
 

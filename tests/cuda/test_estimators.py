@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.metrics import accuracy_score, r2_score
@@ -107,6 +108,41 @@ def test_a_path_finds_its_own_alphas(cupy):
     found = penalty_path(model, cupy.asarray(X), cupy.asarray(TWO), alphas=3)
     assert found.alphas == pytest.approx(expected.alphas)
     assert found.coef == pytest.approx(expected.coef, abs=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16])
+@pytest.mark.parametrize("backend", ["cupy", "numpy"])
+@pytest.mark.parametrize("name", ["logistic", "softmax", "least squares"])
+def test_half_precision_gives_the_fit_of_its_float64_copy(cupy, name, backend, dtype):
+    (model, y), rows = MODELS[name], X.astype(dtype)
+    expected = on_numpy(model).fit(rows.astype(float), y, WEIGHTS)
+    given = Foreign(cupy.asarray(rows)), cupy.asarray(y), cupy.asarray(WEIGHTS.astype(dtype))
+    found = clone(model).set_params(backend=backend).fit(*given)
+    assert found.solution_.objective == pytest.approx(expected.solution_.objective, rel=1e-8)
+    assert on_host(found.predict(given[0])) == pytest.approx(found.predict(rows.astype(float)))
+    with pytest.raises(ValueError, match="inf, in row 7, column 2"):
+        found.fit(cupy.asarray(_with(X, (7, 2), np.inf).astype(dtype)), y)
+
+
+@pytest.mark.parametrize("offset", [None, np.ones(90)])
+def test_a_prediction_is_finished_when_it_is_returned(emulator, offset):
+    model = LinearClassifier("softmax").fit(X, THREE)
+    for method in (model.predict, model.predict_proba, model.predict_log_proba):
+        method(emulator.asarray(X), offset=offset)
+        assert emulator.log[-1] == ("wait", None)
+
+
+@pytest.mark.parametrize("library", ["CUBLAS", "CUSOLVER", "CUSPARSE"])
+def test_a_library_that_finds_no_room_is_out_of_memory(emulator, monkeypatch, library):
+    def fail(*arguments, **options):
+        raise RuntimeError(f"{library}_STATUS_ALLOC_FAILED")
+
+    monkeypatch.setattr(emulator.cublas, "syrk", fail)
+    wide = emulator.asarray(np.tile(X, (4, 40)))
+    with pytest.raises(MemoryError, match=r"ran out of GPU memory \(.*ALLOC_FAILED.*4 GiB"):
+        LinearRegressor(backend="cupy").fit(wide, np.tile(TWO, 4))
+    with pytest.warns(RuntimeWarning, match="using the CPU: .*ran out of GPU memory"):
+        assert LinearRegressor(alpha=1).fit(wide, np.tile(TWO, 4)).solution_.backend == "numba"
 
 
 def _with(array, index, value):

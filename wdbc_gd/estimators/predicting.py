@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from wdbc_kernels.residence import device_of, on_host
+from wdbc_kernels.residence import device_of, finish_work, on_host
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
 from ..design.frame import as_table, is_frame
@@ -37,9 +37,12 @@ class Predicts(TakesInputs):
         rows, schema, offset = self._prepared(X, offset)
         with naming_columns(X, schema), device_of(X):
             if offset is None or np.isscalar(offset):  # so that Dask's predictions stay lazy
-                return map_blocks(self._of_matrix(finish, offset), rows, schema)
-            scores, offset = map_computed(self._of_matrix(), rows, schema, offset)
-            return finish(prediction.shifted(scores, offset))
+                predicted = map_blocks(self._of_matrix(finish, offset), rows, schema)
+            else:
+                scores, offset = map_computed(self._of_matrix(), rows, schema, offset)
+                predicted = finish(prediction.shifted(scores, offset))
+        finish_work(predicted)
+        return predicted
 
     def _paired(self, finish: Finish, X: Any, y: Any, weights: Any, offset: Any) -> list[Any]:
         """What `_apply` gives, then the y and the weights of the same rows.

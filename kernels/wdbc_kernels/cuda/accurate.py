@@ -64,7 +64,7 @@ def dual_sums(
 ) -> tuple[float, float, np.ndarray, float]:
     device, (count, columns) = block.device, block.shape
     lines, blocks = block.inward(np.array([w, anchor, *steps])), 2 * device.multiprocessors
-    scores = block.model_scores(Models.upload(device, Mode.SCORES, lines))
+    scores = block.model_scores(Models.of(device, Mode.SCORES, lines))
     parameters = device.upload_together(loss.values, smooth.values)
     duals, sums = device.empty(count), device.empty(columns + 4 * blocks)
     kernels = program(

@@ -9,7 +9,7 @@ import numpy as np
 from ..backend import Block
 from ..losses import logistic
 from ..reference import NumpyBackend
-from ..storage.gpu_arrays import check_real, check_shapes, is_gpu_array
+from ..storage.gpu_arrays import check_real, check_shapes, is_bfloat16, is_gpu_array
 from ..storage.grouped import GroupedMatrix, simplified
 from .dense import GpuDenseBlock, adopt_dense, upload_dense
 from .device import Device, current_device, open_cupy
@@ -64,9 +64,9 @@ class CupyBackend:
         device = self.device_for(x)
         with device.active():
             values = device.xp.asarray(self.adopt(values) if is_gpu_array(values) else values)
-            return (
-                values if device.is_aligned(values) else device.row_major_copy(values, values.dtype)
-            )
+            dtype = np.float32 if is_bfloat16(values.dtype) else values.dtype
+            suits = dtype == values.dtype and device.is_aligned(values)
+            return values if suits else device.row_major_copy(values, dtype)
 
     def self_check(self) -> None:
         """Raise unless a tiny problem gives the reference's loss, gradient and Hessian.

@@ -14,8 +14,7 @@ from ..matrix import Capabilities
 from . import accurate
 from .device import Array
 from .models import FLOAT64, Mode, Models
-from .plan import MOST_MODELS
-from .rows import GpuRows
+from .rows import GpuRows, GpuTargets
 from .source import program
 
 
@@ -23,7 +22,8 @@ class GpuBlock(GpuRows):
     """Sums on the GPU have d + 2 entries: the gradient, the sum of the slopes, and the loss.
 
     The abstract methods run inside `device.active()`, with the columns in the kernels' order. All
-    but `gram` only queue their work.
+    but `gram` only queue their work. So do `matmat`, `sums` and `softmax_sums` if W is on the GPU,
+    and their results stay there.
     """
 
     capabilities, offset = Capabilities(dual_sums=True), None
@@ -60,12 +60,14 @@ class GpuBlock(GpuRows):
             self.device.synchronize()  # X's owner may reuse its memory, on any stream
         return scores
 
-    def matmat(self, W: np.ndarray) -> Array:
-        if len(W) == 1:
+    def matmat(self, W: Array) -> Array:
+        on_host = isinstance(W, np.ndarray)
+        if on_host and len(W) == 1:
             return self.scores(W[0], precise=True)[None]
         with self.device.active():
-            scores = self.model_scores(Models.upload(self.device, Mode.SCORES, self._checked_w(W)))
-            self.device.synchronize()
+            scores = self.model_scores(Models.of(self.device, Mode.SCORES, self._checked_w(W)))
+            if on_host:
+                self.device.synchronize()
         return scores.T
 
     def host_offset(self) -> None:
@@ -82,49 +84,54 @@ class GpuBlock(GpuRows):
             found = self.outward(device.download(sums))
         return float(found[-1]), found[:-1]
 
-    def sums(
-        self, loss: Loss, models: Sequence[Any], W: np.ndarray, precise: bool = True
-    ) -> np.ndarray:
+    def sums(self, loss: Loss, models: Sequence[Any], W: Array, precise: bool = True) -> Array:
         if any((each.shape, each.device) != (self.shape, self.device) for each in models):
             raise ValueError("the models' targets must be those of this same matrix")
-        sums = np.empty((len(W), self.shape[1] + 2))
-        types = [model.targets.y.dtype for model, _ in zip(models, W, strict=True)]
-        for dtype in dict.fromkeys(types):
-            alike = [at for at, each in enumerate(types) if each == dtype]
-            for first in range(0, len(alike), MOST_MODELS):
-                some = alike[first : first + MOST_MODELS]
-                if len(some) == 1:
-                    value, gradient = models[some[0]].loss_grad(loss, W[some[0]], precise)
-                    sums[some] = np.append(gradient, value)
-                else:
-                    targets = [models[at].targets for at in some]
-                    sums[some] = self._summed(Mode.LOSS, W[some], precise, targets, loss)
-        return sums
+        targets = [model.targets for model, _ in zip(models, range(len(W)), strict=True)]
+        if isinstance(W, np.ndarray) and len(W) == 1:
+            value, gradient = models[0].loss_grad(loss, W[0], precise)
+            return np.append(gradient, value)[None]
+        if len({each.y.dtype for each in targets}) > 1:
+            with self.device.active():
+                targets = [GpuTargets.typed(self.device, y, w, FLOAT64) for y, w in targets]
+        return self._summed(Mode.LOSS, W, precise, targets, loss)
 
-    def softmax_sums(self, W: np.ndarray, precise: bool = True) -> np.ndarray:
-        return self._summed(Mode.SOFTMAX, W, precise, [self.targets] * len(W))
+    def softmax_sums(self, W: Array, precise: bool = True) -> Array:
+        return self._summed(Mode.SOFTMAX, W, precise, [self.targets])
 
-    def _summed(self, mode: Mode, W: np.ndarray, precise: bool, *rest: Any) -> np.ndarray:
+    def _summed(self, mode: Mode, W: Array, precise: bool, *rest: Any) -> Array:
         with self.device.active():
-            real = FLOAT64 if precise else self._fastest_type(len(W))
-            models = Models.upload(self.device, mode, self._checked_w(W), real, *rest)
-            return self.outward(self.device.download(self._sum_models(models)).T.copy())
+            real = FLOAT64 if precise else self._fastest_type()
+            models = Models.of(self.device, mode, self._checked_w(W), real, *rest)
+            return self._by_model(self._sum_models(models), isinstance(W, np.ndarray))
 
-    def _fastest_type(self, models: int) -> np.dtype:
+    def _by_model(self, sums: Array, download: bool) -> Array:
+        return self.outward((self.device.download(sums) if download else sums).T.copy())
+
+    def _fastest_type(self) -> np.dtype:
         return FLOAT64
+
+    def _model_factors(self, models: Models) -> tuple[Array, Array]:
+        """The weighted slopes of all the rows, and partial sums of them and of the losses."""
+        factors, partials = self.model_scores(models), models.no_totals(self.device, self.shape[0])
+        models.to_factors(self.device, factors, partials)
+        return factors, partials
 
     def _sum_models(self, models: Models) -> Array:
         """A column of sums for each. This way reads X twice, and holds all the scores."""
-        factors, totals = self.model_scores(models), self.device.empty((2, models.size))
-        self.device.add_partials(models.to_factors(self.device, factors), totals)
+        (factors, partials), totals = (
+            self._model_factors(models),
+            self.device.empty((2, models.size)),
+        )
+        self.device.add_partials(partials, totals)
         return self.device.xp.concatenate([self._rmatmat(factors), totals])
 
-    def rmatmat(self, factors: Array) -> np.ndarray:
+    def rmatmat(self, factors: Array, download: bool = True) -> Array:
         xp = self.device.xp
         with self.device.active():
-            products = self._rmatmat(xp.ascontiguousarray(factors.T))
-            sums = xp.concatenate([products, factors.sum(axis=1)[None]])
-            return self.outward(self.device.download(sums).T.copy())
+            lines = xp.ascontiguousarray(factors.T, FLOAT64)
+            sums = xp.concatenate([self._rmatmat(lines), lines.sum(axis=0)[None]])
+            return self._by_model(sums, download)
 
     def sandwich(self, factors: Array, center: np.ndarray) -> np.ndarray:
         with self.device.active():

@@ -2,38 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import product
-from typing import Any
-
 import numpy as np
 
 from ..backend import Backend, Block
-from ..losses import half_squared
 from ..losses.loss import Loss
+from ..storage.gpu_arrays import is_bfloat16
 from ..storage.narrow import stored_type, widened
+from .dense_models import column_products, model_scores, model_sums
 from .descent import Descent, SweepingBlock
 from .device import Array, Device
 from .gram import dense_gram
-from .models import FLOAT64, Mode, Models
-from .plan import (
-    MOST_MODELS,
-    TILE_THREADS,
-    WIDEST_FUSED,
-    WIDEST_MANY,
-    Tiling,
-    ceil_div,
-    lanes_for,
-    many_tiling,
-    tiling,
-)
+from .models import FLOAT32, FLOAT64, Models
+from .plan import WIDEST_FUSED, Tiling, ceil_div, lanes_for, tiling
 from .rows import TEMPORARY_ENTRIES, GpuTargets, take_rows
 from .source import Program, program
 
 # One thread block gets through this many entries in about the time of a step's three launches.
 ONE_BLOCK_ENTRIES = 1 << 17
 _MOST_ROOMY_STEPS = 64  # of a formula
-_TILE_BLOCKS = 4  # for each multiprocessor
 _MOST_SLICES = 4096  # of partial column sums, which few threads then add
 
 
@@ -53,7 +39,7 @@ def upload_dense(device: Device, X: np.ndarray) -> Array:
 
 def adopt_dense(device: Device, X: Array) -> Array:
     """X itself if the kernels can read it, and otherwise a copy on the same GPU that they can."""
-    if stored_type(X.dtype) != X.dtype:
+    if stored_type(X.dtype) != X.dtype and not is_bfloat16(X.dtype):
         return device.row_major_copy(X, np.float64)
     adjacent = X.strides[1] == X.dtype.itemsize or X.shape[1] == 1
     return X if adjacent and device.is_aligned(X) else device.row_major_copy(X, X.dtype)
@@ -67,7 +53,7 @@ class GpuDenseBlock(SweepingBlock):
         self._pitch = X.strides[0] // X.dtype.itemsize
         self._matrix = X, self._pitch, self.shape[1]  # as the kernels take it
         self._fused = self.shape[1] <= WIDEST_FUSED
-        narrow = self._fused and X.dtype == np.float32
+        narrow = X.dtype in (np.float32, np.float16) or is_bfloat16(X.dtype)
         self.capabilities = self.capabilities._replace(float32_passes=narrow)
 
     def gram(self, curvatures: Array, center: np.ndarray) -> np.ndarray:
@@ -180,71 +166,17 @@ class GpuDenseBlock(SweepingBlock):
         device.launch(kernels, "dense_pass", len(partials), tiles.threads(count), *arguments)
         return partials
 
-    def _holds(self, models: int) -> bool:
-        return self.shape[1] <= WIDEST_MANY and models <= MOST_MODELS
-
-    def _fastest_type(self, models: int) -> np.dtype:
-        return self._real(precise=not self._holds(models))
+    def _fastest_type(self) -> np.dtype:
+        return FLOAT32 if self.capabilities.float32_passes else FLOAT64
 
     def _sum_models(self, models: Models) -> Array:
-        if not self._holds(models.size):
-            return super()._sum_models(models)
-        sums = self.device.empty((self.shape[1] + 2, models.size))
-        self.device.add_partials(self.fused_models(models, None), sums)
-        return sums
+        return model_sums(self.device, self.X, models)
 
-    def model_scores(self, models: Models, carried: Array | None = None) -> Array:
-        """Added to those in `carried`, if there are any."""
-        scores = self.device.empty((self.shape[0], models.size)) if carried is None else carried
-        for columns, some in self._panels(models.size):
-            part = models._replace(mode=Mode.SCORES, loss=half_squared, target=FLOAT64)
-            adds = carried is not None or columns.start > 0
-            self._launch_many(part, columns, some, scores, adds)
-        return scores
+    def model_scores(self, models: Models) -> Array:
+        return model_scores(self.device, self.X, models)
 
     def _rmatmat(self, factors: Array) -> Array:
-        models = Models(Mode.FACTORS, factors.shape[1])
-        products = self.device.empty((self.shape[1], models.size))
-        for columns, some in self._panels(models.size):
-            sums = self.device.empty((len(columns) + 2, len(some)))
-            self.device.add_partials(self._launch_many(models, columns, some, factors, True), sums)
-            products[columns.start : columns.stop, some.start : some.stop] = sums[:-2]
-        return products
-
-    def fused_models(self, models: Models, carried: Array | None) -> Array:
-        """As `fused_pass`, for as many columns and models as registers hold."""
-        whole = range(self.shape[1]), range(models.size)
-        return self._launch_many(models, *whole, carried, carried is not None)
-
-    def _panels(self, models: int) -> Iterator[tuple[range, range]]:
-        for column, model in product(
-            range(0, self.shape[1], WIDEST_MANY), range(0, models, MOST_MODELS)
-        ):
-            yield range(self.shape[1])[column:][:WIDEST_MANY], range(models)[model:][:MOST_MODELS]
-
-    def _launch_many(
-        self, models: Models, columns: range, some: range, carried: Array | None, adds: bool
-    ) -> Array:
-        device, X, count, W = self.device, self.X, self.shape[0], models.W
-        kept = np.result_type(np.float32, X.dtype)
-        sizes = many_tiling(len(columns), len(some), kept, models.real)
-        kernels = models.program("dense_many", Stored=X.dtype, Kept=kept, Real=models.real, **sizes)
-        blocks = min(ceil_div(count, sizes["ROWS"]), _TILE_BLOCKS * device.multiprocessors)
-        partials = device.empty((blocks, (len(columns) + 2) * len(some)))
-        lines: tuple[Any, ...] = None, 0, None
-        if W is not None:
-            intercepts = None if columns.start else W[-1, some.start :]
-            lines = W[columns.start, some.start :], W.shape[1], intercepts
-        device.launch(
-            kernels,
-            "dense_many",
-            blocks,
-            TILE_THREADS,
-            *(X[:, columns.start :], self._pitch, len(columns), count, len(some), *lines),
-            *(models.addresses, models.parameters),
-            *(None if carried is None else carried[0, some.start :], models.size, adds, partials),
-        )
-        return partials
+        return column_products(self.device, self.X, factors)
 
     def _descend(self, loss: Loss, parameters: Array, descent: Descent, precise: bool) -> None:
         if self._fits_one_block(self.shape[0]):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
 from itertools import accumulate
@@ -19,6 +20,8 @@ from .source import OPTIONS, Program, program
 
 Array = Any  # a cupy.ndarray
 
+PINNED_BYTES = 16 << 20  # of a piece of an upload
+_UPLOADERS = 4  # one thread copies at a fraction of the speed of the bus
 _ADD_PARTIALS, _ADDING_WARPS = program("add_partials"), 16
 _THREADS = 256  # in a block of `Device.spread`
 _BLOCKS_PER_MULTIPROCESSOR = 8
@@ -93,6 +96,7 @@ class Device:
         runtime = cupy.cuda.runtime
         properties = runtime.getDeviceProperties(index)
         self.multiprocessors: int = properties["multiProcessorCount"]
+        self.has_tf32: bool = properties["major"] >= 8
         # The system ends a kernel that runs for seconds on a GPU that also draws a screen.
         self.has_watchdog = bool(runtime.deviceGetAttribute(_KERNEL_TIMEOUT, index))
         self.description = (
@@ -108,12 +112,22 @@ class Device:
         try:
             with cuda.Device(self.index):
                 yield
-        except cuda.memory.OutOfMemoryError as error:
-            raise _memory_error(error) from None
-        except (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError) as error:
-            if error.status != _OUT_OF_MEMORY:  # a context and a kernel's code need room too
+        except (MemoryError, RuntimeError) as error:
+            if not self._is_out_of_memory(error):
                 raise
-            raise _memory_error(error) from None
+            raise GpuMemoryError(
+                f"backend cupy ran out of GPU memory ({error}) with {self.description}: "
+                "use float32 or float16, stream the rows, or use backend numba"
+            ) from None
+
+    def _is_out_of_memory(self, error: Any) -> bool:
+        """A context, a kernel's code and the libraries' handles need room too, outside the pool."""
+        cuda = self.xp.cuda
+        if isinstance(error, cuda.runtime.CUDARuntimeError | cuda.driver.CUDADriverError):
+            return error.status == _OUT_OF_MEMORY
+        if isinstance(error, MemoryError):
+            return isinstance(error, cuda.memory.OutOfMemoryError)
+        return "_STATUS_ALLOC_FAILED" in str(error)  # to name its class would load each library
 
     def empty(self, shape: int | tuple[int, ...], dtype: Any = np.float64) -> Array:
         return self.xp.empty(shape, dtype)
@@ -122,9 +136,25 @@ class Device:
         return self.xp.zeros(shape, dtype)
 
     def upload(self, host: np.ndarray) -> Array:
-        array = self.empty(host.shape, host.dtype)
-        if host.size:
-            array.set(host)  # cupy.asarray would first make a pinned copy of the whole
+        """A row-major copy, by way of pinned memory. A small one is only queued."""
+        if host.nbytes <= PINNED_BYTES:  # of anything larger, CuPy would pin a whole copy
+            return self.xp.asarray(host, order="C")
+        array, cuda = self.empty(host.shape, host.dtype), self.xp.cuda
+        stream, most = cuda.get_current_stream(), ceil_div(PINNED_BYTES, host[:1].nbytes)
+
+        def send(start: int) -> None:
+            """While one piece is on the bus, others are being copied."""
+            piece = host[start : start + most]
+            with cuda.Device(self.index):
+                pinned = np.ndarray(
+                    piece.shape, piece.dtype, cuda.alloc_pinned_memory(piece.nbytes)
+                )
+                pinned[...] = piece
+                array[start : start + most].set(pinned, stream)
+                stream.record().synchronize()  # before the pool hands this memory to another
+
+        with ThreadPoolExecutor(_UPLOADERS) as pool:
+            list(pool.map(send, range(0, len(host), most)))
         return array
 
     def upload_together(self, *vectors: np.ndarray) -> list[Array]:
@@ -209,13 +239,6 @@ class Device:
     def resident_threads(self) -> int:
         """About how many threads keep the GPU busy."""
         return _BLOCKS_PER_MULTIPROCESSOR * self.multiprocessors * _THREADS
-
-
-def _memory_error(cause: Exception) -> GpuMemoryError:
-    return GpuMemoryError(
-        f"backend cupy ran out of GPU memory ({cause}): "
-        "use float32, stream the rows, or use backend numba"
-    )
 
 
 def _exactly_typed(argument: Any) -> Any:

@@ -16,6 +16,7 @@ from ..losses.loss import Loss
 from ..storage.grouped import GroupedMatrix, joined_csr, joined_numbers, places_of
 from ..storage.groups import Codes, Dense
 from .dense import GpuDenseBlock, upload_dense
+from .dense_models import fused_models, model_scores
 from .descent import DescendingBlock
 from .device import Array, Device
 from .models import Models
@@ -32,6 +33,11 @@ class GpuGroups:
         self.levels, self.numbers, self.order = levels, numbers, order
         self.shape, self.nnz = (levels.shape[0], len(order)), levels.nnz + numbers.size
         self.dtype = np.result_type(levels.dtype, numbers.dtype)
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """The inverse of `order`."""
+        return np.argsort(self.order)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self.levels.__dlpack_device__()
@@ -82,13 +88,15 @@ class GpuGroupedBlock(DescendingBlock):
         self._numbers = GpuDenseBlock(backend, device, X.numbers, targets)
         self._split = X.levels.shape[1]
 
-    def inward(self, values: np.ndarray) -> np.ndarray:
-        return values[..., np.append(self.X.order, np.arange(self.shape[1], values.shape[-1]))]
+    def inward(self, values: Array) -> Array:
+        return self._reordered(values, self.X.order)
 
-    def outward(self, values: np.ndarray) -> np.ndarray:
-        placed = values.copy()
-        placed[..., self.X.order] = values[..., : self.shape[1]]
-        return placed
+    def outward(self, values: Array) -> Array:
+        return self._reordered(values, self.X.places)
+
+    def _reordered(self, values: Array, order: np.ndarray) -> Array:
+        order = np.append(order, np.arange(self.shape[1], values.shape[-1]))
+        return values[..., order if isinstance(values, np.ndarray) else self.device.upload(order)]
 
     def reserve_work_space(self) -> None:
         _ = self.X.levels.columns
@@ -156,7 +164,8 @@ class GpuGroupedBlock(DescendingBlock):
         return models._replace(W=models.W[self._split :])
 
     def model_scores(self, models: Models) -> Array:
-        return self._numbers.model_scores(self._numbers_of(models), self._levels.many_dots(models))
+        carried = self._levels.many_dots(models)
+        return model_scores(self.device, self.X.numbers, self._numbers_of(models), carried)
 
     def _rmatmat(self, factors: Array) -> Array:
         parts = (each._rmatmat(factors) for each in (self._levels, self._numbers))
@@ -166,7 +175,7 @@ class GpuGroupedBlock(DescendingBlock):
         if models.size > MOST_MODELS:
             return super()._sum_models(models)
         carried = self._levels.many_dots(models)
-        partials = self._numbers.fused_models(self._numbers_of(models), carried)
+        partials = fused_models(self.device, self.X.numbers, self._numbers_of(models), carried)
         return self._levels.gather_many(carried, partials)
 
     def gram(self, curvatures: Array, center: np.ndarray) -> np.ndarray:

@@ -11,10 +11,11 @@ import numpy as np
 from ..losses import half_squared
 from ..losses.loss import Loss
 from .device import Array, Device
-from .plan import WARP, padded_models
+from .plan import TILE_THREADS, WARP, ceil_div, padded_models, power_of_two
 from .source import Program, program
 
-FLOAT64 = np.dtype(np.float64)
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_DEPTH = TILE_THREADS // WARP  # of `kernels/many_factors.cu`: at most a warp shares a row
 
 
 class Mode(IntEnum):
@@ -31,38 +32,64 @@ class Models(NamedTuple):
     target: np.dtype = FLOAT64
 
     @classmethod
-    def upload(
+    def of(
         cls,
         device: Device,
         mode: Mode,
-        W: np.ndarray,
+        W: Array,
         real: np.dtype = FLOAT64,
         targets: Sequence[Any] = (),
         loss: Loss = half_squared,
     ) -> Models:
-        """In one transfer. `targets` has each model's y and weights, all of one type."""
-        lines = np.zeros((W.shape[1], padded_models(len(W))), real)
+        """W is on the host or the GPU. `targets` has each model's y and weights, of one type."""
+        on_host = isinstance(W, np.ndarray)
+        lines = (np if on_host else device.xp).zeros((W.shape[1], padded_models(len(W))), real)
         with np.errstate(over="ignore"):  # callers look for inf
             lines[:, : len(W)] = W.T
         addresses = [
             0 if each is None else device.address(each) for pair in targets for each in pair
         ]
-        words = lines.reshape(-1).view(FLOAT64), np.array([*addresses, 0], np.int64).view(FLOAT64)
-        first, second, parameters = device.upload_together(*words, loss.values)
-        on_gpu = first.view(real).reshape(lines.shape), second.view(np.int64), parameters
-        return cls(mode, len(W), *on_gpu, loss, targets[0][0].dtype if targets else FLOAT64)
+        first, second, parameters = device.upload_together(
+            lines.reshape(-1).view(FLOAT64) if on_host else np.empty(0),
+            np.array([*addresses, 0], np.int64).view(FLOAT64),
+            loss.values,
+        )
+        lines = first.view(real).reshape(lines.shape) if on_host else lines
+        target = targets[0][0].dtype if targets else FLOAT64
+        return cls(mode, len(W), lines, second.view(np.int64), parameters, loss, target)
 
     @property
     def real(self) -> np.dtype:
         return FLOAT64 if self.W is None else self.W.dtype
 
     def program(self, file: str, **settings: Any) -> Program:
-        return program(file, self.loss.formula, MODE=self.mode, Target=self.target, **settings)
+        types = {"Real": self.real, "Target": self.target}
+        return program(file, self.loss.formula, MODE=self.mode, **types, **settings)
 
-    def to_factors(self, device: Device, scores: Array) -> Array:
-        """Turn scores into weighted slopes. Gives partial sums of those, and then of the losses."""
-        count = len(scores)
-        partials = device.empty((device.threads_for(count) // WARP, 2 * self.size))
-        arguments = scores, count, self.size, self.addresses, self.parameters, partials
-        device.spread(self.program("many_factors"), "many_factors", count, *arguments)
-        return partials
+    @property
+    def _span(self) -> int:
+        return min(power_of_two(self.size), TILE_THREADS)
+
+    def _blocks(self, device: Device, count: int) -> int:
+        return device.blocks_for(count * ceil_div(self._span, _DEPTH))
+
+    def no_totals(self, device: Device, count: int) -> Array:
+        """The `partials` for `to_factors` of up to so many rows at a time."""
+        lines = self._blocks(device, count) * TILE_THREADS // max(self._span, WARP)
+        return device.zeros((lines, 2 * self.size))
+
+    def to_factors(
+        self,
+        device: Device,
+        scores: Array,
+        partials: Array,
+        start: int = 0,
+        intercepts: Array | None = None,
+        tf32: bool = False,
+    ) -> None:
+        """Turn scores into weighted slopes. Adds to partial sums of those, and then of losses."""
+        kernels = self.program("many_factors", THREADS=TILE_THREADS, DEPTH=_DEPTH, TF32=tf32)
+        rows = scores, scores.shape[1], start, len(scores), self.size, self._span
+        arguments = *rows, intercepts, self.addresses, self.parameters, partials
+        blocks = self._blocks(device, len(scores))
+        device.launch(kernels, "many_factors", blocks, TILE_THREADS, *arguments)

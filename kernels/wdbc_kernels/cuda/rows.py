@@ -28,9 +28,16 @@ class GpuTargets(NamedTuple):
     def of(cls, device: Device, X: Any, y: Any, weights: Any) -> GpuTargets:
         """In float32 only if everything is: no digit is lost, and few kernels are compiled."""
         given = [each.dtype for each in (y, weights) if each is not None]
-        dtype = np.result_type(np.float32, X.dtype, *given)
-        y = device.zeros(X.shape[0], dtype) if y is None else device.vector(y, dtype)
-        return cls(y, None if weights is None else device.vector(weights, dtype))
+        dtype = np.result_type(*(np.result_type(np.float32, each) for each in (X.dtype, *given)))
+        return cls.typed(
+            device, device.zeros(X.shape[0], dtype) if y is None else y, weights, dtype
+        )
+
+    @classmethod
+    def typed(cls, device: Device, y: Any, weights: Any, dtype: np.dtype) -> GpuTargets:
+        return cls(
+            device.vector(y, dtype), None if weights is None else device.vector(weights, dtype)
+        )
 
 
 class GpuRows(ABC):
@@ -126,16 +133,16 @@ class GpuRows(ABC):
     def __reduce__(self) -> tuple[Any, ...]:
         return self.backend.place, tuple(self.to_host())
 
-    def inward(self, values: np.ndarray) -> np.ndarray:
+    def inward(self, values: Array) -> Array:
         """Along the last axis, from the user's order of columns to the kernels'."""
         return values
 
-    def outward(self, values: np.ndarray) -> np.ndarray:
+    def outward(self, values: Array) -> Array:
         return values
 
     # Kernels trust their sizes and indices, and a wild read ends the process's use of the GPU.
 
-    def _checked_w(self, w: np.ndarray) -> np.ndarray:
+    def _checked_w(self, w: Array) -> Array:
         """One w, or a row for each of several, in the kernels' order of columns."""
         if w.shape[-1:] != (self.shape[1] + 1,):
             raise ValueError(f"w has shape {w.shape}, not {self.shape[1]} columns and an intercept")

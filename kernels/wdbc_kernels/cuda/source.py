@@ -21,6 +21,7 @@ _C_TYPES = {
     "int32": "int",
     "int64": "long long",
     "float16": "struct Half",
+    "bfloat16": "struct Bfloat",
     "float32": "float",
     "float64": "double",
 }

@@ -120,8 +120,7 @@ class GpuSparseBlock(SweepingBlock):
         return self.gather_many(factors, None)
 
     def _sum_models(self, models: Models) -> Array:
-        factors = self.model_scores(models)
-        return self.gather_many(factors, models.to_factors(self.device, factors))
+        return self.gather_many(*self._model_factors(models))
 
     def gram(self, curvatures: Array, center: np.ndarray) -> np.ndarray:
         device, block, columns = self.device, self.centred(center), self.shape[1]

@@ -30,6 +30,11 @@ def check_shapes(X: Any, y: np.ndarray | None, weights: np.ndarray | None) -> No
             raise ValueError(f"X has {shape[0]} rows, but the shape of {name} is {vector.shape}")
 
 
+def is_bfloat16(dtype: Any) -> bool:
+    """Of PyTorch, or of ml_dtypes, which gives it to NumPy, CuPy and JAX."""
+    return str(dtype).endswith("bfloat16")
+
+
 def check_real(dtype: np.dtype) -> None:
     if dtype.kind == "c":
         raise ValueError(f"X must hold real numbers, not {dtype}")

@@ -9,12 +9,14 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 from unittest import mock
 
+import ml_dtypes
 import numpy as np
 
 from wdbc_kernels import placement, selector
 from wdbc_kernels.cuda import device
 
-from .arrays import FUNCTIONS, Array, on_device
+from . import libraries
+from .arrays import FUNCTIONS, Array, PinnedMemory, on_device
 from .build import counter
 from .kernels import Kernel
 
@@ -31,12 +33,6 @@ class CudaError(RuntimeError):
         self.status = status
 
 
-def _syrk(trans, a, out, alpha, beta):
-    """Only the upper triangle is written. CuPy would copy matrices in any other layout."""
-    assert (trans, a.flags.f_contiguous, out.flags.f_contiguous) == ("N", True, True)
-    out[...] = beta * out + alpha * on_device(np.triu)(a @ a.T)
-
-
 class EmulatedCupy:
     """Two GPUs of three multiprocessors.
 
@@ -46,7 +42,7 @@ class EmulatedCupy:
 
     __version__ = "emulator"
     ndarray = Array
-    linalg = SimpleNamespace(qr=on_device(np.linalg.qr))
+    linalg = libraries.LINALG
 
     def __init__(
         self,
@@ -54,24 +50,31 @@ class EmulatedCupy:
         sanitized=False,
         watchdog=False,
         counting=False,
+        major=9,
         edit=lambda source: source,
     ):
-        self.counting = counting
+        self.counting, self.major = counting, major
         self.backward, self.sanitized, self.edit = backward, sanitized, edit
         self.largest_allocation, self.log, self._thread = 1 << 32, [], threading.local()
         self.exported = {}  # by address
-        self.cublas = SimpleNamespace(syrk=_syrk)
+        self.cublas = SimpleNamespace(syrk=libraries.syrk)
         for name in FUNCTIONS:  # the logarithm is reached by way of NumPy's
             vars(self).setdefault(name, on_device(getattr(np, name)))
         properties = {"name": b"the CPU", "multiProcessorCount": 3, "totalGlobalMem": 1 << 32}
+        properties["major"] = major
         attributes = {17: int(watchdog)}  # cudaDevAttrKernelExecTimeout
         stream = SimpleNamespace(synchronize=lambda: self.log.append(("wait", None)))
+        stream.record = lambda: stream  # to wait for an event is to wait, too
         self.cuda = SimpleNamespace(
+            alloc_pinned_memory=PinnedMemory,
+            cublas=libraries.cublas(self),
+            get_cublas_handle=lambda: 1 + self.current_device(),
             Device=self._use_device,
             get_current_stream=lambda: stream,
             memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
             driver=SimpleNamespace(CUDADriverError=CudaError),
             runtime=SimpleNamespace(
+                **libraries.DATA_TYPES,
                 CUDARuntimeError=CudaError,
                 deviceGetAttribute=lambda attribute, index: attributes[attribute],
                 getDevice=self.current_device,
@@ -85,11 +88,16 @@ class EmulatedCupy:
 
     @contextmanager
     def reading(self, array):
-        """Its `bytes` become those that `counting` kernels loaded from a contiguous array."""
+        """Its `bytes` become those that a `counting` GPU loaded from a contiguous array."""
         counter("watched_start").value, counter("bytes_read").value = array.data.ptr, 0
         counter("watched_end").value = array.data.ptr + array.nbytes
         yield (read := SimpleNamespace())
         read.bytes = counter("bytes_read").value
+
+    def note_read(self, memory):
+        if self.counting:
+            start, end = (counter(f"watched_{name}").value for name in ("start", "end"))
+            counter("bytes_read").value += memory.nbytes * (start <= memory.ctypes.data < end)
 
     def ticks(self):
         return counter("ticks").value
@@ -130,7 +138,7 @@ class EmulatedCupy:
         values = np.arange(*bounds)
         return self.full(values.shape, values, values.dtype)
 
-    def asarray(self, values, dtype=None):
+    def asarray(self, values, dtype=None, order="K"):
         if not isinstance(values, Array) and hasattr(values, "__cuda_array_interface__"):
             values = self.exported[values.__cuda_array_interface__["data"][0]]
         if isinstance(values, Array):
@@ -139,11 +147,13 @@ class EmulatedCupy:
             if dtype is None:
                 return values
             return values.astype(dtype, copy=False)
-        host = np.array(values, dtype)
-        if host.dtype.kind not in "biufc":
+        host = np.array(values, dtype, order=order)
+        if host.dtype.kind not in "biufc" and host.dtype != ml_dtypes.bfloat16:
             raise ValueError(f"Unsupported dtype {host.dtype}")
         self.log.append(("upload", host.nbytes))
-        return Array(host, self.current_device(), self)
+        if host.flags.c_contiguous:
+            return self.full(host.shape, host, host.dtype)
+        return self.full(host.shape[::-1], host.T, host.dtype).T
 
     def from_dlpack(self, foreign):
         """What `__dlpack__` gives here is an emulated array, not a capsule."""

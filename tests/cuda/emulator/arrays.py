@@ -45,6 +45,8 @@ def on_device(function, reads=True):
             result = function(*arguments, **options)
         if reads and not (name == "astype" and result is arrays[0].memory):
             gpu.log.append(("operation", name))
+            for array in arrays if name != "getitem" else ():  # which reads only some entries
+                gpu.note_read(array.memory)
         if name in _WAITING:
             gpu.log.append(("wait", name))
         if isinstance(result, tuple):
@@ -67,16 +69,26 @@ def _is_view(index):
     )
 
 
+class PinnedMemory(bytearray):
+    pass
+
+
+class Pointer(int):
+    """An address that remembers its `array`, so that a library can check what it is told."""
+
+
 class Array:
     def __init__(self, memory, device_index, gpu):
         self.memory, self.device_index, self.gpu = memory, device_index, gpu
         self.shape, self.dtype, self.strides = memory.shape, memory.dtype, memory.strides
         self.size, self.ndim, self.nbytes = memory.size, memory.ndim, memory.nbytes
-        self.flags = memory.flags
+        self.flags, self.itemsize = memory.flags, memory.itemsize
 
     @property
     def data(self):
-        return SimpleNamespace(ptr=self.memory.__array_interface__["data"][0])
+        pointer = Pointer(self.memory.__array_interface__["data"][0])
+        pointer.array = self
+        return SimpleNamespace(ptr=pointer)
 
     @property
     def __cuda_array_interface__(self):
@@ -115,10 +127,14 @@ class Array:
         self.gpu.log.append(("download", self.nbytes))
         return self.memory.copy()
 
-    def set(self, host):
+    def set(self, host, stream=None):
         if not isinstance(host, np.ndarray) or (host.dtype, host.shape) != (self.dtype, self.shape):
             raise TypeError("set needs a NumPy array of the same type and shape")
+        if not self.flags.forc:
+            raise RuntimeError("Cannot set to non-contiguous array")
         self.gpu.log.append(("upload", self.nbytes))
+        if not isinstance(host.base, PinnedMemory):
+            self.gpu.log.append(("wait", "pageable memory"))
         self.memory[...] = host
 
     def __getitem__(self, index):

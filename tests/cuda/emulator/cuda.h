@@ -2,6 +2,7 @@
 // No system header is included, which keeps each build to a fraction of a second.
 
 struct Half;
+struct Bfloat;
 
 namespace emulator {
 
@@ -29,6 +30,7 @@ template <typename T> struct Name;
 template <> struct Name<float> { static constexpr const char* text = "float32"; };
 template <> struct Name<double> { static constexpr const char* text = "float64"; };
 template <> struct Name<Half> { static constexpr const char* text = "float16"; };
+template <> struct Name<Bfloat> { static constexpr const char* text = "bfloat16"; };
 template <> struct Name<bool> { static constexpr const char* text = "bool"; };
 template <> struct Name<signed char> { static constexpr const char* text = "int8"; };
 template <> struct Name<unsigned char> { static constexpr const char* text = "uint8"; };
@@ -112,6 +114,7 @@ T __shfl_sync(unsigned mask, T value, int source, int width, int line = __builti
 
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 inline double __dadd_rn(double a, double b) { return a + b; }
 inline double __dmul_rn(double a, double b) { return a * b; }
 inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }

@@ -21,6 +21,13 @@ struct Half {
   }
 };
 
+// A bfloat16: the upper half of a float32.
+struct Bfloat {
+  unsigned short bits;
+
+  __device__ operator float() const { return __uint_as_float(unsigned(bits) << 16); }
+};
+
 __device__ __forceinline__ i64 thread_in_grid() {
   return i64(blockIdx.x) * blockDim.x + threadIdx.x;
 }

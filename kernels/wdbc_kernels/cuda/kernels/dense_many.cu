@@ -34,12 +34,12 @@ __device__ __forceinline__ double sum_of_threads(double value, int count, int st
   return value;
 }
 
-// W has a padded line for each column, `w_pitch` apart. `intercepts` is one more, or null.
+// W has a line of MODELS for each column, and one of intercepts.
 extern "C" __global__ void __launch_bounds__(THREADS, 1) dense_many(
     const Stored* __restrict__ X, i64 pitch, i64 columns, i64 count, i64 models,
-    const Real* __restrict__ W, i64 w_pitch, const Real* __restrict__ intercepts,
-    const i64* __restrict__ addresses, const double* __restrict__ parameters, double* carried,
-    i64 carried_pitch, i64 adds, double* __restrict__ partials) {
+    const Real* __restrict__ W, const i64* __restrict__ addresses,
+    const double* __restrict__ parameters, double* carried, i64 adds,
+    double* __restrict__ partials) {
   __shared__ Kept tile[ROWS][WIDTH];
   __shared__ Real parts[GROUPS][MODELS][ROWS];
   __shared__ Line slopes[ROWS];
@@ -65,7 +65,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) dense_many(
 #pragma unroll 2
       for (int j = part; j < columns; j += PARTS) {
         const Real x = tile[row][j];
-        const Line line = *reinterpret_cast<const Line*>(W + j * w_pitch);
+        const Line line = reinterpret_cast<const Line*>(W)[j];
 #pragma unroll
         for (int k = 0; k < MODELS; ++k) scores[k] += x * line.of[k];
       }
@@ -79,7 +79,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) dense_many(
       __syncthreads();
     }
 
-    double* const line = carried ? carried + (first + row) * carried_pitch : nullptr;
+    double* const line = carried ? carried + (first + row) * models : nullptr;
     Real own[OWNED] = {};  // scores, and then slopes
 #pragma unroll
     for (int at = 0; at < OWNED; ++at) {
@@ -88,7 +88,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) dense_many(
       if constexpr (MODE != FACTORS) {
 #pragma unroll
         for (int group = 0; group < GROUPS; ++group) own[at] += parts[group][k][row];
-        if (intercepts) own[at] += intercepts[k];
+        own[at] += W[columns * MODELS + k];
       }
       if (adds) own[at] += Real(line[k]);
       if constexpr (MODE == SCORES) line[k] = own[at];
@@ -97,7 +97,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) dense_many(
     if constexpr (MODE == SOFTMAX) {
       __syncthreads();
       Real top = parts[0][0][row];
-      for (int k = 1; k < models; ++k) top = parts[0][k][row] > top ? parts[0][k][row] : top;
+      for (int k = 1; k < models; ++k) top = larger(parts[0][k][row], top);
 #pragma unroll
       for (int at = 0; at < OWNED; ++at)
         if (at * PARTS + part < models) parts[1][at * PARTS + part][row] = exp(own[at] -= top);
@@ -108,7 +108,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) dense_many(
       for (int at = 0; at < OWNED; ++at) {
         const int k = at * PARTS + part;
         if (MODE != FACTORS && present && k < models) {
-          const auto target = target_of<Real>(addresses, k, first + row);
+          const auto target = target_of<Real>(addresses, MODE == SOFTMAX ? 0 : k, first + row);
           Terms<Real> terms = {};
           if constexpr (MODE == SOFTMAX) {
             Real others = 0, right = 0;

@@ -9,7 +9,10 @@ struct RowTarget {
   T y, weight;
 };
 
-// `addresses` has two for each model: those of its y, and of its weights or 0.
+template <typename T>
+__device__ __forceinline__ T larger(T a, T b) { return a > b ? a : b; }
+
+// `addresses` has two for each model: those of its y, and of its weights or 0. Classes share two.
 template <typename T>
 __device__ __forceinline__ RowTarget<T> target_of(const i64* addresses, i64 model, i64 row) {
   const Target* y = reinterpret_cast<const Target*>(addresses[2 * model]);

@@ -1,0 +1,56 @@
+"""Matrix products by cuBLAS, on arrays where they lie.
+
+CuPy's own product copies a matrix whose rows have gaps between them, and has TF32 only behind a
+switch that would change the user's products too.
+"""
+
+import numpy as np
+
+from .device import Array, Device
+
+LARGEST_PITCH = 2**31 - 1  # cuBLAS takes it as an int
+
+
+def multiply(device: Device, a: Array, b: Array, out: Array, add: bool = False) -> Array:
+    """Put a · b into the row-major `out`, or add it. Float32 is multiplied as TF32 if it can be."""
+    cuda = device.xp.cuda
+    cublas, kind = cuda.cublas, cuda.runtime.CUDA_R_32F
+    arithmetic = (
+        cublas.CUBLAS_COMPUTE_32F_FAST_TF32 if device.has_tf32 else cublas.CUBLAS_COMPUTE_32F
+    )
+    if out.dtype == np.float64:
+        kind, arithmetic = cuda.runtime.CUDA_R_64F, cublas.CUBLAS_COMPUTE_64F
+    alpha, beta = np.array(1, out.dtype), np.array(add, out.dtype)
+    (a_turned, a_pitch), (b_turned, b_pitch) = _layout(a), _layout(b)
+    # cuBLAS sees a row-major matrix as its transpose, so it is asked for outᵀ = bᵀ · aᵀ.
+    cublas.gemmEx(
+        cuda.get_cublas_handle(),
+        *(cublas.CUBLAS_OP_T if turned else cublas.CUBLAS_OP_N for turned in (b_turned, a_turned)),
+        *(out.shape[1], len(out), len(b), alpha.ctypes.data),
+        *(device.address(b), kind, b_pitch),
+        *(device.address(a), kind, a_pitch),
+        beta.ctypes.data,
+        *(device.address(out), kind, _layout(out)[1]),
+        arithmetic,
+        cublas.CUBLAS_GEMM_DEFAULT,
+    )
+    return out
+
+
+def _layout(matrix: Array) -> tuple[bool, int]:
+    """Whether it is column-major, and its pitch. The stride along a side of 1 means nothing."""
+    (rows, columns), (down, across) = matrix.shape, (n // matrix.itemsize for n in matrix.strides)
+    if across == 1 or columns == 1:
+        return False, down if rows > 1 else columns
+    return True, across
+
+
+def high_and_low(device: Device, lines: Array) -> Array:
+    """Float32 lines as two side by side that add up to them, the first of which TF32 holds.
+
+    The rounding of X or of a slope averages out over the rows. That of a coefficient does not: it
+    would make the objective a staircase, on which a fit stalls.
+    """
+    scaled = lines * np.float32(2**13 + 1)  # Veltkamp's split, which leaves 11 bits
+    high = scaled - (scaled - lines)
+    return device.xp.concatenate([high, lines - high], axis=1)

@@ -1,0 +1,111 @@
+"""More models than registers hold: products by cuBLAS, in TF32 where nothing is proved."""
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+from scipy.special import log_softmax
+
+from tests.kernels.test_groups import TABLE, make
+from tests.oracle import dense, make_rows, relative_error, with_ones
+from wdbc_kernels import get_backend
+from wdbc_kernels.losses import logistic
+
+from .emulator import emulated_gpu
+from .emulator.libraries import as_tf32
+from .exercise import as_if_large
+from .support import Foreign, need_compiler
+
+
+def classes(rows, columns, count, dtype=np.float32):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((rows, columns)).astype(dtype)
+    W = rng.standard_normal((count, columns + 1)) / np.sqrt(columns)
+    return X, rng.integers(0, count, rows).astype(np.float32), W
+
+
+def softmax_sums(X, y, W):
+    """The gradient, and the loss."""
+    rows = with_ones(X.astype(float))
+    logs, true = log_softmax(W @ rows.T, axis=0), np.arange(len(W))[:, None] == y
+    return (np.exp(logs) - true) @ rows, -logs[true].sum()
+
+
+def test_the_emulator_rounds_to_eleven_bits():
+    given = np.float32([1 + 2**-10, 1 + 2**-11, -1 - 2**-11, 1 + 2**-11 - 2**-23, np.inf, np.nan])
+    expected = [1 + 2**-10, 1 + 2**-10, -1 - 2**-10, 1, np.inf, np.nan]
+    assert np.array_equal(as_tf32(given), expected, equal_nan=True)
+    for dtype in (np.float16, bfloat16):
+        every = np.arange(2**16, dtype=np.uint16).view(dtype).astype(np.float32)
+        assert np.array_equal(as_tf32(every), every, equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, bfloat16])
+@pytest.mark.parametrize(("columns", "count"), [(20, 33), (1, 300), (1030, 3), (1030, 2)])
+def test_a_pass_in_chunks(cupy, gpu, columns, count, dtype):
+    X, y, W = classes(101, columns, count, dtype)
+    block = gpu.place(Foreign(there := cupy.asarray(X)), y)
+    assert block.X.data.ptr == there.data.ptr
+    gradient, value = softmax_sums(X, y, W)
+    for precise, error in [(True, 1e-13), (False, 1e-3)]:
+        with as_if_large():
+            found = block.softmax_sums(W, precise)
+        assert relative_error(found[:, :-1], gradient) < error
+        assert found[:, -1].sum() == pytest.approx(value, rel=error)
+
+
+@pytest.mark.parametrize(
+    ("major", "precise", "product"),
+    [(8, False, "TF32"), (7, False, "float32"), (9, True, "float64")],
+)
+def test_tf32_is_for_cards_that_have_it_and_never_for_a_proof(major, precise, product):
+    need_compiler()
+    X, y, W = classes(101, 20, 33)
+    with emulated_gpu(major=major) as emulator:
+        found = get_backend("cupy").place(X, y).softmax_sums(W, precise)
+    assert [name for _, name in emulator.log if "product" in str(name)] == [
+        f"{product} product"
+    ] * 2
+    least, most = {"TF32": (1e-5, 1e-3), "float32": (1e-9, 1e-6), "float64": (0, 1e-14)}[product]
+    assert least <= relative_error(found[:, :-1], softmax_sums(X, y, W)[0]) < most
+
+
+def test_a_step_too_short_for_tf32_changes_the_loss_as_it_should(gpu):
+    X, y, W = classes(2000, 20, 33)
+    W, block = as_tf32(W.astype(np.float32)).astype(float), gpu.place(X, y)
+    moved = W * (1 + 2**-13)
+    assert np.array_equal(as_tf32(moved.astype(np.float32)), W)
+    before, after = (block.softmax_sums(each, precise=False)[:, -1].sum() for each in (W, moved))
+    expected = softmax_sums(X, y, moved)[1] - softmax_sums(X, y, W)[1]
+    assert after - before == pytest.approx(expected, rel=0.01)
+
+
+def test_a_nan_is_not_rounded_away(gpu):
+    X, y, W = classes(9, 3, 17)
+    W[3, -1] = np.uint32(0x7FFFFFFF).view(np.float32)  # the one that a GPU makes
+    block = gpu.place(X, np.sign(y - 8.5))
+    assert np.isnan(block.sums(logistic, [block] * 17, W, precise=False)[3]).all()
+
+
+@pytest.mark.parametrize("count", [1, 3, 17])
+@pytest.mark.parametrize("layout", ["C", "csr", "groups"])
+def test_coefficients_on_the_gpu_give_results_there_without_a_wait(emulator, layout, count):
+    if layout == "groups":
+        X, full, y, weights, w = make(TABLE, 70)
+    else:
+        X, y, weights, w = make_rows(70, 30, np.float32, layout, weighted=True)
+        full = dense(X)
+    W = np.array([np.roll(w, at) for at in range(count)])
+
+    def results(block, W, **options):
+        labelled, models = block.attach(np.arange(70.0) % count), [block] * count
+        emulator.log.clear()
+        found = labelled.softmax_sums(W), block.sums(logistic, models, W), block.matmat(W)
+        return *found, block.rmatmat(found[-1], **options)
+
+    expected = results(get_backend("numpy").place(full, y, weights), W)
+    found = results(get_backend("cupy").place(X, y, weights), emulator.asarray(W), download=False)
+    assert not [event for event, _ in emulator.log if event in ("wait", "download")]
+    first, *others = (each.get() for each in found)
+    assert first[:, :-1] == pytest.approx(expected[0][:, :-1], abs=1e-10)
+    assert first[:, -1].sum() == pytest.approx(expected[0][:, -1].sum())
+    assert max(map(relative_error, others, expected[1:])) < 1e-12
