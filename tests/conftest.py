@@ -1,4 +1,5 @@
 import math
+import os
 from contextlib import nullcontext
 
 import pytest
@@ -9,6 +10,7 @@ from tests.cuda.support import any_gpu
 from wdbc_kernels import deferred, get_backend
 
 BACKENDS = ["numpy", "numba", "cupy"]
+os.environ["WDBC_GPU_RATES"] = os.devnull  # whatever has been measured on this machine
 
 
 def pytest_addoption(parser):

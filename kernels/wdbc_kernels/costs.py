@@ -1,28 +1,56 @@
 """Whether a job on host data repays the upload to a GPU.
 
-The rates are estimates for a middling card, and none is measured. scripts/gpu_check.py measures
-them on a machine with a GPU. Nothing is timed here, so a job always gets the same backend.
+Nothing is timed here, so on one machine a job always gets the same backend.
 """
 
+import json
+import math
+import os
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
-START_SECONDS = 1.0  # to import CuPy, start CUDA and load the kernels
-UPLOAD_BYTES_A_SECOND = 8e9
-GPU_BYTES_A_SECOND = 300e9
-GPU_MODELS_A_READ = 2  # that the arithmetic keeps up with
-GPU_PASS_SECONDS = 1e-4  # for the launches and the wait
+RATES_FORMAT = 1
+GPU_MODELS_A_READ = 2  # that the arithmetic of a fused pass keeps up with
 CORE_BYTES_A_SECOND, HOST_BYTES_A_SECOND = 8e9, 100e9
 HOST_MODELS_A_READ = 3
 LEAST_GPU_BATCH = 1024  # rows; a smaller step leaves all multiprocessors but one idle
 LEAST_COORDINATE_COLUMNS = 1024  # beyond it, penalised sparse fits take a coordinate at a time
 
 
+class Rates(NamedTuple):
+    """Estimates for a middling card, of which none is measured. See `rates`."""
+
+    start_seconds: float = 1.0  # to import CuPy, start CUDA and load the kernels
+    pass_seconds: float = 1e-4  # for the launches and the wait
+    upload_bytes_a_second: float = 8e9
+    read_bytes_a_second: float = 300e9
+    product_bytes_a_second: float = 5e12  # of X, times the models, in a pass by cuBLAS
+
+
+def rates_file() -> Path:
+    from platformdirs import user_config_dir
+
+    return Path(os.environ.get("WDBC_GPU_RATES") or Path(user_config_dir(), "wdbc-gd", "gpu.json"))
+
+
+@cache
+def rates() -> Rates:
+    """Those that scripts/gpu_check.py has measured on this machine, and estimates for the rest."""
+    with suppress(OSError, ValueError, TypeError, KeyError):  # a damaged file must not stop a fit
+        stored = json.loads(rates_file().read_bytes())
+        found = Rates(**stored["rates"])
+        if stored["format"] == RATES_FORMAT and all(0 < rate < math.inf for rate in found):
+            return found
+    return Rates()
+
+
 class Work(NamedTuple):
     """What a job expects to ask of its rows. The defaults suit an outside optimiser."""
 
     passes: float = 50  # for each model
-    models: int = 1
+    models: int = 1  # or classes of softmax
     batch_size: int | None = None  # of stochastic descent
     coordinates: bool = False  # whether coordinate descent may serve, given wide sparse rows
     verbose: bool = False  # whether to print the choice of backend
@@ -51,9 +79,13 @@ def host_seconds(work: Work, size: int) -> float:
 
 
 def gpu_seconds(work: Work, size: int, sparse: bool) -> float:
-    reads = max(work.models / GPU_MODELS_A_READ, 1) * (2 if sparse else 1)
-    one_pass = GPU_PASS_SECONDS + reads * size / GPU_BYTES_A_SECOND
-    return START_SECONDS + size / UPLOAD_BYTES_A_SECOND + work.passes * one_pass
+    card = rates()
+    read = size / card.read_bytes_a_second
+    one_pass = max(work.models / GPU_MODELS_A_READ, 1) * (2 if sparse else 1) * read
+    if not sparse:
+        one_pass = min(one_pass, 2 * read + work.models * size / card.product_bytes_a_second)
+    upload = size / card.upload_bytes_a_second
+    return card.start_seconds + upload + work.passes * (card.pass_seconds + one_pass)
 
 
 @cache

@@ -1,5 +1,7 @@
 """With X and y on the GPU, estimators give what they give on the host."""
 
+import re
+
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
@@ -213,8 +215,7 @@ def test_auto_turns_to_the_cpu_if_data_on_the_gpu_leaves_no_room_for_work(emulat
 
 
 def test_auto_weighs_the_work_of_the_whole_job(emulator, monkeypatch, capsys):
-    monkeypatch.setattr(costs, "START_SECONDS", 0)
-    monkeypatch.setattr(costs, "GPU_PASS_SECONDS", 0)
+    monkeypatch.setattr(costs, "rates", lambda: costs.Rates(start_seconds=0, pass_seconds=0))
     monkeypatch.setattr(costs, "cores", lambda: 8)
     for model, line in [
         (LinearClassifier(), "backend numba: about 5 passes over 0.0 MB for 1 model(s) should"),
@@ -223,3 +224,5 @@ def test_auto_weighs_the_work_of_the_whole_job(emulator, monkeypatch, capsys):
     ]:
         model.set_params(verbose=True).fit(X, TWO)
         assert capsys.readouterr().err.startswith(line)
+    LinearClassifier("softmax", verbose=True).fit(X, np.arange(90) % 30)
+    assert re.match(r"backend cupy: .* for 30 model", capsys.readouterr().err)

@@ -141,7 +141,8 @@ class Fitter:
         With `resume`, each job goes on with the model's descent. If the rows then have no weight
         to add, there are no solutions.
         """
-        self.expect(jobs[0][0], len(jobs), alphas)
+        scores = sum(len(each.kept) if isinstance(each, ClassIndex) else 1 for _, each in jobs)
+        self.expect(jobs[0][0], scores, alphas)
         solved: list[dict[int, Solution]] = [{} for _ in alphas]
         state = {"done": 0, "total": len(jobs) * len(alphas)}
         order = sorted(range(len(alphas)), key=lambda place: -alphas[place])

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from wdbc_kernels.backend import Backend, Block
+from wdbc_kernels.deferred import host_bytes
 from wdbc_kernels.selector import get_backend
 
 from .arrays import as_matrix, is_sparse
@@ -43,8 +44,9 @@ class MatrixSource(MemorySource):
                 parts, self.columns, self._given, self._backend, self.targets, is_sparse(self._X)
             )
             warnings.warn(
-                f"X does not fit in the GPU's memory, so every pass uploads it in {len(parts)} "
-                "blocks: float32, or backend numba, may be faster",
+                f"X does not fit in the GPU's memory, so every pass uploads its "
+                f"{host_bytes(self._X) / 1e6:,.1f} MB in {len(parts)} blocks: float32, float16 or "
+                "backend numba may be faster",
                 RuntimeWarning,
                 stacklevel=3,
             )
