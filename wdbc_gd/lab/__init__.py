@@ -43,7 +43,7 @@ DATA = _data_folder()  # holds train.data, validate.data and wdbc.data
 def read_training_data(
     fname: str | os.PathLike[str], D: Iterable[str] | None = None
 ) -> tuple[pd.DataFrame, pd.Series]:
-    """A, the measurements, and b, +1 for malignant and −1 for benign, both by deferred id.
+    """A, the measurements, and b, +1 for malignant and −1 for benign, both by patient id.
 
     `D` picks features, spelled `radius (mean)` or `radius(mean)`. A set keeps the file's order.
     """

@@ -1,4 +1,4 @@
-"""The lab's format: a deferred's id, M or B, then 30 measurements. Kaggle's copy adds a header."""
+"""The lab's format: a patient's id, M or B, then 30 measurements. Kaggle's copy adds a header."""
 
 import os
 
@@ -14,7 +14,7 @@ from ..io.reading import read_table
 def read_lab_file(
     path: str | os.PathLike[str], encoding: str | None = None
 ) -> tuple[pd.DataFrame, pd.Series]:
-    """The measurements, and +1 for malignant or -1 for benign, both indexed by deferred id."""
+    """The measurements, and +1 for malignant or -1 for benign, both indexed by patient id."""
     table = read_table(path, encoding)
     found = table.find(LAB_HEADER)
     columns = [at for at in found if at is not None]
