@@ -1,6 +1,8 @@
-"""Draw the figures of docs/fitting.md into docs/images."""
+"""Draw the manual's figures into docs/images."""
 
+import re
 import warnings
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -65,3 +67,6 @@ if __name__ == "__main__":
     for name, draw in {"losses": surrogates, "solvers": solvers}.items():
         with charts.style(), replacing(IMAGES / f"{name}.svg") as draft:
             draw().savefig(draft, metadata={"Date": None})
+    with chdir(IMAGES):  # the page's own example saves its figure
+        page = (IMAGES.parent / "selection.md").read_text("utf-8")
+        exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], {})
