@@ -10,14 +10,28 @@ CUDA = $(if $(shell nvidia-smi 2>/dev/null | grep -E 'CUDA[A-Z ]* Version: *12\.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PYTEST = $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
-.PHONY: run test test-scikit-learn lint bench bench-check real-data gpu-check
+# Quick files that between them reach every package.
+FAST = test_manual test_structure \
+	bench/test_compare bench/test_fits bench/test_verdicts \
+	cli/test_evaluate cli/test_predict cli/test_train design/test_rules \
+	estimators/test_export estimators/test_model_file estimators/test_real_auto \
+	inference/test_summary io/test_other_formats io/test_text_tables io/test_workbooks \
+	kernels/test_algebra kernels/test_losses linear_model/test_classes released/test_3e8ac37 \
+	rows/test_dask_projection rows/test_stream solvers/test_penalty solvers/test_plan \
+	tables/test_frames
+
+.PHONY: run test test-fast test-scikit-learn lint bench bench-check real-data gpu-check
 
 run: $(VENV)/installed
 	$(BIN)/wdbc-gd lab $(ARGS)
 
 test: $(VENV)/installed-test
-	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(ARGS)
+	$(PYTEST) $(ARGS)
+
+test-fast: $(VENV)/installed-test
+	$(PYTEST) $(FAST:%=tests/%.py) $(ARGS)
 
 test-scikit-learn: $(VENV)/installed-test
 	$(BIN)/python -m tests.linear_model.substituted $(ARGS)

@@ -42,8 +42,14 @@ def _no_backend_setting(monkeypatch):
 
 @pytest.fixture(autouse=True, scope="session")
 def _auto_is_numba():
-    """However small the data and whatever is cached. tests/kernels/test_deferred.py undoes this."""
+    """However small the data and whatever is cached, so that every run tests the same code."""
     deferred.spent = math.inf
+
+
+@pytest.fixture
+def real_auto(monkeypatch):
+    """`auto` as a user's new process has it: NumPy, unless the kernels are cached or repay."""
+    monkeypatch.setattr(deferred, "spent", 0.0)
 
 
 @pytest.fixture

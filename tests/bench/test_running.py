@@ -33,7 +33,8 @@ def test_the_baseline_computes_the_loss_in_the_type_of_x(loss):
     expected_value, expected = oracle.loss_grad(loss, X, y, None, np.append(w[:-1], 0))
     assert gradient.dtype == np.float32
     assert oracle.relative_error(gradient * (1 + (loss == "squared")), expected[:-1]) < 1e-5
-    assert loss in ("squared", "half_squared") or value == pytest.approx(expected_value, rel=1e-5)
+    is_spared = loss in ("squared", "half_squared")  # `X.T @ (X @ w - y)` has no use for the value
+    assert value == (None if is_spared else pytest.approx(expected_value, rel=1e-5))
 
 
 def test_shapes_and_selections():

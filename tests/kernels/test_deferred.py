@@ -14,6 +14,8 @@ from wdbc_gd import LinearClassifier, LinearRegressor, Objective, stream
 from wdbc_kernels import compiling, deferred, define_loss
 from wdbc_kernels.selector import backend_for
 
+pytestmark = pytest.mark.usefixtures("real_auto")
+
 X, y, _, w = oracle.make_rows(60, 4)
 
 FIRST_FIT = """
@@ -33,11 +35,6 @@ try:
 except ValueError as error:
     print(error)
 """
-
-
-@pytest.fixture(autouse=True)
-def _nothing_spent(monkeypatch):
-    monkeypatch.setattr(deferred, "spent", 0.0)
 
 
 @pytest.fixture
