@@ -116,5 +116,5 @@ def test_two_pairs_of_processes_must_agree_on_a_change(times, verdict):
 def test_failures_on_either_side():
     assert play((Side(1), Side(1, reached=False))).changes[0].stopped_short
     assert play((Side(1), Side(1, failure="it is off"))).failed == ["pass"]
-    with pytest.raises(against.NotComparableError, match="old side: it is off"):
+    with pytest.raises(against.NotComparableError, match="it is off"):
         play((Side(1, failure="it is off"), Side(1)))

@@ -8,8 +8,7 @@ import pytest
 from scipy import stats
 
 from wdbc_gd.bench.gate import verdicts
-from wdbc_gd.bench.gate.against import duel
-from wdbc_gd.bench.gate.verdicts import Estimate, judge
+from wdbc_gd.bench.gate.verdicts import Estimate, PairedTimes, judge
 
 CASES = 18
 
@@ -34,7 +33,10 @@ class Machine:
     def duel(self, slowdown, tolerance=0.1, seconds=1e-3):
         turns = self.turn(seconds), self.turn(seconds * (1 + slowdown))
         with patch.object(verdicts, "perf_counter", lambda: sum(self.order)):
-            return duel(("case", "entry"), turns, 15, 20, tolerance, CASES)
+            times, change = PairedTimes(("case", "entry"), tolerance, CASES), None
+            while not change:
+                change = times.add(turns, 15, 20)
+        return change
 
 
 def test_the_interval_between_two_runs_is_yuens():
@@ -80,10 +82,12 @@ def test_a_large_slowdown_is_found_on_a_busy_machine():
 
 @pytest.mark.parametrize(
     ("noise", "seconds", "rounds", "verdict"),
-    [(0.001, 1e-3, 15, "same"), (1.0, 1e-3, 120, "uncertain"), (0.3, 100, 5, "uncertain")],
+    [(0.001, 1e-3, 15, "same"), (1.0, 1e-3, 480, "uncertain"), (0.1, 100, 5, "uncertain")],
 )
 def test_only_unclear_cases_get_more_rounds_while_time_lasts(noise, seconds, rounds, verdict):
     machine = Machine(0, noise)
     assert machine.duel(1e-9, seconds=seconds).verdict == verdict
-    assert len(machine.order) == 2 * rounds
+    assert len(machine.order) in [
+        2 * rounds * pairs for pairs in range(1, 4 if noise > 0.01 else 2)
+    ]
     assert machine.order[:4] == machine.order[:2] + machine.order[1::-1]  # the first goes last next

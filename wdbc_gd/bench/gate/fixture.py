@@ -29,7 +29,8 @@ def _usage() -> tuple[float, ...]:
 class PedanticWatch(Stopwatch):
     """Takes the arguments of `benchmark.pedantic`, but for the counts of rounds."""
 
-    self_warming_seconds = 0.01
+    # A shared core's speed changes within milliseconds: many short turns cancel more than few long.
+    sample_seconds, warm_seconds, self_warming_seconds = 0.0005, 0.0003, 0.002
 
     def __init__(self, target: Callable[..., Any], **given: Any) -> None:
         super().__init__(target, _synchronise)

@@ -51,13 +51,14 @@ class Side:
         if "refusal" in reply:
             raise ValueError(f"{self._name} {reply['refusal']}")
         if "error" in reply:
-            raise WorkerError(reply["error"], self)
+            raise WorkerError(f"{self._name}: {reply['error']}", self)
         return reply
 
     def greet(self) -> "Side":
         greeting = self._reply()
         self.about, self.cases = greeting["about"], greeting["cases"]
-        self.homes, self.broken = greeting.get("homes", []), greeting.get("broken", {})
+        self.homes = greeting.get("homes", [])
+        self.broken = {k: f"{self._name}: {why}" for k, why in greeting.get("broken", {}).items()}
         return self
 
     @contextmanager

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from statistics import median
 from time import perf_counter
 from typing import Literal, NamedTuple
 
@@ -10,8 +11,9 @@ from scipy.special import stdtrit
 
 CONFIDENCE = 0.95  # that all the intervals of a comparison hold together
 LEAST_ROUNDS = 3
-LOOKS = 4  # at an unclear result, each after twice the rounds of the last
+LOOKS = 6  # at an unclear result, each after twice the rounds of the last
 _LEAST_TAKEN = 5
+_PAIRS = 3  # of processes, at most
 
 _TRIMMED = 0.2  # at each end: an interruption spoils a few rounds, by any amount
 _NORMAL_WINSORISED_SPREAD = 0.642  # the σ of a normal that is clipped at that share
@@ -151,3 +153,42 @@ def stopped_short(key: tuple[str, str], old_seconds: float, new_seconds: float) 
     """A fit that no longer reaches its solution has regressed, by no measurable amount."""
     change = new_seconds / old_seconds - 1
     return Change(*key, old_seconds, new_seconds, change, 0, change, change, "regression", True)
+
+
+class PairedTimes:
+    """One entry's old and new times, from one pair of processes after another.
+
+    Where a process's code and data happen to lie can favour it in every round alike. So a change
+    counts only if it is beyond the tolerance in two pairs, as well as clear in all rounds together.
+    """
+
+    def __init__(self, key: tuple[str, str], tolerance: float, entries: int) -> None:
+        self._key, self._tolerance = key, tolerance
+        self._intervals = entries * LOOKS  # every look is a chance to err
+        self._old: list[float] = []
+        self._new: list[float] = []
+        self._pairs: list[Judgement] = []
+
+    def _judged(self, old: list[float], new: list[float]) -> Judgement:
+        return judge([Estimate.of_ratios(new, old)], self._tolerance, self._intervals)
+
+    def add(self, turns: Sequence[Turn], rounds: int, seconds: float) -> Change | None:
+        """Take the rounds of one more pair. None asks for another."""
+        old, new = sample_until(
+            lambda *taken: self._judged(*taken).verdict != "uncertain", turns, rounds, seconds
+        )
+        self._old, self._new = self._old + old, self._new + new
+        self._pairs.append(last := self._judged(old, new))
+        found, limit = self._judged(self._old, self._new), math.log1p(self._tolerance)
+        changes = [each.change for each in self._pairs]
+        beyond = sum(math.copysign(1, found.change) * math.log1p(e) > limit for e in changes)
+        if last.verdict == "same" and [each.verdict for each in self._pairs].count("same") > 1:
+            found = last
+        elif found.verdict != "same" and (found.verdict == "uncertain" or beyond < 2):
+            if len(changes) < _PAIRS and (beyond or not found.low <= 0 <= found.high):
+                return None
+            low, high = min(found.low, *changes), max(found.high, *changes)
+            found = Judgement(
+                found.change, math.sqrt((1 + high) / (1 + low)) - 1, low, high, "uncertain"
+            )
+        return Change(*self._key, median(self._old), median(self._new), **found._asdict())

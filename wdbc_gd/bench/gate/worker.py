@@ -48,7 +48,7 @@ class Channel:
         seconds = []
         settle()
         while (name := self.answer(**reply).get("turn")) is not None:
-            _start_on_core(turns[name] // 2)  # once going first there, and once second
+            _start_on_core(turns[name] // 4)  # going first there as often as second
             turns[name] += 1
             seconds.append(samplers[name]())
             reply = {"seconds": seconds[-1]}

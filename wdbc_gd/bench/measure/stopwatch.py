@@ -5,9 +5,6 @@ import math
 import time
 from collections.abc import Callable
 
-_SAMPLE_SECONDS = 0.003  # quicker calls are repeated to fill a sample
-_WARM_SECONDS = 0.002
-
 _CLOCK_TICK = 0.01  # other threads' CPU time is booked this often, at worst
 _LONGEST_SPIN = 0.5
 _NO_WORK = 1e-4  # if other threads have ever had less time than this, none is spinning
@@ -24,6 +21,8 @@ def settle() -> None:
 
 
 class Stopwatch:
+    sample_seconds = 0.003  # quicker calls are repeated to fill a sample
+    warm_seconds = 0.002
     self_warming_seconds = 0.2  # a call this long loses nothing to a cold start
 
     def __init__(
@@ -34,7 +33,7 @@ class Stopwatch:
     @property
     def repeats(self) -> int:
         """Calls in a sample; known after `warm`."""
-        return math.ceil(_SAMPLE_SECONDS / self._call_seconds)
+        return math.ceil(self.sample_seconds / self._call_seconds)
 
     def _time(self, calls: int) -> float:
         call, collecting = self._call, gc.isenabled()
@@ -51,7 +50,7 @@ class Stopwatch:
 
     def warm(self) -> None:
         """Wake the call's threads, and bring its data back into the caches."""
-        end = time.perf_counter() + _WARM_SECONDS
+        end = time.perf_counter() + self.warm_seconds
         while self._call_seconds < self.self_warming_seconds:
             self._call_seconds = self._time(1)
             if time.perf_counter() >= end:
