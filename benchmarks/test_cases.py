@@ -52,6 +52,6 @@ def test_real(run_case, benchmark, case):
     """The peers' settings, on a part of each set. `wdbc-gd bench` times these cases."""
     if not benchmark.disabled:
         pytest.skip("only with --benchmark-disable")
-    if not case.data.present:
-        pytest.skip(case.data.remedy)
+    if case.data.absence:
+        pytest.skip(case.data.absence)
     run_case(case)

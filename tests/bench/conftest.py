@@ -3,7 +3,28 @@ from pathlib import Path
 
 import pytest
 
+from wdbc_gd.bench.measure.contest import Field
 from wdbc_gd.cli import main
+
+
+class QuickPeers(Field):
+    """The other peers are slow to import, or optional. `pytest benchmarks` checks them."""
+
+    def has_peer(self, module):
+        return module in ("sklearn", "pandas", "pyfixest", "statsmodels")
+
+
+@pytest.fixture
+def field():
+    return QuickPeers(["numpy"], True, 1)
+
+
+@pytest.fixture(autouse=True)
+def cache(monkeypatch, tmp_path_factory):
+    """Of prepared data and optima."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setattr("wdbc_gd.bench.cases.real_data.user_cache_dir", lambda: folder)
+    return folder / "wdbc-gd" / "real"
 
 
 @pytest.fixture

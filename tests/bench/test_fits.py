@@ -5,7 +5,7 @@ from sklearn import linear_model, svm
 
 from wdbc_gd.bench import problems
 from wdbc_gd.bench.cases import datasets
-from wdbc_gd.bench.cases.fits import FitCase
+from wdbc_gd.bench.cases.fits import fit_case
 from wdbc_gd.bench.measure.contest import Field, WrongResultError
 from wdbc_gd.bench.measure.effort import Attempt, fewest_iterations
 
@@ -18,8 +18,8 @@ TIGHT = {"tol": 1e-12, "max_iter": 100_000}
     ("problem", "estimator"),
     [
         (problems.LEAST_SQUARES, linear_model.LinearRegression(fit_intercept=False)),
-        (problems.RIDGE, linear_model.Ridge(1e-2 * ROWS)),
-        (problems.LASSO, linear_model.Lasso(1e-2, **TIGHT)),
+        (problems.RIDGE, linear_model.Ridge(1e-2 * ROWS, solver="svd")),
+        (problems.LASSO, linear_model.LassoLars(1e-2)),
         (problems.ELASTIC_NET, linear_model.ElasticNet(1e-2, l1_ratio=0.5, **TIGHT)),
         (problems.ABSOLUTE, linear_model.QuantileRegressor(alpha=0)),
         (problems.LOGISTIC, linear_model.LogisticRegression(C=C, solver="newton-cg", **TIGHT)),
@@ -65,7 +65,7 @@ def test_a_peer_that_is_slow_or_stuck_is_stopped():
 
 def test_a_fit_that_falls_short_is_marked(monkeypatch):
     monkeypatch.setattr("wdbc_gd.bench.cases.fits._GD_STEPS", 1)
-    contestants = FitCase(problems.LEAST_SQUARES).contestants(Field(["numpy"], False, 1))
+    contestants = fit_case(problems.LEAST_SQUARES).contestants(Field(["numpy"], False, 1))
     reached = {each.entry.name: each.entry.reached for each in contestants}
     assert not reached.pop("numpy gd")
     assert all(reached.values())
@@ -73,6 +73,32 @@ def test_a_fit_that_falls_short_is_marked(monkeypatch):
 
 
 def test_a_reference_that_is_not_the_optimum_is_noticed(monkeypatch):
-    monkeypatch.setattr("wdbc_gd.bench.cases.fits._optimum", lambda *_: 1.0)
+    monkeypatch.setattr(problems.FitProblem, "optimum", lambda *_: 1.0)
     with pytest.raises(WrongResultError, match="reference optimum"):
-        FitCase(problems.LEAST_SQUARES).contestants(Field(["numpy"], False, 1))
+        fit_case(problems.LEAST_SQUARES).contestants(Field(["numpy"], False, 1))
+
+
+@pytest.mark.filterwarnings("error:.* is left out")
+@pytest.mark.parametrize("problem", [problems.LOGISTIC, problems.LASSO, problems.SGD_EPOCH])
+def test_a_peer_is_told_its_iterations(problem, field):
+    ours, peer, *_ = (each.entry for each in fit_case(problem, (ROWS, 5)).contestants(field))
+    assert (ours.name, ours.reached) == ("numpy auto" if problem.gap else "numpy sgd", True)
+    assert (peer.role, peer.reached) == ("peer", True)
+    assert ("max_iter=" in peer.settings) == bool(problem.gap)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+def test_the_dual_bound_of_softmax_is_tight_at_the_optimum_and_below_it_elsewhere(l1_ratio):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200, 3))
+    y = np.digitize(X[:, 0] + rng.standard_normal(200), [-1, 1.5])
+    problem = problems.FitProblem("", "softmax", 1e-6, 0.02, l1_ratio)
+    best = linear_model.LogisticRegression(C=1 / 4, l1_ratio=l1_ratio, solver="saga", **TIGHT)
+    if best.__class__().l1_ratio is None:  # before scikit-learn 1.8
+        best.set_params(penalty="elasticnet")
+    best.set_params(random_state=0).fit(X, y)
+    optimum = problem.objective(X, y, best.coef_, best.intercept_)
+    assert problem.softmax_bound(X, y, best.coef_, best.intercept_) == pytest.approx(optimum)
+    for spread in (0.01, 0.3, 30):
+        coef, intercept = rng.normal(best.coef_, spread), rng.normal(best.intercept_, spread)
+        assert problem.softmax_bound(X, y, coef, intercept) < optimum

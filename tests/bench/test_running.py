@@ -105,9 +105,9 @@ def test_a_wrong_result_is_never_timed(command, monkeypatch, tmp_path, factor):
 
 
 def test_a_peer_with_a_wrong_result_is_left_out(monkeypatch):
-    wrong = arrays.ArrayPeer("Odd", lambda *_: lambda: (None, np.ones(3)), None, np.asarray)
-    monkeypatch.setattr(passes, "array_peers", lambda *_: [wrong])
-    with pytest.warns(UserWarning, match="Odd is left out.*off the reference"):
+    monkeypatch.setattr(Field, "has_peer", lambda _, module: module == "torch")
+    monkeypatch.setattr(arrays, "_torch", lambda *_: lambda: (None, np.ones(3)))
+    with pytest.warns(UserWarning, match="PyTorch is left out.*off the reference"):
         contestants = passes.PassCase(9, 3).contestants(Field(["numpy"], True, 1))
     assert "peer" not in [each.entry.role for each in contestants]
 

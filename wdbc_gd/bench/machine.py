@@ -18,7 +18,7 @@ _LEAST_WATCH_SECONDS = 2.0  # of all cores together; the system counts in coarse
 _LIBRARIES = (
     *("numpy", "scipy", "numba", "llvmlite", "scikit-learn", "cupy", "cupy-cuda12x"),
     *("cupy-cuda13x", "jax", "torch", "scikit-learn-intelex", "glum", "cuml-cu12", "cuml-cu13"),
-    *("celer", "skglm", "liblinear-official"),
+    *("celer", "skglm", "liblinear-official", "pyfixest", "statsmodels"),
 )
 
 

@@ -10,6 +10,7 @@ _NEWTON_STEPS = 200
 _HINGE_SMOOTHINGS = 10.0 ** -np.arange(8)
 _HINGE_PROGRESS = 1e-6  # each smoothing gains ten times as much as all later ones
 _HESSIAN_ROWS = 1 << 14
+_SCALINGS = 50
 
 _VALUES = {
     "half_squared": lambda z, y: (z - y) ** 2 / 2,
@@ -32,6 +33,13 @@ class FitProblem:
     alpha: float = 0.0
     l1_ratio: float = 0.0
     intercept: bool = True
+    terms: tuple[str, ...] = ()  # of a formula, whose estimates and errors are then the answer
+    absorbed: tuple[str, ...] = ()
+    cluster: str = ""
+
+    @property
+    def formula(self) -> str:
+        return "y ~ " + " | ".join(" + ".join(each) for each in (self.terms, self.absorbed) if each)
 
     @property
     def classifies(self) -> bool:
@@ -47,6 +55,26 @@ class FitProblem:
         solve = _newton if self.classifies else _penalised_squares
         return self.objective(X, y, *solve(self, X, y))
 
+    def softmax_bound(self, X: Any, y: np.ndarray, coef: np.ndarray, intercept: Any) -> float:
+        """The dual objective near a model's probabilities, which no model can fall below."""
+        chances, counts = special.softmax(X @ coef.T + intercept, axis=1), np.bincount(y)
+        # With an intercept, each class's probabilities must add up to its count. Sinkhorn's
+        # scaling nearly gets there, and a share of the same row for all makes it exact.
+        scale = np.ones(len(counts))
+        for _ in range(_SCALINGS):
+            scale = counts / ((1 / (chances @ scale)) @ chances)
+        chances *= scale / (chances @ scale)[:, None]
+        kept = min(counts / chances.sum(axis=0))
+        chances = kept * chances + np.maximum(counts - kept * chances.sum(axis=0), 0) / len(y)
+        labels = np.arange(len(y)), y
+        chances[labels] -= 1
+        gradient = np.abs(X.T @ chances) / len(y)
+        l1, l2 = self.alpha * self.l1_ratio, self.alpha * (1 - self.l1_ratio)
+        chances *= 1 if l2 else min(l1 / gradient.max(), 1)
+        chances[labels] += 1
+        conjugate = (np.maximum(gradient - l1, 0) ** 2).sum() / (2 * l2) if l2 else 0
+        return float(special.entr(chances).sum() / len(y) - conjugate)
+
 
 LEAST_SQUARES = FitProblem("least squares", "half_squared", 1e-8, intercept=False)
 RIDGE = FitProblem("ridge", "half_squared", 1e-8, alpha=1e-2)
@@ -59,6 +87,8 @@ HINGE = FitProblem("hinge", "hinge", 1e-4, alpha=1e-4, intercept=False)
 SQUARED_HINGE = FitProblem("squared hinge", "squared_hinge", 1e-8, alpha=1e-4, intercept=False)
 SGD_EPOCH = FitProblem("SGD epoch", "logistic", None, alpha=1e-4)
 HINGE_SGD_EPOCH = FitProblem("hinge SGD epoch", "hinge", None, alpha=1e-4, intercept=False)
+AT_SCALE = LOGISTIC, LEAST_SQUARES, SGD_EPOCH, HINGE_SGD_EPOCH, HINGE, LASSO
+ON_WDBC = *AT_SCALE, SQUARED_HINGE, RIDGE, ELASTIC_NET, ABSOLUTE
 
 
 def _least_deviations(X: np.ndarray, y: np.ndarray) -> float:
@@ -68,27 +98,14 @@ def _least_deviations(X: np.ndarray, y: np.ndarray) -> float:
     return -dual.fun / len(y)
 
 
-def _penalised_squares(
-    problem: FitProblem, X: np.ndarray, y: np.ndarray
-) -> tuple[np.ndarray, float]:
-    from sklearn.linear_model import lars_path_gram
+def _penalised_squares(problem: FitProblem, X: Any, y: np.ndarray) -> tuple[np.ndarray, float]:
+    from sklearn.linear_model import ElasticNet, Ridge
 
-    rows, columns = X.shape
-    x_mean, y_mean = X.mean(axis=0) * problem.intercept, y.mean() * problem.intercept
-    ridge = rows * problem.alpha * (1 - problem.l1_ratio) * np.eye(columns)
-    # The objective's error is the square of the coefficients', so the Gram matrix is enough.
-    gram = X.T @ X - rows * np.outer(x_mean, x_mean) + ridge
-    moments = X.T @ (y - y_mean)
-    if l1 := problem.alpha * problem.l1_ratio:
-        # LARS finds which coefficients are 0, and the signs of the rest; those then solve exactly.
-        path = lars_path_gram(moments, gram, n_samples=rows, alpha_min=l1, method="lasso")[2]
-        signs = np.sign(path[:, -1])
-        used, moments = signs != 0, moments - rows * l1 * signs
-    else:
-        used = np.ones(columns, dtype=bool)
-    coef = np.zeros(columns)
-    coef[used] = np.linalg.solve(gram[np.ix_(used, used)], moments[used])
-    return coef, float(y_mean - x_mean @ coef)
+    tight = {"precompute": True, "tol": 1e-12, "max_iter": 10**7}
+    descent = ElasticNet(problem.alpha, l1_ratio=problem.l1_ratio, **tight)
+    model = descent if problem.l1_ratio else Ridge(len(y) * problem.alpha)
+    model.set_params(fit_intercept=problem.intercept).fit(X, y)
+    return model.coef_, model.intercept_
 
 
 def _derivatives(loss: str, margin: np.ndarray, smoothing: float) -> tuple[np.ndarray, np.ndarray]:

@@ -28,7 +28,8 @@ def bench(
     suite: Annotated[
         Names,
         typer.Option(
-            help="pass, descent, solve (the default three), large, shapes, fits, wdbc, real, quick."
+            help="pass, descent, solve (the default three), large, shapes, fits, wdbc, real, "
+            "classes, everyday, cliffs, quick."
         ),
     ] = None,
     backend: Annotated[

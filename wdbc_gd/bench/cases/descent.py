@@ -1,26 +1,15 @@
 """The lab's gradient descent on its own data, beside the loop that a student would write."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from ... import lab
 from ..measure import gpu, yardsticks
-from ..measure.contest import (
-    Call,
-    Contestant,
-    Field,
-    checked,
-    device_of,
-    optional_peer,
-    relative_error,
-    timed,
-)
+from ..measure.contest import Call, Contestant, Field, checked, device_of, relative_error, timed
 from ..measure.plain import descent_loop
-from ..peers.arrays import array_peers
+from ..peers.arrays import descent_peers, to_host
 from ..results import Entry, Measured
 from .datasets import wdbc_file
 
@@ -47,13 +36,13 @@ class DescentCase:
         plain = partial(descent_loop, A, b, start, _SIGMA, self.steps)
         expected = plain()
 
-        def enter(entry: Entry, call: Call, to_host: Callable[[Any], Any] = np.asarray) -> None:
+        def enter(entry: Entry, call: Call) -> Contestant:
             w, cold_seconds = timed(call)
             entry.error = checked(entry.name, relative_error(to_host(w), expected), _TOLERANCE)
             if entry.role == "ours":
                 entry.compile_seconds = max(cold_seconds - timed(call)[1], 0.0)
             finish = gpu.synchronise if entry.device == "gpu" else lambda: None
-            found.append(Contestant(entry, call, finish))
+            return Contestant(entry, call, finish)
 
         found: list[Contestant] = []
         for backend in field.backends:
@@ -61,17 +50,12 @@ class DescentCase:
             references = [*yardsticks.REFERENCES, "NumPy"] if device == "cpu" else ["CuPy"]
             descend = partial(lab.gradient_descent, backend=backend, report_every=None)
             entry = Entry(backend, "ours", device, references=references)
-            enter(entry, partial(descend, A, b, start, _SIGMA, self.steps))
+            found.append(enter(entry, partial(descend, A, b, start, _SIGMA, self.steps)))
         if "cpu" in field.devices:
-            enter(Entry("NumPy", "baseline"), plain)
+            found.append(enter(Entry("NumPy", "baseline"), plain))
             found += yardsticks.references(A, field.threads)
         if "gpu" in field.devices:
-            device_A, device_b, device_start = gpu.upload(A, b, start)
-            loop = partial(descent_loop, device_A, device_b, device_start, _SIGMA, self.steps)
-            enter(Entry("CuPy", "baseline", "gpu"), loop, lambda w: w.get())
-        for device in field.devices:
-            for peer in array_peers(field, device):
-                with optional_peer(peer.name_on(device)):
-                    if call := peer.descent(device, A, b, start, _SIGMA, self.steps):
-                        enter(Entry(peer.name_on(device), "peer", device), call, peer.to_host)
-        return found
+            A_there, b_there, start_there = gpu.upload(A, b, start)
+            loop = partial(descent_loop, A_there, b_there, start_there, _SIGMA, self.steps)
+            found.append(enter(Entry("CuPy", "baseline", "gpu"), loop))
+        return found + descent_peers(field, enter, _SIGMA, self.steps, A, b, start)

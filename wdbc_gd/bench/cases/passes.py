@@ -1,7 +1,6 @@
 """One loss-and-gradient pass: each backend beside the memory ceiling and the plain two products."""
 
 import math
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
@@ -13,21 +12,10 @@ from wdbc_kernels.losses import get_loss
 from wdbc_kernels.losses.terms import loss_terms
 
 from ...objective import Objective
-from ..measure import gpu, yardsticks
-from ..measure.contest import (
-    Call,
-    Contestant,
-    Field,
-    Guest,
-    checked,
-    device_of,
-    extra_bytes,
-    optional_peer,
-    relative_error,
-    timed,
-)
+from ..measure import contest, gpu, yardsticks
+from ..measure.contest import Call, Contestant, Field, Guest, checked, relative_error, timed
 from ..measure.plain import two_products
-from ..peers.arrays import array_peers
+from ..peers.arrays import pass_peers, to_host
 from ..results import Entry, Measured
 
 _TOLERANCE = {"float64": 1e-12, "float32": 1e-5}
@@ -37,9 +25,7 @@ _SHRUNK_ENTRIES = 200_000
 
 
 @lru_cache(maxsize=1)
-def random_rows(
-    rows: int, columns: int, dtype: str, layout: str
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def random_rows(rows: int, columns: int, dtype: str, layout: str) -> tuple[np.ndarray, ...]:
     """X, labels of ±1, and a w that is far from any optimum and gives scores of order 1."""
     rng = np.random.default_rng([rows, columns])
     size = rows * columns * np.dtype(dtype).itemsize
@@ -82,9 +68,7 @@ class _Expected:
         error = relative_error(gradient * (1 if ours else self._rivals_factor), self.gradient)
         entry.error = checked(f"{entry.name}'s gradient", error, tolerance + self._kink_error)
 
-    def rival(
-        self, entry: Entry, call: Call, to_host: Callable[[Any], np.ndarray] = np.asarray
-    ) -> Contestant:
+    def rival(self, entry: Entry, call: Call) -> Contestant:
         value, gradient = call()
         self.check(entry, value, to_host(gradient))
         return Contestant(entry, call)
@@ -112,26 +96,22 @@ class PassCase:
         expected = _Expected(self.loss, *data)
         found = [self._ours(backend, expected, *data) for backend in field.backends]
         for guest in field.guests:
-            with optional_peer(guest.name):
+            with contest.optional_peer(guest.name):
                 found += self._guest(guest, expected, *data)
         if "cpu" in field.devices or field.guests:
             plain = partial(two_products, np, self.loss, X, y, w)
             found.append(expected.rival(Entry("NumPy", "baseline"), plain))
             found += yardsticks.ceilings(X) + yardsticks.references(X, field.threads)
         if "gpu" in field.devices:
-            found += self._gpu_rivals(expected, *data)
-        for device in field.devices:
-            for peer in array_peers(field, device):
-                with optional_peer(peer.name_on(device)):
-                    if call := peer.one_pass(device, self.loss, X, y, w):
-                        entry = Entry(peer.name_on(device), "peer", device)
-                        found.append(expected.rival(entry, call, peer.to_host))
-        return found
+            on_device = gpu.upload(*data)
+            found += gpu.ceilings(X, on_device[0])
+            for name, call in gpu.baselines(self.loss, *on_device).items():
+                rival = expected.rival(Entry(name, "baseline", "gpu"), call)
+                found.append(replace(rival, finish=gpu.synchronise))
+        return found + pass_peers(field, expected.rival, self.loss, *data)
 
-    def _ours(
-        self, backend: str, expected: _Expected, X: np.ndarray, y: np.ndarray, w: np.ndarray
-    ) -> Contestant:
-        entry = Entry(backend, "ours", device_of(backend))
+    def _ours(self, backend: str, expected: _Expected, X: Any, y: Any, w: Any) -> Contestant:
+        entry = Entry(backend, "ours", contest.device_of(backend))
         w = w.astype(np.float64)
 
         def set_up() -> Objective:
@@ -144,7 +124,7 @@ class PassCase:
         expected.check(entry, *result)
         if entry.device == "cpu":
             entry.references = [*yardsticks.REFERENCES, "NumPy"]
-            entry.extra_bytes = extra_bytes(lambda: set_up()(w))
+            entry.extra_bytes = contest.extra_bytes(lambda: set_up()(w))
         else:
             entry.references = ["CuPy", "cublas.gemv"]
         objective, setup_seconds = timed(set_up)
@@ -153,9 +133,7 @@ class PassCase:
         entry.compile_seconds = max(cold_seconds - setup_seconds - timed(call)[1], 0.0)
         return Contestant(entry, call)
 
-    def _guest(
-        self, guest: Guest, expected: _Expected, X: np.ndarray, y: np.ndarray, w: np.ndarray
-    ) -> list[Contestant]:
+    def _guest(self, guest: Guest, expected: _Expected, X: Any, y: Any, w: Any) -> list[Contestant]:
         """It is shown and gated like a backend. It gets copies, so it cannot spoil the others."""
         entry = Entry(guest.name, "ours", references=[*yardsticks.REFERENCES, "NumPy"])
         one_pass = guest.build(X.copy(order="K"), y.copy(), self.loss)
@@ -166,12 +144,3 @@ class PassCase:
             value, gradient = call()
             expected.check(entry, value, np.asarray(gradient), guest=True)
         return [Contestant(entry, call)]
-
-    def _gpu_rivals(
-        self, expected: _Expected, X: np.ndarray, y: np.ndarray, w: np.ndarray
-    ) -> Iterator[Contestant]:
-        on_device = gpu.upload(X, y, w)
-        yield from gpu.ceilings(X, on_device[0])
-        for name, call in gpu.baselines(self.loss, *on_device).items():
-            rival = expected.rival(Entry(name, "baseline", "gpu"), call, lambda found: found.get())
-            yield replace(rival, finish=gpu.synchronise)

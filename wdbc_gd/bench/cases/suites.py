@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +15,12 @@ from wdbc_kernels.losses import LOSSES
 from .. import problems
 from ..machine import describe_machine
 from ..measure.contest import Case
+from . import real
+from .cliffs import SWEEPS
 from .descent import DescentCase
-from .fits import FitCase
+from .fits import fit_case
 from .passes import PassCase
-from .real import CASES as REAL_CASES
-from .real_race import RealCase
+from .race import Race
 
 DEFAULT_SUITES = ("pass", "descent", "solve")
 
@@ -94,63 +96,41 @@ class Selection:
         for shape in self.shapes:
             parse_shape(shape, "float64")
         listed = [case for suite in self.suites or DEFAULT_SUITES for case in SUITES[suite](self)]
-        cases = [
-            case
-            for case in dict.fromkeys(listed)
-            if any(part in case.record(1).name for part in self.matches or [""])
-        ]
+        named, parts = {case.record(1).name: case for case in listed}, self.matches or [""]
+        cases = [case for name, case in named.items() if any(part in name for part in parts)]
         if not cases:
             raise ValueError(
                 f"no case has {' or '.join(map(repr, self.matches))} in its name; "
                 f"one is called {listed[0].record(1).name!r}"
             )
-        return _with_data(cases)
+        absent: Any = {case: case.data.absence for case in cases if isinstance(case, Race)}
+        messages = sorted(set(filter(None, absent.values())))
+        if not (cases := [case for case in cases if not absent.get(case)]):
+            raise ValueError("; ".join(messages))
+        for message in messages:
+            warnings.warn(f"some cases are skipped, as {message}", stacklevel=2)
+        return cases
 
-
-def _with_data(cases: list[Case]) -> list[Case]:
-    """Without the cases whose data is absent, after saying how to get it."""
-    absent = [case for case in cases if isinstance(case, RealCase) and not case.data.present]
-    remedies = {case.data.name: case.data.remedy for case in absent}
-    messages = [f"{name} is not installed: {remedy}" for name, remedy in remedies.items()]
-    if len(absent) == len(cases):
-        raise ValueError("; ".join(messages))
-    for message in messages:
-        warnings.warn(f"some cases are skipped, as {message}", stacklevel=3)
-    return [case for case in cases if case not in absent]
-
-
-_AT_SCALE = (
-    problems.LOGISTIC,
-    problems.LEAST_SQUARES,
-    problems.SGD_EPOCH,
-    problems.HINGE_SGD_EPOCH,
-    problems.HINGE,
-    problems.LASSO,
-)
-_ON_WDBC = (
-    *_AT_SCALE,
-    problems.SQUARED_HINGE,
-    problems.RIDGE,
-    problems.ELASTIC_NET,
-    problems.ABSOLUTE,
-)
 
 SUITES: dict[str, Callable[[Selection], Sequence[Case]]] = {
     "pass": lambda chosen: chosen.passes(_ladder()),
     "descent": lambda _: [DescentCase()],
     "solve": lambda _: [
-        FitCase(problems.LEAST_SQUARES),
-        FitCase(problems.LEAST_SQUARES, (100_000, 30)),
-        FitCase(problems.LOGISTIC, (100_000, 30)),
+        fit_case(problems.LEAST_SQUARES),
+        fit_case(problems.LEAST_SQUARES, (100_000, 30)),
+        fit_case(problems.LOGISTIC, (100_000, 30)),
     ],
     "large": lambda chosen: chosen.passes(_past_the_caches(), ("squared", "logistic")),
     "shapes": lambda chosen: chosen.passes(_sweep()),
-    "fits": lambda _: [FitCase(problem, (500_000, 100)) for problem in _AT_SCALE],
-    "wdbc": lambda _: [FitCase(problem) for problem in _ON_WDBC],
+    "fits": lambda _: [fit_case(problem, (500_000, 100)) for problem in problems.AT_SCALE],
+    "wdbc": lambda _: [fit_case(problem) for problem in problems.ON_WDBC],
     "quick": lambda chosen: [
         *replace(chosen, dtypes=chosen.dtypes or ["float64"]).passes(_QUICK_SHAPES),
         DescentCase(),
-        FitCase(problems.LOGISTIC, (100_000, 30)),
+        fit_case(problems.LOGISTIC, (100_000, 30)),
     ],
-    "real": lambda _: REAL_CASES,
+    "real": lambda _: [*real.CASES, *real.WITH_ERRORS],
+    "classes": lambda _: real.CLASSES,
+    "everyday": lambda _: real.EVERYDAY,
+    "cliffs": lambda _: SWEEPS,
 }

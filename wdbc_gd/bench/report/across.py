@@ -15,6 +15,8 @@ from .tables import TextTable
 
 Runs = Mapping[str, Results]
 
+FACTORS = ("speed", "from memory", "the rest")
+
 _LEAST_HISTORY = 3
 _STEP_TOLERANCE = 0.1
 
@@ -32,10 +34,7 @@ class Ratio(NamedTuple):
     entries: str
     speed: float
     memory: float | None  # the ratio of the plain reads of X
-
-    @property
-    def rest(self) -> float | None:
-        return self.memory and self.speed / self.memory
+    rest: float | None
 
 
 def _counterpart_name(case: Measured, run: Results) -> str:
@@ -68,7 +67,8 @@ def ratios(runs: Runs) -> list[Ratio]:
                 limits = each.ceiling_rate, base.ceiling_rate
                 memory = limits[0] / limits[1] if limits[0] and limits[1] else None
                 entries = f"{each.entry.name} against {base.entry.name}"
-                found.append(Ratio(shown, label, entries, each.rate / base.rate, memory))
+                speed = each.rate / base.rate
+                found.append(Ratio(shown, label, entries, speed, memory, memory and speed / memory))
     return found
 
 
@@ -100,15 +100,10 @@ def tables_across(runs: Runs) -> list[TextTable]:
         headings = ["run", "commit", "case", "entry", "verdict", "before", "after", "change"]
         note = "A step is a change that compare calls slower or faster than in the run before."
         return [TextTable(f"History of {len(runs)} runs: steps", headings, rows, 5, [note])]
-    rows = [
-        [*each[:3], *(times_text(x) if x else "" for x in (each.speed, each.memory, each.rest))]
-        for each in ratios(runs)
-    ]
-    headings = ["case", "run", "backends", "speed", "from memory", "the rest"]
+    rows = [[*each[:3], *(times_text(x) if x else "" for x in each[3:])] for each in ratios(runs)]
+    headings, title = ["case", "run", "backends", *FACTORS], f"Times as fast as {next(iter(runs))}"
     notes = [
         "speed = from memory × the rest. from memory: the ratio of the plain reads of X.",
         "the rest: the ratio of the shares of that limit. Fits and descent have no such limit.",
     ]
-    return [TextTable(f"Times as fast as {next(iter(runs))}", headings, rows, 3, notes)] * bool(
-        rows
-    )
+    return [TextTable(title, headings, rows, 3, notes)] if rows else []

@@ -41,8 +41,15 @@ class Standing(NamedTuple):
         return fastest(self.case.having("ceiling", device=self.entry.device))
 
     @property
-    def baseline(self) -> Entry | None:
-        return fastest(self.case.having("baseline", device=self.entry.device))
+    def rivals(self) -> list[Entry]:
+        return self.case.having("baseline", "peer", device=self.entry.device)
+
+    @property
+    def family(self) -> str:
+        """What passes share that differ only in their rows."""
+        case = self.case
+        described = f"{case.loss}, {case.dtype}, {case.layout} order, {case.columns:,} features"
+        return f"{described}, {threads_text(case.threads)}"
 
     @property
     def rate(self) -> float:
@@ -70,13 +77,13 @@ class Standing(NamedTuple):
 
     @property
     def speed_up(self) -> float | None:
-        return ratio(self.baseline, self.entry) if self.baseline else None
+        baseline = fastest(self.case.having("baseline", device=self.entry.device))
+        return ratio(baseline, self.entry) if baseline else None
 
 
 def standings(results: Results, *kinds: str) -> Iterator[Standing]:
-    for case in results.cases:
-        if case.kind in kinds:
-            yield from (Standing(case, entry) for entry in case.having("ours"))
+    cases = (case for case in results.cases if case.kind in kinds)
+    return (Standing(case, entry) for case in cases for entry in case.having("ours"))
 
 
 class Crossover(NamedTuple):
@@ -85,19 +92,15 @@ class Crossover(NamedTuple):
     family: str
     points: list[tuple[int, float, float, float]]  # X's bytes; CPU, GPU, and GPU with its upload
 
-    @property
-    def ahead_from(self) -> int | None:
-        """The smallest size from which the GPU stays ahead."""
-        behind = max((size for size, cpu, gpu, _ in self.points if gpu >= cpu), default=0)
-        return min((size for size, *_ in self.points if size > behind), default=None)
-
     def __str__(self) -> str:
-        if self.ahead_from is None:
-            return f"{self.family}: the CPU is ahead at {size_text(self.points[-1][0])}."
+        behind = max((size for size, cpu, gpu, _ in self.points if gpu >= cpu), default=0)
+        ahead = [size for size, *_ in self.points if size > behind]
+        if not ahead:
+            return f"{self.family}: the CPU is ahead at {size_text(behind)}."
         size, cpu, gpu, uploaded = self.points[-1]
         passes = math.ceil((uploaded - gpu) / (cpu - gpu))
         return (
-            f"{self.family}: the GPU is ahead from {size_text(self.ahead_from)}. "
+            f"{self.family}: the GPU is ahead from {size_text(ahead[0])}. "
             f"Passes that repay the upload at {size_text(size)}: {passes}."
         )
 
@@ -107,8 +110,7 @@ def crossovers(results: Results) -> list[Crossover]:
     for case in results.cases:
         cpu, gpu = (fastest(case.having("ours", device=device)) for device in get_args(Device))
         if case.kind == "pass" and cpu and gpu:
-            family = f"{case.loss}, {case.dtype}, {case.layout} order, {case.columns:,} features"
             uploaded = gpu.typical + (gpu.setup_seconds or 0)
             point = (case.x_bytes, cpu.typical, gpu.typical, uploaded)
-            families[f"{family}, {threads_text(case.threads)}"].append(point)
+            families[Standing(case, cpu).family].append(point)
     return [Crossover(family, sorted(points)) for family, points in families.items()]

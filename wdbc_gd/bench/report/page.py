@@ -19,41 +19,15 @@ from .across import tables_across
 from .figures import crossovers
 from .tables import TextTable, tables
 
-_CHARTS = (
-    (
-        charts.history,
-        "History",
-        "Each case's time, run by run. A triangle marks a clear change since the run before, "
-        "with the machine's drift taken out.",
-    ),
-    (
-        charts.hardware,
-        "Run against run",
-        "A ratio of speeds is the ratio of the memory limits, times what that does not explain.",
-    ),
-    (
-        charts.bandwidth,
-        "Bandwidth against size",
-        "Bytes of X and y per second in one loss-and-gradient pass. The dashed line is the "
-        "ceiling: the fastest plain read of the same X.",
-    ),
-    (
-        charts.speed_ups,
-        "Speed-ups",
-        "Each backend against the plain two products and the peers, on the same device.",
-    ),
-    (charts.shares, "Share of the ceiling", "At 1, the pass costs no more than reading its data."),
-    (
-        charts.gpu_against_cpu,
-        "Where the GPU overtakes the CPU",
-        "One pass on each device. A vertical line marks the size from which the GPU stays ahead.",
-    ),
-    (
-        charts.solutions,
-        "Time to a solution",
-        "Whole fits, to the same gap on the same objective. Ours are blue.",
-    ),
-)
+_CHARTS = {  # by title and caption
+    ("History", "Triangles mark clear changes, with the machine's drift removed."): charts.history,
+    ("Run against run", "The ratio of the memory limits, times the rest."): charts.hardware,
+    ("Bandwidth against size", "The ceiling is the fastest plain read of X."): charts.bandwidth,
+    ("Speed-ups", "Against plain products and the peers, on the same device."): charts.speed_ups,
+    ("Share of the ceiling", "At 1, a pass costs no more than reading its data."): charts.shares,
+    ("Where the GPU overtakes the CPU", "The time of one pass on each."): charts.gpu_against_cpu,
+    ("Time to a solution", "Whole fits, to the same gap on the same objective."): charts.solutions,
+}
 
 
 def _image(figure: Figure, description: str) -> str:
@@ -104,7 +78,7 @@ def _details(label: str, run: Results) -> Iterator[str]:
 def write_report(runs: charts.Runs, path: str | os.PathLike[str]) -> None:
     parts = [_table(_runs_table(runs))]
     with charts.style():
-        for draw, title, caption in _CHARTS:
+        for (title, caption), draw in _CHARTS.items():
             if figure := draw(runs):
                 parts.append(f"<h2>{title}</h2><p>{caption}</p>{_image(figure, title)}")
     parts += map(_table, tables_across(runs))

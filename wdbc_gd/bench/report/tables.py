@@ -1,13 +1,16 @@
 """Results as tables of text, for the terminal, the report and Markdown."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 from ..results import Entry, Measured, Results
 from ..units import size_text, time_text, times_text
 from .figures import Standing, fastest, ratio, spread, standings
 
 _NOTABLE_COMPILE_SECONDS = 0.05
+_STEEPEST_GROWTH, _STEEPEST_FALL = 4, 1.5  # over a doubling; more is a cliff
+_NOTABLE_BYTES = 4_000_000  # less is lost in the allocator's noise
 
 
 class TextTable(NamedTuple):
@@ -62,7 +65,7 @@ def _costs(case: Measured, entry: Entry) -> dict[str, str]:
 
 def _pass_figures(standing: Standing, rivals: list[str]) -> dict[str, str]:
     case, entry = standing
-    alongside = {each.name: each for each in case.having("baseline", "peer", device=entry.device)}
+    alongside = {each.name: times_text(ratio(each, entry)) for each in standing.rivals}
     return {
         "X": size_text(case.x_bytes),
         **_timing(entry),
@@ -70,10 +73,7 @@ def _pass_figures(standing: Standing, rivals: list[str]) -> dict[str, str]:
         "ceiling": _shown(standing.ceiling_rate, ".1f"),
         "share": "! " * standing.above_ceiling + _shown(standing.share, ".2f"),
         "X only": _shown(standing.share_of_x, ".2f"),
-        **{
-            f"vs {name}": times_text(ratio(alongside[name], entry)) if name in alongside else ""
-            for name in rivals
-        },
+        **{f"vs {name}": alongside.get(name, "") for name in rivals},
         **_costs(case, entry),
     }
 
@@ -101,52 +101,87 @@ def _pass_table(passes: list[Standing]) -> TextTable:
     return _table("Loss and gradient", labels, figures, notes)
 
 
+def _times(entry: Entry, other: Entry | None) -> str:
+    """Its time over the other's. One that stopped short needs more, which makes this a bound."""
+    if not other or not (entry.reached or other.reached):
+        return ""
+    bound = "> " * (not entry.reached) + "< " * (not other.reached)
+    return bound + times_text(ratio(entry, other))
+
+
+def _units(case: Measured, entry: Entry) -> str:
+    unit = next((each for each in case.entries if each.name == "unit"), None)
+    return _times(entry, unit).removesuffix("×")
+
+
 def _solution_table(cases: list[Measured]) -> TextTable:
     labels, figures = [], []
     for case in cases:
-        ours = fastest(case.having("ours"))
+        ours = fastest(each for each in case.having("ours") if each.reached)
         for entry in case.having("ours", "baseline", "peer"):
             method = f"{entry.name} ({entry.settings})" if entry.settings else entry.name
             labels.append({"case": case.name, "threads": str(case.threads), "method": method})
-            relative = times_text(ratio(entry, ours)) if ours and ours.reached else ""
-            figures.append(
-                {
-                    **_timing(entry),
-                    "× ours": relative if entry.reached or not relative else f"> {relative}",
-                    "error": _shown(entry.error, ".0e"),
-                    **_costs(case, entry),
-                }
-            )
+            relative = {"× ours": _times(entry, ours), "units": _units(case, entry)}
+            error = {"error": _shown(entry.error, ".0e")}
+            figures.append(_timing(entry) | relative | error | _costs(case, entry))
     notes = [
         "× ours: its time over our fastest. >: it stopped short of the solution, so it needs more.",
         "error: the objective's relative gap to the optimum; for descent, the error of w.",
+        "given up: it was far behind the fastest peer, out of time, or stuck.",
+        "units: of the time of X.T @ (X @ W) in float32, with a column of W for each output.",
     ]
-    if any(case.data_set for case in cases):
-        notes.append("given up: it was far behind the fastest peer, out of time, or stuck.")
     return _table("Time to a solution", labels, figures, notes)
 
 
 def _lead_table(cases: list[Measured]) -> TextTable:
     rows = []
     for case in cases:
-        ours, peer = fastest(case.having("ours")), fastest(case.having("peer"))
-        assert ours
-        assert peer
-        bound = {(True, False): "> ", (False, True): "< "}.get((ours.reached, peer.reached), "")
-        lead = bound + times_text(ratio(peer, ours)) if ours.reached or peer.reached else ""
-        times = [_timing(entry)["time"] for entry in (peer, ours)]
-        rows.append([case.name, peer.name, *times, lead, str(case.threads)])
+        if (ours := fastest(case.having("ours"))) and (peer := fastest(case.having("peer"))):
+            times = [_timing(entry)["time"] for entry in (peer, ours)]
+            rows.append([case.name, peer.name, *times, _times(peer, ours), str(case.threads)])
     headings = ["problem", "fastest peer", "its time", "ours", "lead", "threads"]
-    notes = ["lead: the peer's time over ours, to a relative gap of 1e-6. Below 1 we are behind."]
-    return TextTable("Real data: against the fastest peer", headings, rows, 2, notes)
+    notes = ["lead: the peer's time over ours, to the same answer. Below 1 we are behind."]
+    return TextTable("Each problem against the fastest peer", headings, rows, 2, notes)
+
+
+def _cliff(smaller: Entry, larger: Entry) -> str:
+    growth = ratio(larger, smaller)
+    held = max(smaller.extra_bytes or 0, _NOTABLE_BYTES)
+    faults = {
+        "time": growth > _STEEPEST_GROWTH,
+        "smaller is slower": growth < 1 / _STEEPEST_FALL and larger.reached,
+        "memory": (larger.extra_bytes or 0) > _STEEPEST_GROWTH * held,
+        "unproved": not larger.reached,
+    }
+    return ", ".join(fault for fault, found in faults.items() if found)
+
+
+def _cliff_table(cases: list[Measured]) -> TextTable:
+    """An entry's name is a backend's and then a size, and the sizes of a backend ascend."""
+    labels, figures = [], []
+    for case in cases:
+        for last, entry in pairwise(case.entries[:1] + case.entries):
+            last = last if last.name.split()[0] == entry.name.split()[0] else entry
+            sweep = case.name.removeprefix("cliffs ")
+            labels.append({"sweep": sweep, "threads": str(case.threads), "size": entry.name})
+            growth = {"× last": _times(entry, last) * (last is not entry)}
+            memory = {"memory": _shown(entry.extra_bytes, size_text)}
+            figures.append(_timing(entry) | growth | memory | {"cliff": _cliff(last, entry)})
+    notes = [
+        f"cliff: a doubling costs over {_STEEPEST_GROWTH} times the time or the memory, or the "
+        f"smaller problem takes over {_STEEPEST_FALL} times as long.",
+        f"Cliffs: {sum(bool(row['cliff']) for row in figures)} of {len(figures)} steps.",
+    ]
+    return _table("Step by step", labels, figures, notes)
 
 
 def tables(results: Results) -> list[TextTable]:
-    passes = list(standings(results, "pass"))
-    solved = [case for case in results.cases if case.kind != "pass" and case.having("ours")]
-    raced = [case for case in solved if case.data_set and case.having("peer")]
-    return [
-        *([_pass_table(passes)] if passes else []),
-        *([_solution_table(solved)] if solved else []),
-        *([_lead_table(raced)] if raced else []),
+    fits = [case for case in results.cases if case.kind != "pass" and case.having("ours")]
+    sweeps = [case for case in fits if case.name.startswith("cliffs ")]
+    shown: list[tuple[Callable[[Any], TextTable], list[Any]]] = [
+        (_pass_table, list(standings(results, "pass"))),
+        (_solution_table, [case for case in fits if case not in sweeps]),
+        (_lead_table, [case for case in fits if case.data_set and case.having("peer")]),
+        (_cliff_table, sweeps),
     ]
+    return [table(rows) for table, rows in shown if rows]
