@@ -41,6 +41,13 @@ def on_host(values: Any) -> Any:
     return to_host(values) if is_gpu_array(values) else values
 
 
+def floats(*numbers: Any) -> list[float]:
+    """Numbers that are all on the host, or all on a GPU, for the price of one wait."""
+    if is_gpu_array(numbers[0]):
+        return np.stack(numbers).get().tolist()  # type: ignore[attr-defined]
+    return [float(number) for number in numbers]
+
+
 def shape_of(x: Any) -> tuple[int, ...]:
     """Neither DLPack nor CUDA's array interface promises an attribute `shape`."""
     return tuple(x.shape if hasattr(x, "shape") else gpu_backend().adopt(x).shape)

@@ -109,3 +109,25 @@ def test_coefficients_on_the_gpu_give_results_there_without_a_wait(emulator, lay
     assert first[:, :-1] == pytest.approx(expected[0][:, :-1], abs=1e-10)
     assert first[:, -1].sum() == pytest.approx(expected[0][:, -1].sum())
     assert max(map(relative_error, others, expected[1:])) < 1e-12
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 1e-2), (np.float64, 1e-8)])
+@pytest.mark.parametrize("side", [1, 5, 131])
+def test_many_gram_matrices_and_their_inverse_roots(cupy, gpu, monkeypatch, side, dtype, error):
+    monkeypatch.setattr("wdbc_kernels.cuda.roots.PART_ENTRIES", 2 * side**2)
+    scales = np.geomspace(1e-6, 1e6, side)
+    X = (np.random.default_rng(0).standard_normal((5, 400, side)) * scales).astype(dtype)
+    roots = gpu.inverse_roots(gpu.grams(cupy.asarray(X)), error / 1e3).get()
+    whitened = X.astype(float) @ roots.mT
+    assert abs(whitened.mT @ whitened - np.eye(side)).max() < error
+
+
+def test_a_matrix_that_has_no_factor_still_gets_a_root(cupy, gpu):
+    sound, flat = [[4.0, 2], [2, 4]], [[4.0, 0], [0, 0]]
+    nearly, hopeless = [[1, 1 + 1e-9], [1 + 1e-9, 1]], [[4.0, 99], [99, 16]]
+    roots = gpu.inverse_roots(cupy.asarray(np.array([sound, flat, nearly, hopeless])), 1e-10).get()
+    inverses = roots.mT @ roots
+    assert inverses[0] == pytest.approx(np.linalg.inv(sound), rel=1e-9)
+    assert inverses[1] == pytest.approx(np.diag([1 / 4, 0]))
+    assert inverses[2].sum() == pytest.approx(1, rel=1e-6)
+    assert inverses[3] == pytest.approx(np.diag([1 / 4, 1 / 16]))

@@ -11,10 +11,12 @@ from ..losses import logistic
 from ..reference import NumpyBackend
 from ..storage.gpu_arrays import check_real, check_shapes, is_bfloat16, is_gpu_array
 from ..storage.grouped import GroupedMatrix, simplified
+from .cublas import multiply
 from .dense import GpuDenseBlock, adopt_dense, upload_dense
 from .device import Device, current_device, open_cupy
 from .grouped import GpuGroupedBlock, GpuGroups, upload_groups
 from .plan import WIDEST_GRAM
+from .roots import inverse_roots
 from .rows import GpuTargets
 from .sparse import GpuSparseBlock
 from .sparse_matrix import SparseMatrix
@@ -67,6 +69,18 @@ class CupyBackend:
             dtype = np.float32 if is_bfloat16(values.dtype) else values.dtype
             suits = dtype == values.dtype and device.is_aligned(values)
             return values if suits else device.row_major_copy(values, dtype)
+
+    def grams(self, stack: Any) -> Any:
+        """Xᵀ X of each matrix, for a preconditioner. TF32 rounds X, so none is indefinite."""
+        with (device := self.device_for(stack)).active():
+            out = device.empty((len(stack), stack.shape[2], stack.shape[2]), stack.dtype)
+            return multiply(device, stack.transpose(0, 2, 1), stack, out)
+
+    def inverse_roots(self, blocks: Any, jitter: float) -> Any:
+        """Replaces each contiguous matrix by an R for which Rᵀ R is its inverse."""
+        with (device := self.device_for(blocks)).active():
+            inverse_roots(device, blocks, jitter)
+        return blocks
 
     def self_check(self) -> None:
         """Raise unless a tiny problem gives the reference's loss, gradient and Hessian.

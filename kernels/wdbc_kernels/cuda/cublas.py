@@ -12,8 +12,11 @@ LARGEST_PITCH = 2**31 - 1  # cuBLAS takes it as an int
 
 
 def multiply(device: Device, a: Array, b: Array, out: Array, add: bool = False) -> Array:
-    """Put a · b into the row-major `out`, or add it. Float32 is multiplied as TF32 if it can be."""
-    cuda = device.xp.cuda
+    """Put a · b into the row-major `out`, or add it. They are matrices, or stacks of as many.
+
+    Float32 is multiplied as TF32 on a card that has it.
+    """
+    cuda, stacked = device.xp.cuda, out.ndim == 3
     cublas, kind = cuda.cublas, cuda.runtime.CUDA_R_32F
     arithmetic = (
         cublas.CUBLAS_COMPUTE_32F_FAST_TF32 if device.has_tf32 else cublas.CUBLAS_COMPUTE_32F
@@ -21,16 +24,18 @@ def multiply(device: Device, a: Array, b: Array, out: Array, add: bool = False) 
     if out.dtype == np.float64:
         kind, arithmetic = cuda.runtime.CUDA_R_64F, cublas.CUBLAS_COMPUTE_64F
     alpha, beta = np.array(1, out.dtype), np.array(add, out.dtype)
-    (a_turned, a_pitch), (b_turned, b_pitch) = _layout(a), _layout(b)
+
+    def described(matrix: Array) -> tuple[int, ...]:
+        apart = (matrix.strides[0] // matrix.itemsize,) * stacked
+        return device.address(matrix), kind, _layout(matrix)[1], *apart
+
     # cuBLAS sees a row-major matrix as its transpose, so it is asked for outᵀ = bᵀ · aᵀ.
-    cublas.gemmEx(
+    (cublas.gemmStridedBatchedEx if stacked else cublas.gemmEx)(
         cuda.get_cublas_handle(),
-        *(cublas.CUBLAS_OP_T if turned else cublas.CUBLAS_OP_N for turned in (b_turned, a_turned)),
-        *(out.shape[1], len(out), len(b), alpha.ctypes.data),
-        *(device.address(b), kind, b_pitch),
-        *(device.address(a), kind, a_pitch),
-        beta.ctypes.data,
-        *(device.address(out), kind, _layout(out)[1]),
+        *(cublas.CUBLAS_OP_T if _layout(each)[0] else cublas.CUBLAS_OP_N for each in (b, a)),
+        *(out.shape[-1], out.shape[-2], b.shape[-2]),
+        *(alpha.ctypes.data, *described(b), *described(a), beta.ctypes.data, *described(out)),
+        *(len(out),) * stacked,
         arithmetic,
         cublas.CUBLAS_GEMM_DEFAULT,
     )
@@ -39,7 +44,8 @@ def multiply(device: Device, a: Array, b: Array, out: Array, add: bool = False) 
 
 def _layout(matrix: Array) -> tuple[bool, int]:
     """Whether it is column-major, and its pitch. The stride along a side of 1 means nothing."""
-    (rows, columns), (down, across) = matrix.shape, (n // matrix.itemsize for n in matrix.strides)
+    rows, columns = matrix.shape[-2:]
+    down, across = (stride // matrix.itemsize for stride in matrix.strides[-2:])
     if across == 1 or columns == 1:
         return False, down if rows > 1 else columns
     return True, across

@@ -134,6 +134,9 @@ class EmulatedCupy:
     def ones(self, shape, dtype=float):
         return self.full(shape, 1, dtype)
 
+    def eye(self, side, dtype=float):
+        return self.full((side, side), np.eye(side), dtype)
+
     def arange(self, *bounds):
         values = np.arange(*bounds)
         return self.full(values.shape, values, values.dtype)

@@ -10,9 +10,12 @@ DLPACK_CUDA = 2
 # Those of NumPy's functions that CuPy has too, and that the product may use. The size of some
 # results depends on the data, so the host has to wait for them.
 _WAITING = ["bincount", "flatnonzero", "unique"]
-_PLAIN = """abs argmax argsort array_equal ascontiguousarray clip column_stack concatenate copysign
-cumsum empty_like exp expm1 fmin full_like isfinite isnan log log1p logaddexp maximum minimum
-negative ones_like rint searchsorted sign sqrt stack vstack where zeros_like"""
+_PLAIN = """abs append argmax argsort array_equal ascontiguousarray clip column_stack concatenate
+copysign cumsum diag empty_like exp expm1 fmin full_like isfinite isnan log log1p logaddexp maximum
+minimum multiply negative ones_like outer rint searchsorted sign sqrt stack tile triu vstack where
+zeros_like"""
+_VIEWS = ["transpose", "diagonal"]
+_METHODS = "all any argmax argmin astype clip copy cumsum dot max mean min ravel sum"
 FUNCTIONS = [*_PLAIN.split(), *_WAITING]
 
 
@@ -47,12 +50,13 @@ def on_device(function, reads=True):
             gpu.log.append(("operation", name))
             for array in arrays if name != "getitem" else ():  # which reads only some entries
                 gpu.note_read(array.memory)
-        if name in _WAITING:
+        if name in _WAITING or (name.endswith("etitem") and _is_mask(arguments[1])):
             gpu.log.append(("wait", name))
         if isinstance(result, tuple):
             return tuple(Array(each, index, gpu) for each in result)
-        if result is arrays[0].memory:
-            return arrays[0]
+        for array in arrays:
+            if result is array.memory:
+                return array
         return None if result is None else Array(np.asarray(result), index, gpu)
 
     return apply
@@ -60,6 +64,11 @@ def on_device(function, reads=True):
 
 def _reflected(function):
     return on_device(lambda right, left: function(left, right))
+
+
+def _is_mask(index):
+    parts = index if isinstance(index, tuple) else (index,)
+    return any(getattr(part, "dtype", None) == np.bool_ for part in parts)
 
 
 def _is_view(index):
@@ -147,10 +156,11 @@ class Array:
     __setitem__ = on_device(operator.setitem)
     T = property(on_device(np.transpose, reads=False))
     view, reshape = (on_device(each, reads=False) for each in (np.ndarray.view, np.ndarray.reshape))
+    transpose, diagonal = (on_device(getattr(np.ndarray, name), reads=False) for name in _VIEWS)
     __neg__, __abs__, __invert__ = map(on_device, (operator.neg, operator.abs, operator.invert))
 
 
-for _name in ["all", "any", "argmax", "argmin", "astype", "copy", "max", "mean", "min", "sum"]:
+for _name in _METHODS.split():
     setattr(Array, _name, on_device(getattr(np.ndarray, _name)))
 for _name in ["lt", "le", "gt", "ge", "eq", "ne"]:
     setattr(Array, f"__{_name}__", on_device(getattr(operator, _name)))

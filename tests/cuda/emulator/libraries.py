@@ -5,6 +5,7 @@ that runs past its array, or whose type is not the one named.
 """
 
 import ctypes
+from contextlib import suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -36,32 +37,35 @@ def as_tf32(values):
 def cublas(gpu):
     """`cupy.cuda.cublas`. Its matrices are column-major."""
 
-    def matrix(pointer, dtype, rows, columns, pitch):
-        array = pointer.array
+    def matrices(pointer, dtype, count, apart, rows, columns, pitch, turned=0):
+        array, (rows, columns) = pointer.array, (columns, rows) if turned else (rows, columns)
         assert array.device_index == gpu.current_device(), "an array is on another GPU"
         assert array.dtype == dtype, f"{array.dtype} is passed as {np.dtype(dtype)}"
         assert pointer % array.itemsize == 0, "misaligned address"
-        if pitch < max(rows, 1):
+        if pitch < rows or turned not in (0, 1):
             raise RuntimeError("CUBLAS_STATUS_INVALID_VALUE")
-        view = as_strided(array.memory, (rows, columns), (array.itemsize, pitch * array.itemsize))
+        strides = np.array([apart, 1, pitch]) * array.itemsize
+        view = as_strided(array.memory, (count, rows, columns), strides)
         assert byte_bounds(view)[1] <= byte_bounds(array.memory)[1], "it runs past its array"
-        return view
+        return view.mT if turned else view
 
-    def gemmEx(
-        handle, transa, transb, m, n, k, alpha, A, Atype, lda, B, Btype, ldb, beta, C, Ctype, ldc,
-        computeType, algo,
+    def gemmStridedBatchedEx(
+        handle, transa, transb, m, n, k, alpha, A, Atype, lda, strideA, B, Btype, ldb, strideB,
+        beta, C, Ctype, ldc, strideC, batchCount, computeType, algo,
     ):  # fmt: skip
-        if not all(type(each) is int and 0 < each < 2**31 for each in (m, n, k, lda, ldb, ldc)):
+        sizes = m, n, k, lda, ldb, ldc, batchCount
+        if not all(type(each) is int and 0 < each < 2**31 for each in sizes):
             raise OverflowError("sizes must be positive, and fit an int")
         assert handle == gpu.cuda.get_cublas_handle(), "the handle is another GPU's"
         kind, dtype = _ARITHMETIC[computeType]
-        if (Atype, Btype, Ctype, algo) != (kind, kind, kind, -1) or {transa, transb} - {0, 1}:
+        if (Atype, Btype, Ctype, algo) != (kind, kind, kind, -1):
             raise RuntimeError("CUBLAS_STATUS_NOT_SUPPORTED")
-        a = matrix(A, dtype, k, m, lda).T if transa else matrix(A, dtype, m, k, lda)
-        b = matrix(B, dtype, n, k, ldb).T if transb else matrix(B, dtype, k, n, ldb)
-        c, scalar = matrix(C, dtype, m, n, ldc), np.ctypeslib.as_ctypes_type(dtype)
+        a = matrices(A, dtype, batchCount, strideA, m, k, lda, transa)
+        b = matrices(B, dtype, batchCount, strideB, k, n, ldb, transb)
+        c = matrices(C, dtype, batchCount, strideC, m, n, ldc)
         assert not any(np.may_share_memory(c, each) for each in (a, b))
-        alpha, beta = (ctypes.cast(at, ctypes.POINTER(scalar))[0] for at in (alpha, beta))
+        scalar = ctypes.POINTER(np.ctypeslib.as_ctypes_type(dtype))
+        alpha, beta = (ctypes.cast(at, scalar)[0] for at in (alpha, beta))
         gpu.note_read(a), gpu.note_read(b)
         if tf32 := computeType == 77 and gpu.major >= 8:
             a, b = as_tf32(a), as_tf32(b)
@@ -69,7 +73,16 @@ def cublas(gpu):
         with np.errstate(all="ignore"):
             c[...] = alpha * (a @ b) + (beta * c if beta else 0)
 
-    return SimpleNamespace(gemmEx=gemmEx, **CONSTANTS)
+    def gemmEx(
+        handle, transa, transb, m, n, k, alpha, A, Atype, lda, B, Btype, ldb, beta, C, Ctype, ldc,
+        computeType, algo,
+    ):  # fmt: skip
+        gemmStridedBatchedEx(
+            handle, transa, transb, m, n, k, alpha, A, Atype, lda, 0, B, Btype, ldb, 0,
+            beta, C, Ctype, ldc, 0, 1, computeType, algo,
+        )  # fmt: skip
+
+    return SimpleNamespace(gemmEx=gemmEx, gemmStridedBatchedEx=gemmStridedBatchedEx, **CONSTANTS)
 
 
 def syrk(trans, a, out, alpha, beta):
@@ -91,4 +104,24 @@ def _by_cusolver(function):
     return call
 
 
-LINALG = SimpleNamespace(qr=_by_cusolver(np.linalg.qr))
+def _never_raising(function):
+    """CuPy does not wait to hear of a failure, whose result is then rubbish, and may be finite."""
+
+    def call(matrices, *vectors):
+        results = np.array(vectors[0] if vectors else np.tril(matrices) + 1)
+        for at in np.ndindex(matrices.shape[:-2]):
+            with suppress(np.linalg.LinAlgError):
+                results[at] = function(matrices[at], *vectors)
+        return results
+
+    call.__name__ = function.__name__
+    return call
+
+
+LINALG = SimpleNamespace(
+    **{name: _by_cusolver(getattr(np.linalg, name)) for name in ("eigh", "qr")},
+    **{
+        name: _by_cusolver(_never_raising(getattr(np.linalg, name)))
+        for name in ("cholesky", "inv", "solve")
+    },
+)
