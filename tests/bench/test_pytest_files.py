@@ -26,6 +26,11 @@ def test_nothing_heavy_came_with_the_plugin():
 def test_steady(steady_benchmark):
     assert steady_benchmark(sorted, [1, 3, 2], reverse=True) == [3, 2, 1]
 
+def test_the_rest_of_the_interface(steady_benchmark):
+    steady_benchmark.group, steady_benchmark.extra_info["mine"] = "lists", 1
+    assert steady_benchmark.pedantic(list.pop, setup=lambda: ([[7]], {})) == 7
+    assert steady_benchmark.stats["rounds"] >= 5
+
 def test_plain(benchmark):
     benchmark.pedantic(sorted, [[1, 3, 2]], rounds=5, iterations=1000)
 """
@@ -65,6 +70,15 @@ def test_only_the_fixture_tells_the_code_from_the_machine(
     assert "weaker evidence" in command("compare", *files)[1]
 
 
+@pytest.mark.parametrize(("code", "verdict"), [(1, "same"), (1.2, "regression")])
+def test_noisy_references_do_not_spoil_steady_raw_times(command, write, old, code, verdict):
+    for samples in old["benchmarks"][0]["extra_info"]["steady_benchmark"]["references"].values():
+        samples[:] = [x * 3 ** (k % 3) for k, x in enumerate(samples)]
+    _, printed, _ = command("compare", write("a", old), write("b", scaled(old, code)), "--json")
+    change = json.loads(printed)["changes"][0]
+    assert (change["verdict"], change["weak"]) == (verdict, True)
+
+
 def test_many_rounds_back_to_back_prove_little(command, write, old):
     old["benchmarks"][1]["stats"].update(iqr=0.001, rounds=100_000)
     _, printed, _ = command("compare", write("a", old), write("b", scaled(old, 1.15)), "--json")
@@ -93,10 +107,12 @@ def test_the_fixture_in_another_project(command, tmp_path):
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }
     options = ["-p", PLUGIN, "-p", "pytest_benchmark.plugin", "--benchmark-json=run.json"]
+    options += ["--benchmark-max-time=0.01"]
     arguments = [sys.executable, "-m", "pytest", *options]
     done = subprocess.run(arguments, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
-    steady, plain = load_benchmarks(tmp_path / "run.json")
+    steady, pedantic, plain = load_benchmarks(tmp_path / "run.json")
+    assert len(pedantic.steady.seconds) == pedantic.stats.rounds
     assert (plain.steady, list(steady.steady.references)) == (
         None,
         ["memory", "arithmetic", "interpreter"],

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from wdbc_gd.bench.gate import verdicts
+from wdbc_gd.bench.gate import fixture, steady, verdicts
 from wdbc_gd.bench.gate.verdicts import Estimate, PairedTimes, judge
+from wdbc_gd.bench.measure.stopwatch import Stopwatch
 
 CASES = 18
 
@@ -91,3 +92,24 @@ def test_only_unclear_cases_get_more_rounds_while_time_lasts(noise, seconds, rou
         2 * rounds * pairs for pairs in range(1, 4 if noise > 0.01 else 2)
     ]
     assert machine.order[:4] == machine.order[:2] + machine.order[1::-1]  # the first goes last next
+
+
+@pytest.mark.parametrize(("noise", "rounds"), [(0.001, 30), (0.15, 480)])
+def test_the_steady_fixture_takes_more_rounds_while_it_is_unsure(noise, rounds):
+    rng = np.random.default_rng(0)
+    turns = [lambda: np.exp(rng.normal(0, noise))] * 2
+    seconds, _ = verdicts.sample_until(steady._is_sure, turns, 30, np.inf)
+    assert rounds <= len(seconds) <= 2 * rounds
+
+
+@pytest.mark.parametrize(
+    ("others", "slept", "pushed", "seconds"),
+    [(0, 0, 1, 4), (0, 0, 0, 10), (0, 1, 1, 10), (3, 0, 1, 10)],
+    ids=["preempted", "undisturbed", "it waited", "it has threads"],
+)
+def test_only_time_lost_to_other_processes_is_left_out(others, slept, pushed, seconds):
+    with (
+        patch.object(Stopwatch, "_time", return_value=10),
+        patch.object(fixture, "_usage", side_effect=[(0, 0, 0, 0), (4, others, slept, pushed)]),
+    ):
+        assert fixture.PedanticWatch(print)._time(1) == seconds

@@ -1,5 +1,6 @@
 """The hardware and the libraries that a run used."""
 
+import math
 import os
 import platform
 import re
@@ -12,6 +13,7 @@ from pathlib import Path
 from wdbc_kernels.costs import cores
 
 from .. import __version__
+from ..io.limits import available_memory
 from .results import Machine
 
 _LEAST_WATCH_SECONDS = 2.0  # of all cores together; the system counts in coarse ticks
@@ -65,14 +67,10 @@ def _physical_bytes() -> int | None:
     return None
 
 
-def free_bytes() -> int | None:
-    """The memory that this process may still take, where the system tells."""
+def free_bytes() -> float:
+    """The memory that this process may still take, as far as the system tells."""
     available = _field(_text("/proc/meminfo"), "MemAvailable")
-    limits = [int(available.split()[0]) << 10 if available else _physical_bytes()]
-    for container_limit in ("memory.max", "memory/memory.limit_in_bytes"):
-        limit = _text(f"/sys/fs/cgroup/{container_limit}").strip()
-        limits.append(int(limit) if limit.isdigit() else None)
-    return min(filter(None, limits), default=None)
+    return min(int(available.split()[0]) << 10 if available else math.inf, available_memory())
 
 
 def resident_bytes(which: str) -> int:

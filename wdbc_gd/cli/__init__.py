@@ -25,7 +25,7 @@ app.command()(evaluate.evaluate)
 app.command()(predict.predict)
 app.command()(backends.backends)
 app.command()(warmup.warmup)
-app.command()(bench.bench)
+app.command(context_settings=bench.TAKES_OPTIONS_OF_TRAIN)(bench.bench)
 app.command()(compare.compare)
 
 

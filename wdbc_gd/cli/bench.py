@@ -12,6 +12,7 @@ import typer
 
 from .compare import TOLERANCE, MarkdownOption, StrictOption, give_verdict
 from .console import JsonOption, note, print_json, print_table
+from .file_options import TargetOption
 
 if TYPE_CHECKING:
     from ..bench.gate.verdicts import Comparison
@@ -21,10 +22,18 @@ if TYPE_CHECKING:
 
 Names = list[str] | None
 
+TAKES_OPTIONS_OF_TRAIN = {"allow_extra_args": True, "ignore_unknown_options": True}
+
 _ROUNDS, _QUICK_ROUNDS = 15, 8
+_GAP = 1e-6  # for --data, as in the suite `real`
+_NOT_ONE_FIT = (  # of train's options
+    *("model", "validate", "validate_sheet", "holdout", "plot", "stream", "scheduler"),
+    *("cv", "rule", "summary", "robust", "clusters"),
+)
 
 
 def bench(
+    context: typer.Context,
     suite: Annotated[
         Names,
         typer.Option(
@@ -32,10 +41,16 @@ def bench(
             "classes, everyday, cliffs, quick."
         ),
     ] = None,
+    data: Annotated[
+        Path | None, typer.Option(help="Time the fit of this file. It takes train's options.")
+    ] = None,
+    target: TargetOption = None,
     backend: Annotated[
         Names, typer.Option(help="A name from `backends`. By default, all that work here.")
     ] = None,
-    loss: Annotated[Names, typer.Option(help="A loss for the passes, or all.")] = None,
+    loss: Annotated[
+        Names, typer.Option(help="A loss for --data, or for the passes (or all).")
+    ] = None,
     dtype: Annotated[Names, typer.Option(help="float32 or float64, for the passes.")] = None,
     layout: Annotated[Names, typer.Option(help="C or F, for the passes.")] = None,
     shape: Annotated[
@@ -90,6 +105,13 @@ def bench(
         + ["--peers"] * peers
         + ["--quick"] * quick
     )
+    for_train = [*["--target", target or ""] * (target is not None), *context.args]
+    if data:
+        others = {name: choices[name] for name in ("suite", "dtype", "layout", "shape", "match")}
+        _refuse(others | {"contestant": contestant, "against": against}, "does not go with --data")
+        words += ["--data", str(data), *for_train]
+    elif for_train:
+        raise ValueError(f"No such option or argument: {for_train[0]}. Those of train need --data")
     if against is None:
         given: dict[str, object] = {
             "tolerance": tolerance is not None,
@@ -102,9 +124,10 @@ def bench(
         _refuse(given | {"from": saved}, "does not go with --against, which only gives verdicts")
     if saved and (words or save):
         raise ValueError(f"--from measures nothing, so {[*words, '--save'][0]} does not go with it")
-    outputs = [path for path in (save, report) if path]
-    for path in outputs:
+    for path in filter(None, (save, report)):
         check_writable(path)
+        if data and path.resolve() == data.resolve():
+            raise ValueError(f"{path} would overwrite the data: give it another name")
     if report and report.resolve() in [path.resolve() for path in [*(saved or []), save] if path]:
         raise ValueError(
             f"the report would overwrite the results in {report}: give it another name"
@@ -118,9 +141,8 @@ def bench(
 
         suite = suite or ["quick"] * quick
         rounds = rounds or (_QUICK_ROUNDS if quick else _ROUNDS)
-        cases = Selection(
-            *(each or () for each in (suite, loss, dtype, layout, shape, match))
-        ).cases()
+        chosen = Selection(*(each or () for each in (suite, loss, dtype, layout, shape, match)))
+        cases = _own_cases(context, data, for_train, loss or []) if data else chosen.cases()
         fields = _fields(cases, backend, peers, threads, contestant, quick or against is not None)
         if against is not None:
             allowed = TOLERANCE if tolerance is None else tolerance
@@ -148,6 +170,34 @@ def _refuse(given: dict[str, object], reason: str) -> None:
     for option, value in given.items():
         if value:
             raise ValueError(f"--{option} {reason}")
+
+
+def _own_cases(
+    context: typer.Context, file: Path, words: list[str], losses: list[str]
+) -> list["Case"]:
+    """The words are read by `train`'s own parser, so that they mean the same here."""
+    from wdbc_kernels.losses import FAMILIES
+
+    from ..bench.cases.own_data import OwnCase
+    from ..design.roles import Reading
+    from ..workflow.examples import read_for_training
+
+    train = context.find_root().command.commands["train"]  # type: ignore[attr-defined]
+    given = train.make_context("bench", [*words, "--", str(file)]).params
+    options = {name: None if value in ((), []) else value for name, value in given.items()}
+    unused = {name.replace("_", "-"): options.pop(name) for name in _NOT_ONE_FIT}
+    _refuse(unused, "does not go with --data, which times one fit in memory")
+    if len(losses) > 1 or len(options["l1_ratio"] or ()) > 1:
+        raise ValueError("--data times one fit: give one --loss and one --l1-ratio")
+    loss, task = losses[0] if losses else None, options.pop("task")
+    if task is None and loss in {"softmax", *FAMILIES} - {"probit", "cloglog"}:
+        task = "classification" if loss == "softmax" else "regression"
+    said = {name: options.pop(name, None) for name in asdict(Reading())}
+    data = read_for_training(file, Reading(**{k: v for k, v in said.items() if v}), task)
+    del options["file"], options["json"]
+    options |= {"loss": loss, "l1_ratio": (options["l1_ratio"] or [None])[0]}
+    options["tol"] = options["tol"] or _GAP
+    return [OwnCase(kind, file.resolve().name, data, options) for kind in ("pass", "fit")]
 
 
 def _fields(

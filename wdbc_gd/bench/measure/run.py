@@ -42,10 +42,10 @@ def refuse_if_too_large(case: Measured, field: Field, processes: int = 1) -> Non
         ]
     for place, copies, free in places:
         needed = processes * (copies * case.x_bytes + vectors)
-        if free is not None and needed > free:
+        if needed > free:
             raise ValueError(
                 f"{case.name} needs about {size_text(needed)} of {place}, and {size_text(free)} "
-                "is free: choose a smaller --shape or another --suite"
+                "is free: choose a smaller --shape or --data, or another --suite"
             )
 
 
