@@ -106,6 +106,7 @@ def project(tmp_path):
 def test_only_the_touched_test_is_slower_and_nothing_is_left_behind(project):
     project.write("lib/shop/__init__.py", LIBRARY.format(cost=1.15, broken=False))
     project.write("tests/test_shop.py", SUITE + "def test_new(benchmark): benchmark(shop.work, 1)")
+    project.write("pytest.ini", "[pytest]\naddopts = --benchmark-autosave --wdbc-against=HEAD")
     before = project.files()
     status, printed, errors = project.run("HEAD", "--wdbc-json")
     assert status == 1, errors

@@ -62,11 +62,12 @@ def main(tree: str, home: str, arguments: list[str], scratch: str) -> None:
         return {"error": failures[name]} if name in failures else {}
 
     class Plugin:
-        @pytest.hookimpl(tryfirst=True)
-        def pytest_cmdline_main(self, config: Any) -> None:
+        @pytest.hookimpl(wrapper=True)  # so as to come before every other plugin
+        def pytest_cmdline_main(self, config: Any) -> Generator[None, Any, Any]:
             vars(config.option).update(_OPTIONS | dict.fromkeys(_UNSET), benchmark_storage=scratch)
             if tree != home and not config.option.pyargs:  # a file that was named may be new
                 config.args = [each for each in config.args if Path(each.split("::")[0]).exists()]
+            return (yield)
 
         def pytest_runtest_logreport(self, report: Any) -> None:
             if report.failed:

@@ -33,7 +33,7 @@ class Side:
     """Speaks to `worker.serve`."""
 
     def __init__(self, process: "subprocess.Popen[str]", name: str) -> None:
-        self._process, self._name = process, name
+        self._process, self._name, self._case = process, name, "starting"
 
     def _ask(self, **request: str) -> dict[str, Any]:
         with suppress(BrokenPipeError):  # the missing reply says more
@@ -47,7 +47,7 @@ class Side:
             reply = dict(json.loads(line))
         except (TypeError, ValueError):
             how = f"answered {line.strip()!r:.80}" if line else "ended without an answer"
-            raise ValueError(f"{self._name} {how}") from None
+            raise ValueError(f"{self._name} {how} ({self._case})") from None
         if "refusal" in reply:
             raise ValueError(f"{self._name} {reply['refusal']}")
         if "error" in reply:
@@ -64,6 +64,7 @@ class Side:
     @contextmanager
     def opened(self, case: str) -> Iterator[tuple[dict[str, bool], float]]:
         """Whether each of the case's entries reaches its solution, and the case's own time."""
+        self._case = case
         reply = self._ask(case=case)
         try:
             yield reply.get("entries", {}), reply.get("seconds", 0.0)
