@@ -78,7 +78,10 @@ class Project:
         (self.top / name).write_text(text)
 
     def files(self):
-        return {each: each.is_file() and each.read_bytes() for each in self.top.rglob("*")}
+        """pytest-benchmark's `git describe` refreshes the index's timestamps in any run."""
+        found = {each: each.is_file() and each.read_bytes() for each in self.top.rglob("*")}
+        staged = subprocess.check_output(["git", "ls-files", "--stage"], cwd=self.top)
+        return found | {self.top / ".git/index": staged}
 
     def start(self, *arguments, library="lib"):
         """The library is on the path as an editable install would put it."""

@@ -1,7 +1,7 @@
 """The statistics, on simulated timings."""
 
 from collections import Counter
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -113,3 +113,13 @@ def test_only_time_lost_to_other_processes_is_left_out(others, slept, pushed, se
         patch.object(fixture, "_usage", side_effect=[(0, 0, 0, 0), (4, others, slept, pushed)]),
     ):
         assert fixture.PedanticWatch(print)._time(1) == seconds
+
+
+@pytest.mark.parametrize("has_driver", [True, False])
+def test_samples_wait_for_cupy_and_jax(has_driver):
+    cupy, jax = Mock(), Mock()
+    cupy.cuda.is_available.side_effect = None if has_driver else RuntimeError("no driver")
+    with patch.dict("sys.modules", cupy=cupy, jax=jax):
+        fixture.PedanticWatch(lambda: "queued")._time(1)
+    jax.block_until_ready.assert_called_once_with("queued")
+    assert cupy.cuda.runtime.deviceSynchronize.call_count == 2 * has_driver  # before and after

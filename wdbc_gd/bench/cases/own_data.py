@@ -36,14 +36,15 @@ def _peers(problem: FitProblem, case: Measured, form: str) -> list[Method]:
     nets = [
         peers.estimator(f"{e}ElasticNet", by_column) for e in ("celer.", "skglm.", peers.SKLEARN)
     ]
+    saga = peers.estimator(peers.SKLEARN + "LogisticRegression", solver="saga")
     svms = [peers.DUAL, peers.SVC] * (not problem.intercept)
     with_hessian, others = {  # by loss, and whether there is an L1 part
         ("half_squared", False): ([glum, peers.RIDGE, peers.INTELEX_RIDGE], [peers.LSQR]),
         ("half_squared", True): ([glum], nets),
         ("logistic", False): ([glum, peers.CHOLESKY, peers.INTELEX_CG], [peers.PRIMAL, *l2]),
-        ("logistic", True): ([glum], [peers.PRIMAL] * (problem.l1_ratio == 1) + [peers.SAGA]),
+        ("logistic", True): ([glum], [peers.PRIMAL] * (problem.l1_ratio == 1) + [saga]),
         ("softmax", False): ([peers.INTELEX_CG], l2),
-        ("softmax", True): ([], [peers.SAGA]),
+        ("softmax", True): ([], [saga]),
         ("poisson", False): ([glum, peers.POISSON], []),
         ("poisson", True): ([glum], []),
         ("hinge", False): ([], svms),
@@ -71,9 +72,10 @@ class OwnCase:
         X, loss = self.data.training.X, make_estimator(self.data, self.options).loss
         loss = getattr(loss, "name", loss)
         layout = "CF"[X.flags.fnc] if isinstance(X, np.ndarray) else "sparse"
-        described = (self.kind, loss, X.dtype.name, layout, *X.shape, _stored_bytes(X))
+        rows, columns = X.shape
+        described = (self.kind, loss, X.dtype.name, layout, rows, columns, _stored_bytes(X))
         name = f"{self.name}, {loss} {self.kind}"
-        return Measured(name, *described, 8 * X.shape[0], threads, data_set=self.name)
+        return Measured(name, *described, 8 * rows, threads, data_set=self.name)
 
     def shrunk(self) -> "OwnCase":
         return self

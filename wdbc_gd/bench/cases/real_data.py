@@ -1,4 +1,4 @@
-"""Real data sets, prepared from the packages that carry them. docs/benchmarking.md credits each."""
+"""Real data sets, prepared from the packages that carry them. docs/suites.md credits each."""
 
 import gzip
 import os

@@ -2,15 +2,23 @@
 
 import sys
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 from time import process_time, thread_time
 from typing import Any
 
 from ..measure.stopwatch import Stopwatch
 
 
+@cache
+def _has_card(cupy: Any) -> bool:
+    with suppress(RuntimeError):  # there is no driver
+        return cupy.cuda.is_available()
+    return False
+
+
 def _synchronise() -> None:
-    if (cupy := sys.modules.get("cupy")) and cupy.cuda.is_available():
+    if (cupy := sys.modules.get("cupy")) and _has_card(cupy):
         cupy.cuda.runtime.deviceSynchronize()
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         torch.cuda.synchronize()
