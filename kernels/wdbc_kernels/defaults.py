@@ -14,12 +14,14 @@ from .losses.terms import loss_curvatures
 from .matrix import Capabilities
 
 _RUN_ENTRIES = 1 << 20
-_GPU_RUN_ENTRIES = 1 << 23  # a launch takes as long as many thousand entries
+_GPU_RUNS = 8  # times as long: a launch takes as long as many thousand entries
 
 
-def runs_of(block: Block, row_entries: int, least: int = 64) -> Iterator[Block]:
+def runs_of(
+    block: Block, row_entries: int, least: int = 64, entries: int = _RUN_ENTRIES
+) -> Iterator[Block]:
     """The block in runs of rows, for work that holds so many numbers for each row."""
-    count, entries = block.shape[0], _GPU_RUN_ENTRIES if block.backend.on_device else _RUN_ENTRIES
+    count, entries = block.shape[0], entries * (_GPU_RUNS if block.backend.on_device else 1)
     most = max(entries // row_entries, 256, least)
     if count > most and not block.sparse:  # a run may be a copy
         most = max(entries // (row_entries + block.shape[1]), least)

@@ -6,6 +6,7 @@ entry for each row live where the rows do. Sums over rows are float64, and block
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
@@ -16,6 +17,7 @@ class Capabilities(NamedTuple):
     """What a block can do beyond the protocol. Methods that need one are chosen only if it has."""
 
     float32_passes: bool = False  # passes without `precise` are much the faster
+    float32_classes: float = math.inf  # with so many, so is `softmax_sums`, however far X is from 0
     float32_sandwich: bool = False  # `float32_sandwich`, as `sandwich` in half the time
     coordinates: bool = False  # its backend has `coordinates`, which can read its X
     dual_sums: bool = False  # it sums the certificate's terms itself

@@ -36,7 +36,7 @@ from ..solvers.settings import Settings, check_flag, check_number
 from ..solvers.sharing import Shared, in_groups
 from ..solvers.solution import Solution
 from ..solvers.trace import Trace
-from .glm import log_of_mean
+from .glm import log_of_mean, log_of_shares
 from .levels import with_centred_levels
 from .penalties import ColumnSettings
 
@@ -176,12 +176,14 @@ class Fitter:
         return [[self._whole(job, each.get(at)) for at, job in enumerate(jobs)] for each in solved]
 
     def _start(self, job: Job, w: np.ndarray | None) -> np.ndarray:
-        """With a log link and nothing to go on from, the score of the mean target."""
+        """With nothing to go on from, the scores of the mean target or of the classes' shares."""
         source, target = job
         start = _narrowed(target, _zeros(*job) if w is None else w).copy()
         is_fresh = w is None and self.intercept and self.settings.solver == "auto"
         if is_fresh and self.loss.link == "log":
             start[-1] = log_of_mean(source, _encoder(target), self.loss)
+        elif is_fresh and start.ndim == 2 and not source.has_offsets:
+            start[:, -1] = log_of_shares(source, _encoder(target), len(start))
         elif isinstance(source, OffsetSource):
             start[-1] += source.shift
         return start

@@ -9,7 +9,7 @@ from wdbc_kernels.losses import is_built_in
 from wdbc_kernels.losses.loss import Loss
 
 from ..rows import Source
-from ..rows.targets import Targets, times
+from ..rows.targets import Targets, class_totals, times
 
 
 def log_of_mean(source: Source, encode: Any, loss: Loss) -> float:
@@ -18,6 +18,14 @@ def log_of_mean(source: Source, encode: Any, loss: Loss) -> float:
     if weight and not total and is_built_in(loss):
         raise ValueError(f"every target is 0, so loss {loss.name} has no optimum")
     return math.log(total / weight) if 0 < total < math.inf else 0.0
+
+
+def log_of_shares(source: Source, encode: Any, classes: int) -> np.ndarray:
+    """The constant scores whose probabilities are the classes' shares of the weight."""
+    totals = np.zeros(classes)
+    for part in source.map_encoded(encode, class_totals):
+        totals[np.array(list(part), int)] += list(part.values())
+    return np.log(totals / totals.max()) if totals.all() else 0 * totals
 
 
 def _totals(targets: Targets) -> tuple[float, float]:

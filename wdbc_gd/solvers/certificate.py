@@ -150,9 +150,8 @@ class Certifier:
                 best = min(best, self._bound(point, 0.0, self._correlations(point), slope))
                 if best <= allowed:
                     return Proof(best)
-            count = problem.shape.sample_rows(
-                None if coefs is None else len(coefs) + problem.outputs
-            )
+            sizes = () if coefs is None else (len(coefs) + 1, problem.outputs - 1)
+            count = problem.shape.sample_rows(*sizes)
             if (
                 count
                 and (coefs is not None or not self._wide)

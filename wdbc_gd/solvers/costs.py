@@ -35,8 +35,8 @@ class Dimensions(NamedTuple):
         products = size * (one_pass if self.outputs == 1 else self.rows * (size + 100))
         return 2 + int((products / _COLUMNS_A_PASS + size**3 / FACTOR_SPEED) / one_pass)
 
-    def sample_rows(self, size: int | None = None) -> int:
+    def sample_rows(self, size: int | None = None, intercepts: int = 0) -> int:
         """How many rows stand in for all in a Hessian of that size; 0 if that would not pay."""
-        least = 30 * (self.size if size is None else size)
+        least = 30 * (self.size if size is None else size) + 4 * intercepts
         count = int(min(max(self.rows * _SAMPLE_SHARE, 2000, least), max(50_000, least)))
         return count if self.rows >= 8 * count else 0

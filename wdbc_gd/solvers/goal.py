@@ -1,12 +1,11 @@
 """How far a method for smooth losses is to go."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .certificate import Certifier
-from .curvature.base import Curvature
 from .problem import Point, Problem
 from .requests import Task
 
@@ -24,7 +23,7 @@ class Goal(NamedTuple):
     iterations: int = 0  # Newton's most, if they are a detail of another method, and not reported
     width: float = 0.0  # over which the loss's corners are rounded
     may_rotate: bool = False  # whether the caller handles IllConditionedError
-    kept: list[Curvature] | None = None  # from one alpha's solve for the next
+    kept: list[Any] | None = None  # a curvature or a preconditioner for the next alpha
 
     @property
     def claims(self) -> bool:

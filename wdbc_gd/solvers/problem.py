@@ -65,7 +65,10 @@ class Problem:
 
     def in_float32(self) -> "Problem":
         """In float32 passes if those are faster. They serve to get near, never for a claim."""
-        if not (self.block and self.block.capabilities.float32_passes and self.loss.smooth):
+        can = self.block.capabilities if self.block and self.loss.smooth else None
+        if can and self.outputs >= can.float32_classes:
+            return self.variant(precise=False)
+        if not (can and can.float32_passes):
             return self
         is_far = abs(self.subsample.center) > _MOST_FLOAT32_OFFSET * self.subsample.spreads
         return self if is_far.any() else self.variant(precise=False)

@@ -19,6 +19,10 @@ class NumbaBackend:
     name, on_device, has_threads, array_module = "numba", False, True, np
 
     @property
+    def threads(self) -> int:
+        return thread_count()
+
+    @property
     def coordinates(self) -> Any:
         from .coordinates import NumbaCoordinates  # which most fits do not need
 

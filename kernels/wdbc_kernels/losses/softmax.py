@@ -13,7 +13,7 @@ def probabilities(scores: np.ndarray) -> np.ndarray:
 def complements(shares: np.ndarray) -> np.ndarray:
     """1 − each probability, with all its digits even where the probability rounds to 1."""
     large = shares > 0.75
-    return np.where(large, np.where(large, 0, shares).sum(axis=0), 1 - shares)
+    return np.where(large, (shares * ~large).sum(axis=0), 1 - shares)
 
 
 @np.errstate(all="ignore")  # inf and NaN are results here, which callers look for

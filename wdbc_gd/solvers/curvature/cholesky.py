@@ -6,8 +6,11 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
+from wdbc_kernels.threads import in_threads
+
 JITTER = 1e-13  # on a unit diagonal: enough to factor collinear columns
 LEAST_PIVOT = 1e-9  # on a unit diagonal; a smaller one has few digits
+_LEAST_THREADED = 1 << 13  # entries of a matrix
 
 
 class Cholesky(NamedTuple):
@@ -39,9 +42,23 @@ def cholesky(matrix: np.ndarray, diagonal: Any = None, jitter: float = JITTER) -
     while True:
         scaled, scale = unit_diagonal(matrix, matrix.diagonal() if diagonal is None else diagonal)
         np.fill_diagonal(scaled, np.where(scale > 0, scaled.diagonal() + jitter, 1))
-        upper, failed = lapack.dpotrf(scaled, overwrite_a=True)
+        upper, failed = (lapack.spotrf if scaled.itemsize == 4 else lapack.dpotrf)(
+            scaled, overwrite_a=True
+        )
         if not failed or (jitter := 10 * jitter) > 1e10:
             return Cholesky(np.eye(len(scale)) if failed else upper, scale)
+
+
+def inverse_roots(blocks: np.ndarray, jitter: float, backend: Any) -> np.ndarray:
+    """Replaces each matrix by an R for which Rᵀ R is its inverse."""
+    invert = lapack.get_lapack_funcs("trtri", [blocks])
+
+    def replace(block: np.ndarray) -> None:
+        upper, scale, *_ = cholesky(block, jitter=jitter)
+        np.multiply(invert(upper, overwrite_c=True)[0].T, scale, out=block)
+
+    in_threads(replace, list(blocks), backend if blocks[0].size >= _LEAST_THREADED else None)
+    return blocks
 
 
 def pivoted(

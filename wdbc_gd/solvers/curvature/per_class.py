@@ -1,87 +1,253 @@
-"""A cheap inverse of the softmax Hessian: each class's own block, or only the diagonal.
+"""A cheap inverse of the softmax Hessian, which leaves out what couples the classes.
 
-Most rows are sure of most classes, so a block comes from a few rows drawn by their curvature.
+As many classes as there is room for have their own block, the most curved first. Most rows are sure
+of most classes, so a block comes from a few rows drawn by their curvature. The other classes share
+one set of axes, and each has its own mean and its own spread along them.
 """
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from wdbc_kernels.defaults import class_scores
+from wdbc_kernels.defaults import class_scores, runs_of
 from wdbc_kernels.losses.softmax import class_curvatures
+from wdbc_kernels.products import center_for, cuts, slab, slab_entries, slabs_of, sum_over_slabs
+from wdbc_kernels.threads import in_threads
 
 from ..problem import Problem
 from ..reformulate.surrogates import curved_probabilities
 from ..requests import Reduce, Task
 from .base import Preconditioner
-from .cholesky import cholesky
+from .cholesky import inverse_roots
 from .elimination import diagonal_inverse
 
-_MOST_BLOCK_ENTRIES = 1 << 24  # of all classes
+_ALWAYS_AFFORDABLE = 1 << 27  # bytes of blocks; or else half of X's in float32
 _MOST_SPARSE_SIDE = 512  # beyond it, solving with a block takes longer than a sparse pass
+_MOST_AXES = 2048
+_LEAST_HELD = 0.6  # of the curvature; blocks for the classes that hold less gain little
 _ROWS_A_COLUMN, _LEAST_DRAWN = 4, 1000
-_POOL_A_DRAWN = 20  # rows to draw from, on many rows
-_JITTER = 1e-10
+_POOL_A_DRAWN, _POOL_A_CLASS = 20, 50  # rows to draw from, on many rows
+_AHEAD = 0.5  # a row far on the wrong side is flat, but only until a step moves it
+_RUN_ENTRIES = 1 << 23  # curvatures that are held at once
+_JITTER = {4: 1e-5, 8: 1e-10}  # by the bytes of a number
+
+
+class _At(NamedTuple):
+    """Where the curvature is taken. It travels to the rows."""
+
+    loss: Any
+    table: Any  # v, with a row for each class
+    w: Any
+    center: Any
+    dtype: Any
+    ahead: float  # the share of the way to its own class, at which a row's curvature is taken
+
+    def of_scores(self, scores: Any, y: Any, weights: Any) -> Any:
+        p = curved_probabilities(self.loss, scores)
+        p *= 1 - self.ahead
+        p[y.astype(np.intp), np.cumsum(np.ones_like(y, np.intp)) - 1] += self.ahead
+        return class_curvatures(p, None if weights is None else weights.astype(p.dtype))
+
+    def slab(self, block: Any, rows: Any) -> Any:
+        center = self.center if self.dtype == np.float64 else center_for(block, self.center)
+        return slab(block, rows, self.dtype, center)
+
+    def curvatures(self, block: Any, rows: slice) -> tuple[Any, Any]:
+        """Of dense rows, a line for each class; and those rows, centred."""
+        X, (y, weights) = self.slab(block, rows), block.local_targets()
+        scores = self.table.astype(self.dtype) @ X.T
+        if block.offset is not None:
+            scores += block.offset[rows].T
+        return self.of_scores(scores, y[rows], None if weights is None else weights[rows]), X
+
+    def of_run(self, run: Any) -> Any:
+        if run.sparse:
+            return self.of_scores(class_scores(run, self.w), *run.local_targets())
+        out = run.backend.array_module.empty((len(self.w), run.shape[0]), self.dtype)
+
+        def fill(rows: slice) -> None:
+            out[:, rows] = self.curvatures(run, rows)[0]
+
+        in_threads(fill, slabs_of(run, len(self.w)), run.backend)
+        return out
 
 
 def class_inverse(
     problem: Problem, v: np.ndarray, exact: bool, recent: Any = None
 ) -> Task[Preconditioner]:
     rows, (n, d, classes, sparse) = problem.rows, problem.shape
-    whole = (
-        classes * d**2 <= _MOST_BLOCK_ENTRIES and d <= max(n, 64) and not problem.penalty.selects
+    dtype = np.dtype(np.float64 if problem.precise else np.float32)
+    at = _At(
+        problem.loss, problem.table(v), problem.to_w(v), problem.center, dtype, _AHEAD * (not exact)
     )
-    whole = whole and (d <= _MOST_SPARSE_SIDE or not sparse)
     drawn = max(_ROWS_A_COLUMN * d, _LEAST_DRAWN)
-    if not exact and n >= 8 * (pool := _POOL_A_DRAWN * drawn) and problem.sample(pool).total_weight:
+    pool = max(_POOL_A_DRAWN * drawn, _POOL_A_CLASS * classes)
+    if not exact and n >= 8 * pool and problem.sample(pool).total_weight:
         rows = problem.sample(pool)
-    share = min(drawn / rows.shape[0], 1.0) if whole and not exact else 1.0
-    sums = yield Reduce(
-        rows, partial(_class_sums, problem.loss, whole, problem.to_w(v), problem.center, share)
-    )
-    sums /= rows.total_weight
-    problem.require_finite(sums)
-    diagonals = np.einsum("kii->ki", sums) if whole else sums
-    if share < 1 or rows is not problem.rows:
-        # A rare column that the draw missed is as if one more row held it.
+    correlates = d <= max(n, 64) and not problem.penalty.selects
+    room = max(_ALWAYS_AFFORDABLE, 0 if sparse else 2 * n * d) // (d * d * dtype.itemsize)
+    room *= correlates and (d <= _MOST_SPARSE_SIDE or not sparse)
+    heavy, others, axes = np.arange(classes), None, getattr(recent, "axes", None)
+    if isinstance(recent, ClassBlocks):
+        del recent.roots  # to make room
+    if room < classes and correlates and d <= _MOST_AXES and not sparse:
+        axes = axes or (yield from _axes(problem, at))
+        sums = (yield Reduce(rows, partial(_moments, at, axes.vectors))) / rows.total_weight
+        heavy, others = np.argsort(-sums[:, -1])[:room], SharedAxes(problem, axes, sums)
+        held = sums[heavy, -1].sum() / sums[:, -1].sum()
+        if not (v[: problem.n_coef].any() and held > _LEAST_HELD):
+            return others
+    if room >= len(heavy):
+        share = 1.0 if exact else min(drawn / rows.shape[0], 1.0)
+        blocks = yield Reduce(rows, partial(_blocks, at, heavy, share))
+        blocks /= rows.total_weight
+        return ClassBlocks(problem, heavy, blocks, drawn * (share < 1), others)
+    diagonals = (yield Reduce(rows, partial(_diagonals, at))) / rows.total_weight
+    _fill_unseen(problem, diagonals, 0 if rows is problem.rows else drawn)
+    return diagonal_inverse(problem, problem.flat(diagonals) + problem.ridge)
+
+
+def _fill_unseen(problem: Problem, diagonals: Any, drawn: int) -> None:
+    """A rare column that a draw missed is as if one more row held it."""
+    problem.require_finite(diagonals)
+    if drawn:
         unseen = diagonals[:, -1:] * (problem.subsample.spreads**2 / drawn)
         diagonals[:, :-1] = np.where(diagonals[:, :-1] > 0, diagonals[:, :-1], unseen)
-    if not whole:
-        diagonal = problem.flat(diagonals + np.zeros((classes, 1)))
-        return diagonal_inverse(problem, diagonal + problem.ridge)
-    diagonals[:, :-1] += problem.ridge[:d]
-    diagonals[:, -1] *= problem.intercept
-    factors = [cholesky(block, jitter=_JITTER) for block in sums] * (classes // len(sums))
-
-    def inverse(slopes: np.ndarray) -> np.ndarray:
-        rows = zip(factors, problem.table(slopes), strict=True)
-        return problem.flat(np.array([factor.solve(row) for factor, row in rows]))
-
-    inverse.diagonal = problem.flat(diagonals + np.zeros((classes, 1)))  # type: ignore[attr-defined]
-    return inverse
 
 
-def _class_sums(
-    loss: Any, whole: bool, W: np.ndarray, center: np.ndarray, share: float, block: Any
-) -> Any:
-    """Each class's block or its diagonal; one, if all are alike."""
-    y, weights = block.local_targets()
-    if W.any() or block.offset is not None:
-        curvatures = class_curvatures(curved_probabilities(loss, class_scores(block, W)), weights)
+def _diagonals(at: _At, block: Any) -> Any:
+    total = 0 * at.w
+    for run in runs_of(block, len(at.w), entries=_RUN_ENTRIES):
+        if run.sparse:
+            total += [run.sandwich_diagonal(own, at.center) for own in at.of_run(run)]
+        else:
+            total += sum_over_slabs(run, at.w.shape, partial(_add_squares, at, run))
+    return total
+
+
+def _add_squares(at: _At, block: Any, rows: slice, total: Any) -> None:
+    curvatures, X = at.curvatures(block, rows)
+    total += curvatures @ X**2
+
+
+class ClassBlocks:
+    """For the `heavy` classes. If there are `others`, those are on shared axes."""
+
+    def __init__(self, problem: Problem, heavy: Any, blocks: Any, drawn: int, others: Any) -> None:
+        diagonals = blocks.reshape(len(blocks), -1)[:, :: blocks.shape[1] + 1]
+        _fill_unseen(problem, diagonals, drawn)
+        diagonals += problem.table(problem.ridge)[heavy]
+        diagonals[:, -1] *= problem.intercept
+        self.diagonal = others.diagonal if others else problem.flat(diagonals.astype(np.float64))
+        self.axes, self._others = others and others.axes, others
+        self._problem, self._heavy = problem, heavy
+        self._backend = problem.block and problem.block.backend
+        self.roots = inverse_roots(blocks, _JITTER[blocks.itemsize], self._backend)
+
+    def __call__(self, slopes: Any) -> Any:
+        problem, roots = self._problem, self.roots
+        table = problem.table(self._others(slopes) if self._others else slopes)
+        own = problem.table(slopes)[self._heavy, :, None]
+        unit = abs(own).max() + 1e-300  # so that float32 holds them
+
+        def solve(part: slice) -> Any:
+            half = roots[part] @ (own[part] / unit).astype(roots.dtype)
+            return (half.transpose(0, 2, 1) @ roots[part])[:, 0]
+
+        parts = cuts(len(roots), slab_entries(self._backend) // roots[0].size)
+        table[self._heavy] = np.concatenate(in_threads(solve, parts, self._backend)) * unit
+        return problem.flat(table)
+
+
+def _blocks(at: _At, heavy: Any, share: float, block: Any) -> Any:
+    xp, side = block.backend.array_module, at.w.shape[1]
+    total = xp.zeros((len(heavy), side, side), at.dtype)
+    if not at.table[:, :-1].any() and block.offset is None:  # the classes differ by a factor
+        y, weights = block.local_targets()
+        weights = xp.ones(len(y)) if weights is None else weights
+        _add_blocks(at, block, weights[None], int(share * len(y)) + 1, total, slice(1))
+        own = class_curvatures(curved_probabilities(at.loss, at.table[:, -1:]), None)
+        return np.multiply(own[heavy, None], total[0].copy(), out=total, casting="same_kind")
+    for run in runs_of(block, len(at.w), entries=_RUN_ENTRIES):
+        curvatures, count = at.of_run(run)[heavy], int(share * run.shape[0]) + 1
+        parts = cuts(len(heavy), slab_entries(run.backend) // (count * side))
+        in_threads(partial(_add_blocks, at, run, curvatures, count, total), parts, run.backend)
+    return total
+
+
+def _add_blocks(at: _At, run: Any, curvatures: Any, count: int, total: Any, part: slice) -> None:
+    xp, factors = run.backend.array_module, curvatures[part]
+    if count > run.shape[0]:
+        total[part] += xp.asarray([run.sandwich(own, at.center) for own in factors])
+        return
+    # Evenly spaced along each class's running sum, so every row drawn stands for as much of it.
+    ends, lines = factors.ravel().cumsum(dtype=np.float64), xp.arange(len(factors))[:, None]
+    masses = factors.sum(axis=1, dtype=np.float64, keepdims=True)
+    spots = ends.reshape(factors.shape)[:, -1:] - masses / count * (xp.arange(count)[::-1] + 0.5)
+    rows = (np.searchsorted(ends, spots) - lines * run.shape[0]).clip(0, run.shape[0] - 1)
+    if run.sparse:
+        ones = xp.ones(count)
+        grams = xp.asarray([run.take(own).sandwich(ones, at.center) for own in rows])
     else:
-        curvatures = block.backend.array_module.full((1, len(y)), (1 - 1 / len(W)) / len(W))
-        curvatures = curvatures if weights is None else curvatures * weights
-    sums = np.zeros((len(curvatures), *[len(center) + 1] * (1 + whole)))
-    draws = (
-        block.fractions() if block.backend.on_device else np.random.default_rng(0).random(len(y))
-    )
-    for total, own in zip(sums, curvatures, strict=True):
-        part = block
-        if share < 1:
-            chances = np.minimum(own * (share / own.mean()), 1)
-            if not len(rows := np.flatnonzero(draws < chances)):
-                continue
-            part, own = block.take(rows), own[rows] / chances[rows]
-        total[:] = (part.sandwich if whole else part.sandwich_diagonal)(own, center)
-    return sums
+        X = at.slab(run, rows)
+        grams = X.transpose(0, 2, 1) @ X
+    grams *= (masses / count).astype(grams.dtype)[:, :, None]
+    total[part] += grams
+
+
+class _Axes(NamedTuple):
+    vectors: Any  # columns, on which the rows' covariance and the ridge are both diagonal
+    ridge: Any  # along each, for a ridge whose entries add up to 1
+
+
+def _axes(problem: Problem, at: _At) -> Task[_Axes]:
+    d, ridge = problem.columns, problem.ridge[: problem.columns]
+    rows = problem.sample(max(2 * _ROWS_A_COLUMN * d, 4 * _LEAST_DRAWN))
+    rows = rows if rows.total_weight else problem.rows
+    gram = yield Reduce(rows, partial(_pooled, at))
+    problem.require_finite(gram)
+    square = gram[:d, :d] / rows.total_weight + np.diag(ridge)
+    if problem.intercept:
+        square -= np.outer(gram[d, :d], gram[d, :d] / ((gram[d, d] + 1e-300) * rows.total_weight))
+    root = inverse_roots(square[None], _JITTER[at.dtype.itemsize], None)[0]
+    shares, turn = np.linalg.eigh(root * (ridge / (ridge.sum() + 1e-300)) @ root.T)
+    return _Axes((root.T @ turn).astype(at.dtype), shares.clip(0))
+
+
+def _pooled(at: _At, block: Any) -> Any:
+    """The Gram matrix under a mean class's curvature."""
+    runs = runs_of(block, len(at.w), entries=_RUN_ENTRIES)
+    return sum(run.sandwich(at.of_run(run).mean(axis=0), at.center) for run in runs)
+
+
+def _moments(at: _At, vectors: Any, block: Any) -> Any:
+    """For each class, the sums of (t², t, 1) by curvature, where t is a row on the axes."""
+
+    def add(rows: slice, total: Any) -> None:
+        curvatures, X = at.curvatures(block, rows)
+        X[:, :-1] = X[:, :-1] @ vectors
+        total += curvatures @ np.concatenate([X[:, :-1] ** 2, X], axis=1)
+
+    return sum_over_slabs(block, (len(at.w), 2 * len(vectors) + 1), add)
+
+
+class SharedAxes:
+    def __init__(self, problem: Problem, axes: _Axes, sums: Any) -> None:
+        problem.require_finite(sums)
+        d, masses = problem.columns, sums[:, -1:]
+        self._problem, self.axes = problem, axes
+        self._per_mass = np.where(masses > 0, problem.intercept / masses, 0)
+        self._means = sums[:, d:-1] * self._per_mass
+        spreads = np.maximum(sums[:, :d] - self._means * sums[:, d:-1], 1e-4 * sums[:, :d])
+        spreads += axes.ridge * problem.ridge[:d].sum()
+        self._per_spread = np.where(spreads > 0, 1 / spreads, 0)
+        roughly = 1 / (self._per_spread @ axes.vectors.T**2)
+        self.diagonal = problem.flat(np.concatenate([roughly, masses], axis=1))
+
+    def __call__(self, slopes: Any) -> Any:
+        table, vectors = self._problem.table(slopes), self.axes.vectors
+        moves = (table[:, :-1] @ vectors - table[:, -1:] * self._means) * self._per_spread
+        table[:, :-1] = moves @ vectors.T
+        table[:, -1:] = table[:, -1:] * self._per_mass - (moves * self._means).sum(axis=1)[:, None]
+        return self._problem.flat(table)

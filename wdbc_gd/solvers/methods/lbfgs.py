@@ -24,6 +24,7 @@ _LEAST_WINDOW = 3
 _LEAST_PATIENCE = 14  # iterations without progress, before the preconditioner is doubted
 _MOST_RESTARTS = 3  # in a row
 _EARLY = 16  # iterations, within which a pass for a new diagonal does not pay
+_KEPT = 6  # iterations, for which the preconditioner of the last alpha serves
 _NEARLY = 30  # times the gap allowed: too near the end for a new preconditioner to pay
 _HEAVY, _MOST_HEAVY = 100, 512  # times a typical slope; coefficients
 
@@ -45,6 +46,8 @@ def lbfgs(
     due = idle = restarts = 0
     expected = allowed = math.inf
     inverse: Any = None  # renewed ever more seldom, as the curvature settles with the scores
+    if goal.kept and callable(goal.kept[0]):
+        inverse, due = goal.kept.pop(), _KEPT
     for iteration in count():
         most = budget(0 if problem.penalty.smooth else in_use(problem, point.v))
         if iteration >= most:
@@ -55,7 +58,7 @@ def lbfgs(
         if iteration >= due and not (iteration and expected <= _NEARLY * allowed and not exact):
             early, inverse = inverse if iteration < _EARLY and not exact else None, None
             inverse, due = (
-                (yield from precondition(problem, point.v, exact, early)),
+                (yield from precondition(passes, point.v, exact, early)),
                 2 * iteration + 4,
             )
         direction = _direction(problem, point, slopes, inverse, memory)
@@ -75,6 +78,8 @@ def lbfgs(
         if gap <= strictness * allowed:
             if passes is not problem:
                 passes, point = problem, (yield from problem.at(point.v))
+            if goal.kept is not None and problem.outputs > 1:
+                goal.kept[:] = [inverse]
             yield Claim(point, hessian_coefs(problem, point) if coefs is None else coefs)
             strictness = min(strictness, gap / allowed if allowed else 0) / 10
         if found := (

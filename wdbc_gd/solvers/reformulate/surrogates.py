@@ -78,7 +78,7 @@ def curved_probabilities(loss: Loss, scores: np.ndarray) -> np.ndarray:
     given, p = dict(loss.parameters), probabilities(scores)
     even = min((given.get("damping") or 0.0) + _FAINT * (given.get("faintness") or 0.0), 1.0)
     # The products of smaller ones are subnormal numbers, which are very slow.
-    return p + even * (1 / len(p) - p) if even else np.where(p < 1e-100, 0, p)
+    return p + even * (1 / len(p) - p) if even else p * (p > np.finfo(p.dtype).tiny ** 0.33)
 
 
 @cache

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ... import accurate
+from ... import accurate, products
 from ...backend import Backend, Block, UpdateRule
 from ...caching import cached_property
 from ...host import HostBlock
@@ -15,6 +15,7 @@ from ...losses.loss import Loss
 from ...matrix import Capabilities
 from ..runtime.pointers import read_only
 from ..runtime.team import ALONE, together
+from ..softmax import sums_by_products
 from ..tile_loss import loss_address
 from . import column_pass, fused_pass, gram, many_pass, panel_pass, row_passes, sweep
 from .compensated import add_residual_sums
@@ -23,6 +24,8 @@ from .plan import Plan, plan_pass, power_of_two, target_fields
 FLOAT64 = np.dtype(np.float64)
 
 _NO_PARAMETERS = np.empty(0)
+_MANY = 64  # outputs, from which BLAS's two products repay the copy of a slab
+_MOST_CACHED = 1 << 17  # entries of W, which the fused pass reads again for each tile
 
 
 def _runner(kernel: Any, plan: Plan, X: np.ndarray) -> Any:
@@ -34,7 +37,7 @@ def _runner(kernel: Any, plan: Plan, X: np.ndarray) -> Any:
 
 
 class DenseBlock(HostBlock):
-    capabilities = Capabilities(float32_sandwich=True, coordinates=True)
+    capabilities = Capabilities(float32_classes=_MANY, float32_sandwich=True, coordinates=True)
 
     def __init__(
         self, backend: Backend, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None
@@ -90,6 +93,8 @@ class DenseBlock(HostBlock):
         return self._many(many_pass.SCORES, _NO_PARAMETERS, [self], W)
 
     def rmatmat(self, factors: np.ndarray) -> np.ndarray:
+        if len(factors) >= _MANY:
+            return products.rmatmat(self, factors)
         (n, d), sums = self.shape, np.empty((len(factors), self.shape[1] + 1))
         if n > d:
             return super().rmatmat(factors)
@@ -100,6 +105,8 @@ class DenseBlock(HostBlock):
         return sums
 
     def softmax_sums(self, W: np.ndarray, precise: bool = True) -> np.ndarray:
+        if len(W) >= _MANY and (W.size > _MOST_CACHED or not precise):
+            return sums_by_products(self, W, np.float64 if precise else np.float32)
         return self._many(many_pass.SOFTMAX, _NO_PARAMETERS, [self], W)
 
     def _many(
