@@ -15,7 +15,7 @@ from .pytest_files import STEADY_KEY, STEADY_VERSION, Steady
 from .verdicts import LOOKS, Estimate, sample_until
 
 _ROUNDS = 30
-_MARGIN = 0.03  # two runs this sure leave room for a verdict at the usual tolerance
+_MARGIN = 0.02  # against the steadiest reference: it leaves room for those up to twice as noisy
 _TIMES_MAX_TIME = 10
 _SCANNED_ENTRIES = 8_000_000
 
@@ -34,7 +34,7 @@ def time_with_pytest(benchmark: Any, contestants: Sequence[Contestant], rounds: 
 
 def _is_sure(seconds: list[float], *references: list[float]) -> bool:
     intervals = (Estimate.of_ratios(seconds, each).interval(LOOKS) for each in references)
-    return all(high - low <= 2 * _MARGIN for low, high in intervals)
+    return any(high - low <= 2 * _MARGIN for low, high in intervals)
 
 
 def sample_steadily(benchmark: Any, watch: Stopwatch) -> list[float]:
