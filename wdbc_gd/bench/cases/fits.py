@@ -35,8 +35,8 @@ def _peers(problem: FitProblem) -> list[Method]:
         return [*baselines, estimator(CUML + kind), estimator(INTELEX + kind), peers.RIDGE]
     iterative = {
         "logistic": [
-            *(estimator(CUML + "LogisticRegression"), peers.CHOLESKY, peers.glum(), peers.LBFGS),
-            *(peers.INTELEX_CG, estimator(INTELEX + "LogisticRegression", solver="lbfgs")),
+            *(estimator(CUML + "LogisticRegression"), peers.CHOLESKY, peers.glum()),
+            *(peers.INTELEX_CG, estimator(INTELEX + "LogisticRegression"), peers.LBFGS),
         ],
         # The dual solver sets rows aside until it meets its tolerance, so it needs a real one.
         "hinge": [peers.svc(label=f"LinearSVC, tol {tol}", tol=tol) for tol in (0.1, 0.001)],

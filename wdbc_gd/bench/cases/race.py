@@ -77,11 +77,13 @@ class _Judge:
         return np.empty(0) if job.problem.terms else job.objectives(self._X, answer, alphas)
 
     def gap(self, entry: Entry, answer: Answer) -> float:
-        """That of the worst model, once the other figures have been checked."""
+        """That of the worst model; of a formula's table, the worst figure's error."""
         job = self._job
         error = np.abs(np.asarray(answer.figures, float) / self._figures - 1).max(initial=0)
         allowed = _OUR_TERMS_TOLERANCE if job.problem.terms and entry.role == "ours" else 0
         checked(f"a figure of {entry.name}", error, allowed or _FIGURES_TOLERANCE)
+        if job.problem.terms:
+            return float(error)
         reached = self._objectives(answer)
         if self._by_duality and (entry.role == "ours" or self._optima is None):
             # No reference solves these in fair time. Ours must prove its gap, and then the
@@ -89,13 +91,10 @@ class _Judge:
             gap = 1 - job.problem.softmax_bound(self._X, job.y, *answer[:2]) / reached[0]
             self._optima = reached if gap <= job.problem.gap else self._optima
             return float(gap)
-        gaps, least = reached / self._optima - 1, -(job.problem.gap or 1e-4)
-        if not np.isfinite(gaps).all() or gaps.min(initial=0) < least / (
-            1 if self._by_duality else 10
-        ):
-            raise WrongResultError(
-                f"{entry.name} has a gap of {gaps.min():.1e} to the reference optimum"
-            )
+        gaps = reached / self._optima - 1
+        least, slack = gaps.min(), (job.problem.gap or 1e-4) / (1 if self._by_duality else 10)
+        if not np.isfinite(gaps).all() or least < -slack:
+            raise WrongResultError(f"{entry.name} is {least:.1e} from the reference optimum")
         return float(gaps.max(initial=0))
 
     def qualify(self, entry: Entry, method: Method, patience: float) -> Contestant:
@@ -126,12 +125,6 @@ class _Judge:
             return Contestant(entry, partial(quietly, fit, least), known_seconds=seconds)
         entry.seconds = [seconds]
         return Contestant(entry, None)
-
-
-def _unit(X: Any, outputs: int) -> Contestant:
-    """The arithmetic of one iteration."""
-    X, W = X.astype(np.float32, copy=False), np.ones((X.shape[1], outputs), np.float32)
-    return Contestant(Entry("unit", "reference"), lambda: X.T @ (X @ W))
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,5 +191,8 @@ class Race:
             if peer.known_seconds > patience:  # far behind: the time that it has will do
                 peer.entry.seconds, peer.call = [peer.known_seconds], None
         outputs = job.y.max() + 1 if self.problem.loss == "softmax" else job.y[0].size
-        unit = [_unit(sample.matrix, outputs)] if outputs > 1 else []
-        return found + peers + unit + yardsticks.references(_numbers(sample.matrix), field.threads)
+        if outputs > 1:  # the arithmetic of one iteration
+            X = sample.matrix.astype(np.float32, copy=False)
+            W = np.ones((X.shape[1], outputs), np.float32)
+            peers.append(Contestant(Entry("unit", "reference"), lambda: X.T @ (X @ W)))
+        return found + peers + yardsticks.references(_numbers(sample.matrix), field.threads)

@@ -15,6 +15,7 @@ from .race import Race
 from .real_data import FLIGHT_CATEGORIES, FLIGHT_NUMBERS, FLIGHTS, PLANES, RaceData
 
 GAP = 1e-6
+_CLUSTERED = {"cluster": "plane", "gap": 1e-3}  # a peer's defaults may leave such an error
 
 Entrants = Sequence[Any]  # the reference, then the peers, each at the start of its search
 
@@ -25,7 +26,7 @@ def _race(
     """`more` is for the race, or else for its problem."""
     rules = {key: more.pop(key) for key in ("ours", "alphas", "folds", "patience") if key in more}
     reference, *others = entrants
-    problem = FitProblem(name, loss, GAP, alpha, **more)
+    problem = FitProblem(name, loss, more.pop("gap", GAP), alpha, **more)
     direct = loss == "half_squared" and not problem.l1_ratio  # no tolerance to search for
     way = ours.way(form="frame" if data.layout == "frame" else "CSR", tol=0.0 if direct else GAP)
     return replace(Race(problem, data, target, [way], reference, others), **rules)
@@ -47,7 +48,7 @@ def _search(data: RaceData, target: str, name: str, peer: Method, grid: Any) -> 
 
 def _with_errors(target: str, name: str, loss: str, peer: Method, **terms: Any) -> Race:
     way, entrants = ours.way(ours.glm, "frame"), [peer.at(1e-12 * (loss == "poisson")), peer]
-    return _race(PLANES, target, name, loss, 0, entrants, ours=[way], cluster="plane", **terms)
+    return _race(PLANES, target, name, loss, 0, entrants, ours=[way], **_CLUSTERED, **terms)
 
 
 _genes = partial(_race, real_data.NCI60, "gene", l1_ratio=1.0)

@@ -149,6 +149,7 @@ def _torch_softmax(job: FitJob, X: np.ndarray) -> Fit:
     import torch
 
     rows, labels = torch.from_numpy(X), torch.from_numpy(job.y)
+    torch.optim.LBFGS([torch.zeros(1)])  # the first optimiser takes seconds to import more
 
     def fit(tol: float) -> Answer:
         shapes = (job.y.max() + 1, X.shape[1]), (job.y.max() + 1,)
@@ -171,11 +172,10 @@ def _torch_softmax(job: FitJob, X: np.ndarray) -> Fit:
 
 
 def _pyfixest(job: FitJob, X: Any) -> Fit:
-    """Spared its copies of the data. Its import would turn on all logging, but for a handler."""
-    logging.root.addHandler(placeholder := logging.NullHandler())
+    """It is spared its copies of the data."""
+    logging.basicConfig()  # or pyfixest does it, and turns on every library's progress
     import pyfixest
 
-    logging.root.removeHandler(placeholder)
     estimate = pyfixest.fepois if job.problem.loss == "poisson" else pyfixest.feols
     arguments = job.problem.formula, job.table(X), {"CRV1": job.problem.cluster}
 

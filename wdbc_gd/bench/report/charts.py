@@ -27,6 +27,7 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
+    "axes.titlesize": 10,
     "grid.color": "0.9",
     "legend.frameon": False,
     "figure.constrained_layout.use": True,

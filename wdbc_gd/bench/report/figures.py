@@ -68,8 +68,7 @@ class Standing(NamedTuple):
     @property
     def share(self) -> float | None:
         """The share of the ceiling, counting the bytes of y too."""
-        share = self.share_of_x
-        return share and share * (1 + self.case.y_bytes / self.case.x_bytes)
+        return self.share_of_x and self.share_of_x * (1 + self.case.y_bytes / self.case.x_bytes)
 
     @property
     def above_ceiling(self) -> bool:
