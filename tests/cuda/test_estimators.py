@@ -126,6 +126,13 @@ def test_half_precision_gives_the_fit_of_its_float64_copy(cupy, name, backend, d
         found.fit(cupy.asarray(_with(X, (7, 2), np.inf).astype(dtype)), y)
 
 
+def test_bfloat16_on_the_host():
+    torch = pytest.importorskip("torch")
+    rows = torch.tensor(X).bfloat16()
+    expected = LinearRegressor().fit(rows.double().numpy(), NUMBERS).predict(rows.double().numpy())
+    assert LinearRegressor().fit(rows, NUMBERS).predict(rows) == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("offset", [None, np.ones(90)])
 def test_a_prediction_is_finished_when_it_is_returned(emulator, offset):
     model = LinearClassifier("softmax").fit(X, THREE)

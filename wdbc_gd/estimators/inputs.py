@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from wdbc_kernels.losses import get_loss, logistic
 from wdbc_kernels.losses.checking import check_derivatives
 from wdbc_kernels.losses.loss import Loss
-from wdbc_kernels.residence import adopted, on_host, shape_of
-from wdbc_kernels.storage.gpu_arrays import is_gpu_array
+from wdbc_kernels.residence import adopted, on_host, shape_of, to_host
+from wdbc_kernels.storage.gpu_arrays import is_bfloat16, is_gpu_array
 from wdbc_kernels.storage.grouped import GroupedMatrix
 from wdbc_kernels.storage.narrow import NARROW_TYPES
 
@@ -70,6 +70,8 @@ class TakesInputs(BaseEstimator):
     def _matrix(self, X: Any) -> Any:
         if _is_plain(X) or not is_in_memory(X) or is_gpu_array(X) or np.ma.is_masked(X):
             return X
+        if is_bfloat16(getattr(X, "dtype", None)):
+            X = to_host(X)
         if is_frame(X):
             X = as_numbers(_from_sparse_frame(X))
         if isinstance(X, GroupedMatrix):
