@@ -8,7 +8,8 @@ Conventions:
 - Arithmetic is float64, except in `scores` and `loss_grad` of float32 data without `precise`.
 
 The blocks of a backend that is `on_device` have more, so that no fit moves its rows: `draw`,
-`fractions`, `dense_rows` and `first_non_finite` (see `cuda/`).
+`dense_rows` and `first_non_finite` (see `cuda/`). Their `matmat`, `sums` and `softmax_sums` also
+take W on the device, and then leave their results there, as does `rmatmat(..., download=False)`.
 """
 
 from __future__ import annotations

@@ -18,6 +18,7 @@ class Capabilities(NamedTuple):
 
     float32_passes: bool = False  # passes without `precise` are much the faster
     float32_classes: float = math.inf  # with so many, so is `softmax_sums`, however far X is from 0
+    tf32_classes: float = math.inf  # with so many, the fast `softmax_sums` keeps 11 bits of a slope
     float32_sandwich: bool = False  # `float32_sandwich`, as `sandwich` in half the time
     coordinates: bool = False  # its backend has `coordinates`, which can read its X
     dual_sums: bool = False  # it sums the certificate's terms itself

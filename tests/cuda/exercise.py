@@ -132,8 +132,6 @@ def check_block(block, rows):
     numbered = block.attach(np.arange(float(count))).draw(count // 3).host_targets()[0]
     bounds = np.arange(count // 3 + 1) * count // (count // 3)
     yield "draw", np.searchsorted(bounds, numbered, "right"), 1 + np.arange(count // 3)
-    fractions = block.fractions().get()
-    yield "fractions", 1 + (abs(np.sort(fractions) - np.linspace(0, 1, count)) > 2 / count**0.5), 1
     for models in (3, 17):  # registers hold the first number, and not the second
         yield from _many_models(block, rows, models)
     yield from _accurate_sums(block, rows, center)

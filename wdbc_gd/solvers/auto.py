@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from wdbc_kernels.compiling import NotCompiledError
+from wdbc_kernels.residence import on_host
 
 from .certificate import Certifier
 from .costs import MOST_HESSIAN_SIDE
@@ -123,7 +124,7 @@ class Solver:
                 elif route is smooth[0] and self._facts.corners:
                     yield from minimise_with_corners(v, goal, partial(self._minimise, smooth))
                 elif route is smooth[0]:
-                    v = (yield from self._minimise(smooth, problem, v, goal)).v
+                    v = on_host((yield from self._minimise(smooth, problem, v, goal)).v)
 
     def _minimise(
         self, routes: list[Route] | None, problem: Problem, v: np.ndarray, goal: Goal
@@ -138,7 +139,7 @@ class Solver:
             if route.method == "l-bfgs":
                 inverse: Any = class_inverse if problem.outputs > 1 else sampled_inverse
                 point, is_done = yield from lbfgs(
-                    passes, v, goal, inverse, partial(lbfgs_budget, facts)
+                    passes, problem.near_rows(v), goal, inverse, partial(lbfgs_budget, facts)
                 )
             else:
                 is_dense, is_warm = route.curvature == "dense", bool(v[: problem.n_coef].any())
@@ -151,5 +152,5 @@ class Solver:
                 point, is_done = yield from newton(passes, start, goal, measure, exact)
             if is_done:
                 break
-            v = point.v
+            v = on_host(point.v)
         return point

@@ -16,6 +16,7 @@ import numpy as np
 from wdbc_kernels.caching import cached_property
 from wdbc_kernels.losses import is_built_in
 from wdbc_kernels.losses.terms import loss_terms
+from wdbc_kernels.residence import beside, on_host
 
 from .costs import MOST_COMMON, MOST_HESSIAN_SIDE
 from .curvature.base import Curvature, Measure
@@ -88,10 +89,11 @@ class Certifier:
 
     def rounding(self, point: Point, first_order: bool) -> float:
         """How much of the objective is lost in rounding the scores and the coefficients."""
-        problem, few, sizes = self.problem, self.problem.subsample, abs(point.w).T
+        problem, few, w = self.problem, self.problem.subsample, on_host(point.w)
+        sizes = abs(w).T
         most = _MOST_SCORE_ROUNDING * problem.score_unit + 4 * EPSILON * abs(few.y)
         blur = np.minimum(2 * EPSILON * (abs(few.X) @ sizes[:-1] + sizes[-1]).T, most)
-        z = few.scores(point.w)
+        z = few.scores(w)
         below, above = (loss_terms(problem.loss, z + k * blur, few.y)[1] for k in (-1, 1))
         slopes = np.maximum(abs(above), abs(below)) if first_order else abs(above - below)
         return float(
@@ -118,6 +120,7 @@ class Certifier:
         problem, coef = self.problem, point.v[: self.problem.n_coef]
         correlations = self._correlations(point)[: len(coef)]
         if len(corrected := np.append(corrected, problem.penalty.free)):
+            corrected = beside(coef, corrected)
             correlations[corrected] -= problem.steepest(point)[corrected]
         return self.gap(problem.penalty, coef, correlations, point.value, 0.0)
 
@@ -240,13 +243,13 @@ class Certifier:
         if not ((abs(correlations) + doubt)[coefs.stop :] <= RESOLVED * slack).all():
             return math.inf
         gap = partial(self.gap, problem.penalty, point.v[coefs], value=point.value, rows=terms)
-        if not np.any(doubt) and (bound := gap(correlations[coefs])) <= self.allowed(point):
+        if isinstance(doubt, float) and (bound := gap(correlations[coefs])) <= self.allowed(point):
             return bound
         # Rounding may move each correlation towards the best, and doubt moves it away.
         off = problem.steepest(
             point._replace(gradient=problem.with_ridge(correlations.copy(), point.v))
         )
-        room = slack * problem.tiled(problem.subsample.magnitudes) - doubt
+        room = slack * problem.tiled(beside(off, problem.subsample.magnitudes)) - doubt
         moves = np.sign(np.where(off, off, correlations)) * np.minimum(abs(off), room)
         return gap((correlations - moves)[coefs])
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from wdbc_kernels.backend import Block
+from wdbc_kernels.residence import on_host
 
 from .certificate import Certifier, Claim, Proof
 from .problem import Point, Problem
@@ -144,7 +145,7 @@ def _proved(problem: Problem, point: Point, stop: Stop, proof: Proof) -> Solutio
 
 
 def _solution(problem: Problem, w: np.ndarray, stop: Stop, **proved: Any) -> Solution:
-    trace = problem.trace
+    trace, w = problem.trace, on_host(w)
     return Solution(
         coef=w[..., :-1] + 0.0,  # which turns -0.0 into 0.0
         intercept=float(w[-1]) if w.ndim == 1 else w[:, -1].copy(),

@@ -18,7 +18,7 @@ from wdbc_kernels.losses import is_built_in
 from wdbc_kernels.losses.loss import Loss
 from wdbc_kernels.losses.softmax import probabilities, relative_changes, softmax_terms
 from wdbc_kernels.losses.terms import loss_terms
-from wdbc_kernels.residence import on_host
+from wdbc_kernels.residence import floats, on_host
 
 from .reformulate.surrogates import curved_probabilities
 
@@ -51,7 +51,7 @@ class DualSums(NamedTuple):
 
     def merged(self, other: "DualSums") -> "DualSums":
         sums = self.terms + other.terms, self.slopes + other.slopes
-        longest_move = max(self.longest_move, other.longest_move)
+        longest_move = np.maximum(self.longest_move, other.longest_move)
         return DualSums(*sums, self.correlations + other.correlations, longest_move)
 
     def mean(self, weight: float) -> "DualSums":
@@ -61,9 +61,12 @@ class DualSums(NamedTuple):
 @np.errstate(all="ignore")
 def dual_sums(dual: DualPoint, block: Block) -> DualSums:
     if dual.loss.outputs > 1:
-        return reduce(
-            DualSums.merged, map(partial(_of_classes, dual), runs_of(block, 4 * len(dual.w)))
+        runs = runs_of(block, 4 * len(dual.w))
+        *sums, correlations, longest = reduce(
+            DualSums.merged, map(partial(_of_classes, dual), runs)
         )
+        terms, slopes, longest = floats(*sums, longest)
+        return DualSums(terms, slopes, correlations, longest)
     if block.capabilities.dual_sums:
         return DualSums(*block.dual_sums(*dual))  # type: ignore[attr-defined]
     y, z = block.host_targets()[0], on_host(block.scores(dual.w, precise=True))
@@ -137,10 +140,11 @@ def _of_classes(dual: DualPoint, block: Block) -> DualSums:
     # These lie above (1 + r) · log(1 + r) − r, and lose no digits for a small r.
     rising = np.minimum(ratios**2 / 2, ratios * np.log1p(abs(ratios)))
     heights = np.where(ratios >= 0, rising, ratios**2 * (1 - ratios) / 2)
-    terms = float((p * heights).sum(axis=0) @ weights) if ratios.min() >= -1 else math.inf
+    terms = np.where(ratios.min() >= -1, (p * heights).sum(axis=0) @ weights, math.inf)
     slopes = softmax_terms(scores, y, weights)[1]
-    correlations = block.rmatmat(p * ratios * weights + slopes * dual.whole)
-    return DualSums(terms, float(abs(slopes).sum()), correlations, float(abs(moves).max()))
+    stays: Any = {} if isinstance(dual.w, np.ndarray) else {"download": False}
+    correlations = block.rmatmat(p * ratios * weights + slopes * dual.whole, **stays)
+    return DualSums(terms, abs(slopes).sum(), correlations, abs(moves).max())  # type: ignore[arg-type]
 
 
 def _terms(

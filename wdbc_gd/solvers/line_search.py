@@ -28,29 +28,32 @@ def search(
     direction: np.ndarray,
     at_kinks: bool = False,
     too_steep: float = 0.9,
+    promise: float | None = None,
 ) -> Task[tuple[Point, float] | None]:
     """A lower point and its step length, trying 1 first; None if rounding hides any decrease.
 
     With `at_kinks`, a coefficient that would cross one stops there. A step is too short if it
     ends with more than `too_steep` of the first slope. Slopes decide wherever values cannot, as
-    when one huge target owns all the digits of the objective.
+    when one huge target owns all the digits of the objective. `promise` is the first slope, if
+    it is known: that spares a GPU a wait.
     """
     noise, coefs = _NOISE * abs(start.value), slice(problem.n_coef)
     may_extend = at_kinks or problem.penalty.smooth  # beyond 1, a proximal step loses its zeros
     best, low, high, length, refinements = None, None, None, 1.0, 0
-    for _ in range(_MOST_TRIALS):
+    for tried in range(_MOST_TRIALS):
         v = start.v + length * direction
         if at_kinks:
             v[coefs] = problem.penalty.stop_at_kinks(start.v[coefs], v[coefs])
         kink_rise = problem.kink_rise(start.v, step := v - start.v)
-        promise = float(start.gradient @ step) + kink_rise
+        if tried or promise is None:
+            promise = float(start.gradient @ step) + kink_rise
         if promise >= 0 and at_kinks and step.any():  # too many stopped
             length /= 2
             continue
         if not promise < 0:
             break
-        point = yield from problem.at(v)
-        rise, slope = point.value - start.value, float(point.gradient @ step) + kink_rise
+        point = yield from problem.at(v, step)
+        rise, slope = point.value - start.value, point.slope + kink_rise
         if not problem.precise and max(abs(rise), -promise) <= _FLOAT32_NOISE * abs(start.value):
             point = point._replace(value=start.value + (rise := (promise + slope) / 2))
         trial = _Trial(length, rise if abs(rise) > noise else math.nan, slope / length)

@@ -11,10 +11,12 @@ from wdbc_kernels.caching import cached_property
 from wdbc_kernels.losses import half_squared
 from wdbc_kernels.losses.loss import Loss
 from wdbc_kernels.losses.terms import loss_terms
+from wdbc_kernels.residence import beside, floats
+from wdbc_kernels.selector import array_module
 
 from ..rows import Rows
 from .costs import Dimensions
-from .penalties import Penalty
+from .penalties import ElasticNet, Penalty
 from .requests import LossGrad, Reduce, Task
 from .subsample import Samples, Subsample, typical
 from .trace import Trace
@@ -22,6 +24,8 @@ from .trace import Trace
 NONE, _ZERO = np.empty(0, int), np.zeros(1)
 
 _MOST_FLOAT32_OFFSET = 100  # of a column, in spreads; beyond it, float32 scores keep few digits
+_TF32_FLOOR = 2.0**-24  # about the square of its rounding
+_LEAST_ON_GPU = 1 << 14  # coefficients; the host updates fewer in the time of the launches
 _SEPARATED = 1e-10  # of the loss at 0; below it, each of 10¹⁰ rows is on its own side
 
 
@@ -30,6 +34,7 @@ class Point(NamedTuple):
     value: float
     gradient: np.ndarray  # of the loss and the penalty's ridge
     w: np.ndarray  # v as the kernels take it
+    slope: float = 0.0  # of the gradient along the step that led here, if it was given
 
 
 class Problem:
@@ -38,6 +43,8 @@ class Problem:
     Kernels take w: the coefficients and an intercept, in a row for each score if K is above 1.
     Methods move the vector v: all the coefficients and then, if they are fitted, the intercepts of
     the centred columns. Centring keeps a column that is far from 0 harmless.
+
+    What is computed from a v or a w lives where that does: see `near_rows`.
     """
 
     precise = True  # see `in_float32`
@@ -74,6 +81,12 @@ class Problem:
         return self if is_far.any() else self.variant(precise=False)
 
     @property
+    def noise_floor(self) -> float:
+        """The share of the objective below which these passes cannot find a decrease."""
+        in_tf32 = not self.precise and self.outputs >= self.block.capabilities.tf32_classes
+        return _TF32_FLOOR if in_tf32 else 0.0
+
+    @property
     def block(self) -> Any:
         """The rows, if they are one block in memory."""
         return getattr(self.rows, "block", None)
@@ -93,11 +106,28 @@ class Problem:
     def center(self) -> np.ndarray:
         return self.subsample.center if self.intercept else np.zeros(self.columns)
 
+    @cached_property
+    def _center_on_gpu(self) -> Any:
+        return beside(self.block.X, self.center)
+
+    def center_beside(self, v: np.ndarray) -> np.ndarray:
+        return self.center if isinstance(v, np.ndarray) else self._center_on_gpu
+
+    def near_rows(self, v: np.ndarray) -> np.ndarray:
+        """v on the GPU that holds the rows, if L-BFGS and the proof can and should work there."""
+        block, penalty = self.block, self.penalty
+        if not (block and block.backend.on_device and not block.sparse and block.offset is None):
+            return v
+        is_ridge = isinstance(penalty, ElasticNet) and penalty.smooth and penalty.has_ridge
+        if not is_ridge or self.outputs == 1 or self.n_coef < _LEAST_ON_GPU:
+            return v
+        return beside(block.X, v) if v.any() else block.backend.array_module.zeros(len(v))
+
     def table(self, v: np.ndarray) -> np.ndarray:
         """A copy in the shape of w."""
         if self.outputs == 1:
             return v.copy() if self.intercept else np.concatenate([v, _ZERO])
-        table = np.zeros((self.outputs, self.columns + 1))
+        table = array_module(v).zeros((self.outputs, self.columns + 1))
         table[:, :-1] = v[: self.n_coef].reshape(self.outputs, -1)
         table[:, -1] = v[self.n_coef :] if self.intercept else 0
         return table
@@ -109,7 +139,8 @@ class Problem:
 
     def tiled(self, per_column: np.ndarray) -> np.ndarray:
         """In the shape of v, with 1 for the intercepts."""
-        return np.append(np.tile(per_column, self.outputs), np.ones(self.size - self.n_coef))
+        ones = array_module(per_column).ones(self.size - self.n_coef)
+        return np.concatenate([np.tile(per_column, self.outputs), ones])
 
     def with_intercepts(self, coefs: np.ndarray) -> np.ndarray:
         return np.append(coefs, np.arange(self.n_coef, self.size))
@@ -118,12 +149,12 @@ class Problem:
         w = self.table(v)
         if self.intercept:
             columns = w.T
-            columns[-1] -= self.center.dot(columns[:-1])
+            columns[-1] -= self.center_beside(v).dot(columns[:-1])
         return w
 
     def to_v(self, w: np.ndarray) -> np.ndarray:
         table = w.copy()
-        table.T[-1] += self.center @ w.T[:-1]
+        table.T[-1] += self.center_beside(w) @ w.T[:-1]
         return self.flat(table)
 
     def centred(self, gradient: np.ndarray) -> np.ndarray:
@@ -132,7 +163,7 @@ class Problem:
             if self.intercept:
                 gradient[:-1] -= gradient[-1] * self.center
             return gradient[: self.size]
-        gradient[:, :-1] -= gradient[:, -1:] * self.center
+        gradient[:, :-1] -= gradient[:, -1:] * self.center_beside(gradient)
         totals = (sizes := abs(gradient)).sum(axis=0)
         # A row's slopes add up to 0, so what their sums leave is rounding.
         gradient -= sizes * (gradient.sum(axis=0) / np.where(totals > 0, totals, 1))
@@ -148,7 +179,7 @@ class Problem:
         return self.flat(table)
 
     def penalty_at(self, v: np.ndarray) -> float:
-        return self.penalty.value(v[: self.n_coef])
+        return float(self.penalty.value(v[: self.n_coef]))
 
     def kink_rise(self, v: np.ndarray, step: np.ndarray) -> float:
         """What a step adds to the part of the penalty that gradients leave out."""
@@ -159,6 +190,11 @@ class Problem:
     def ridge(self) -> np.ndarray:
         """The penalty's curvature in each entry of v."""
         return self.with_ridge(np.zeros(self.size), np.ones(self.size))
+
+    def ridge_beside(self, v: np.ndarray) -> np.ndarray:
+        if (xp := array_module(v)) is np:
+            return self.ridge
+        return self.with_ridge(xp.zeros(self.size), xp.ones(self.size))
 
     def with_ridge(self, gradient: np.ndarray, v: np.ndarray) -> np.ndarray:
         """In place."""
@@ -190,21 +226,23 @@ class Problem:
         """With its gradient in w."""
         if self.outputs > 1:
             means = yield from self.mean("softmax_sums", w, self.precise)
-            return float(means[:, -1].sum()), means[:, :-1]
+            return means[:, -1].sum(), means[:, :-1]
         value, gradient = yield LossGrad(self.rows, self.loss, w, self.precise)
         return value / self.rows.total_weight, gradient / self.rows.total_weight
 
-    def at(self, v: np.ndarray) -> Task[Point]:
+    def at(self, v: np.ndarray, step: np.ndarray | None = None) -> Task[Point]:
         """Or at the nearest v within the bounds. The value is inf if anything overflows float64."""
         if self.penalty.bounded:
             v = np.concatenate([self.penalty.project(v[: self.n_coef]), v[self.n_coef :]])
         value, gradient = yield from self.mean_loss(w := self.to_w(v))
-        gradient, value = self.with_ridge(self.centred(gradient), v), value + self.penalty_at(v)
-        if math.isfinite(value + gradient.sum()):
-            return Point(v, value, gradient, w)
+        gradient = self.with_ridge(self.centred(gradient), v)
+        value += self.penalty.value(v[: self.n_coef])
+        value, slope = floats(value, gradient.sum() if step is None else gradient @ step)
+        if math.isfinite(value + slope):
+            return Point(v, value, gradient, w, slope)
         if self.precise:
-            return Point(v, math.inf, gradient, w)
-        return (yield from self.variant(precise=True).at(v))
+            return Point(v, math.inf, gradient, w, slope)
+        return (yield from self.variant(precise=True).at(v, step))
 
     def start_at(self, v: np.ndarray) -> Task[Point]:
         """`at`, or at zero if the loss overflows there."""
@@ -238,7 +276,8 @@ class Problem:
 
     def typical_slope(self, w: np.ndarray) -> float:
         few = self.subsample
-        return float((abs(loss_terms(self.loss, few.scores(w), few.y)[1]) @ few.weights).sum())
+        slopes = loss_terms(self.loss, few.scores(w), beside(w, few.y))[1]
+        return float((abs(slopes) @ beside(w, few.weights)).sum())
 
     @property
     def score_unit(self) -> float:

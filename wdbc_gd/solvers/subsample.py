@@ -6,6 +6,7 @@ import numpy as np
 
 from wdbc_kernels.backend import Block
 from wdbc_kernels.caching import cached_property
+from wdbc_kernels.residence import beside
 
 from ..rows import Rows
 from .trace import Trace
@@ -60,12 +61,13 @@ class Subsample:
         X, y, weights = block.to_host()
         offset: Any = np.zeros(len(y)) if block.offset is None else block.host_offset()
         if weights is None or not weights.any():
-            self.weights = np.full(len(y), 1 / len(y))
+            self.weights, kept = np.full(len(y), 1 / len(y)), np.arange(len(y))
         else:
             kept = np.flatnonzero(weights)
             X, y, offset = X[kept], y[kept], offset[kept]
             self.weights = weights[kept] / weights.sum(dtype=float)
         self.X: Any = X
+        self._block, self._kept = block, kept
         self._offset = offset.T
         self.y, self.sparse = y.astype(np.float64, copy=False), block.sparse
 
@@ -145,6 +147,9 @@ class Subsample:
         return bool(abs(self.X.data).max(initial=0) <= _MOST_UNEVEN * typical(self.X.data))
 
     def scores(self, w: np.ndarray) -> np.ndarray:
+        """On a GPU, if w is. There is then no offset."""
+        if not isinstance(w, np.ndarray):
+            return self._block.matmat(w)[:, beside(w, self._kept)]
         return (self.X @ w.T[:-1] + w.T[-1]).T + self._offset
 
 

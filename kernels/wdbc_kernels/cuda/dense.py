@@ -13,7 +13,7 @@ from .descent import Descent, SweepingBlock
 from .device import Array, Device
 from .gram import dense_gram
 from .models import FLOAT32, FLOAT64, Models
-from .plan import WIDEST_FUSED, Tiling, ceil_div, lanes_for, tiling
+from .plan import MOST_MODELS, WIDEST_FUSED, WIDEST_MANY, Tiling, ceil_div, lanes_for, tiling
 from .rows import TEMPORARY_ENTRIES, GpuTargets, take_rows
 from .source import Program, program
 
@@ -55,6 +55,9 @@ class GpuDenseBlock(SweepingBlock):
         self._fused = self.shape[1] <= WIDEST_FUSED
         narrow = X.dtype in (np.float32, np.float16) or is_bfloat16(X.dtype)
         self.capabilities = self.capabilities._replace(float32_passes=narrow)
+        if narrow and device.has_tf32:
+            held = MOST_MODELS if self.shape[1] <= WIDEST_MANY else 1
+            self.capabilities = self.capabilities._replace(tf32_classes=held + 1)
 
     def gram(self, curvatures: Array, center: np.ndarray) -> np.ndarray:
         (middle,) = self.device.upload_together(center)

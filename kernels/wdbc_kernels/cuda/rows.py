@@ -101,13 +101,6 @@ class GpuRows(ABC):
     def local_targets(self) -> tuple[Array, Array | None]:
         return self.targets
 
-    def fractions(self) -> Array:
-        """A random number from 0 to 1 for each row, the same every time."""
-        with self.device.active():
-            found = self.device.empty(self.shape[0])
-            self.device.spread(_DRAWS, "draw_fractions", len(found), len(found), found)
-        return found
-
     def take_run(self, start: int, stop: int) -> Any:
         with self.device.active():
             return self.take(self.device.xp.arange(start, stop))

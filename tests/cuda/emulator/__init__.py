@@ -92,12 +92,15 @@ class EmulatedCupy:
         counter("watched_start").value, counter("bytes_read").value = array.data.ptr, 0
         counter("watched_end").value = array.data.ptr + array.nbytes
         yield (read := SimpleNamespace())
-        read.bytes = counter("bytes_read").value
+        read.bytes = self.bytes_read()
 
     def note_read(self, memory):
         if self.counting:
             start, end = (counter(f"watched_{name}").value for name in ("start", "end"))
             counter("bytes_read").value += memory.nbytes * (start <= memory.ctypes.data < end)
+
+    def bytes_read(self):
+        return counter("bytes_read").value
 
     def ticks(self):
         return counter("ticks").value

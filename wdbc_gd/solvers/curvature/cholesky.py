@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
+from wdbc_kernels.selector import gpu_backend
 from wdbc_kernels.threads import in_threads
 
 JITTER = 1e-13  # on a unit diagonal: enough to factor collinear columns
@@ -51,6 +52,8 @@ def cholesky(matrix: np.ndarray, diagonal: Any = None, jitter: float = JITTER) -
 
 def inverse_roots(blocks: np.ndarray, jitter: float, backend: Any) -> np.ndarray:
     """Replaces each matrix by an R for which Rᵀ R is its inverse."""
+    if not isinstance(blocks, np.ndarray):
+        return gpu_backend().inverse_roots(blocks, jitter)
     invert = lapack.get_lapack_funcs("trtri", [blocks])
 
     def replace(block: np.ndarray) -> None:

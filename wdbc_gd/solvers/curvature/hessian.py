@@ -10,7 +10,8 @@ from wdbc_kernels.backend import Block
 from wdbc_kernels.defaults import class_scores, runs_of
 from wdbc_kernels.losses.loss import Loss
 from wdbc_kernels.losses.softmax import complements
-from wdbc_kernels.residence import on_host
+from wdbc_kernels.residence import beside, on_host
+from wdbc_kernels.selector import array_module
 
 from ..costs import MOST_HESSIAN_SIDE
 from ..problem import Point, Problem
@@ -38,13 +39,17 @@ class Hessian:
         self, v: np.ndarray, gradient: np.ndarray, forcing: float
     ) -> Task[tuple[np.ndarray, float]]:
         yield from ()  # it needs no pass
-        problem, entries, step = self.problem, self.entries, np.zeros(len(v))
+        problem, entries, step = self.problem, self.entries, array_module(v).zeros(len(v))
         if not len(self.matrix):
             return step, 0.0
         count, penalty = len(self.matrix) - (problem.size - problem.n_coef), problem.penalty
         if penalty.smooth:  # along a flat direction, a product with the matrix is all rounding
-            step[entries] = newton_step(self.matrix, gradient[entries], v[entries])
-            return step, max(-float(gradient @ step), 0.0)
+            entries = entries if isinstance(entries, slice) else beside(v, entries)
+            slopes, start = gradient[entries], v[entries]
+            if not isinstance(v, np.ndarray):
+                slopes, start = on_host(np.stack([slopes, start]))
+            step[entries] = beside(v, own := newton_step(self.matrix, slopes, start))
+            return step, max(-float(slopes @ own), 0.0)
         penalty = penalty if isinstance(entries, slice) else penalty.restrict(entries[:count])
         step[entries] = own = proximal_step(
             self.matrix, gradient[entries], v[entries], penalty, count
@@ -126,8 +131,12 @@ def _between_classes(
     used, places = np.unique(columns, return_inverse=True)
     picks = np.eye(len(used))  # as rows of W, they give the centred columns and then 1
     picks[:-1, -1] = -center[used[:-1]]
-    members = [np.flatnonzero(classes == each) for each in range(len(W))]
-    total, within = xp.zeros((len(classes),) * 2), [xp.zeros((len(own),) * 2) for own in members]
+    members = {
+        each: np.flatnonzero(classes == each) for each in np.unique(classes[: len(coefs)]).tolist()
+    }
+    within = {each: xp.zeros((len(own),) * 2) for each, own in members.items()}
+    total, of_intercepts = xp.zeros((len(classes),) * 2), xp.zeros(len(W))
+    classes_there, places_there = xp.asarray(classes), xp.asarray(places)
     for run in runs_of(block, len(classes) + len(W)):
         p, weights = curved_probabilities(loss, class_scores(run, W)), run.local_targets()[1]
         lines = (
@@ -135,12 +144,14 @@ def _between_classes(
         )
         if weights is not None:
             lines, p = lines * np.sqrt(weights.astype(np.float64)), np.where(weights, p, 0)
-        for own, square, roots in zip(members, within, np.sqrt(p * complements(p)), strict=True):
-            scaled = lines[xp.asarray(places[own])] * roots
-            square += scaled @ scaled.T
-        scaled = lines[xp.asarray(places)] * p[xp.asarray(classes)]
+        roots = np.sqrt(p * complements(p))
+        of_intercepts += roots**2 @ lines[-1] ** 2
+        for each, own in members.items():
+            scaled = lines[xp.asarray(places[own])] * roots[each]
+            within[each] += scaled @ scaled.T
+        scaled = lines[places_there] * p[classes_there]
         total -= scaled @ scaled.T
-    hessian = on_host(total)
-    for own, square in zip(members, within, strict=True):
-        hessian[np.ix_(own, own)] = on_host(square)
-    return hessian
+    total.reshape(-1)[:: len(total) + 1][len(coefs) :] = of_intercepts
+    for each, own in members.items():
+        total[xp.asarray(own)[:, None], xp.asarray(own)] = within[each]
+    return on_host(total)

@@ -13,6 +13,8 @@ import numpy as np
 from wdbc_kernels.defaults import class_scores, runs_of
 from wdbc_kernels.losses.softmax import class_curvatures
 from wdbc_kernels.products import center_for, cuts, slab, slab_entries, slabs_of, sum_over_slabs
+from wdbc_kernels.residence import beside, on_host
+from wdbc_kernels.selector import array_module
 from wdbc_kernels.threads import in_threads
 
 from ..problem import Problem
@@ -42,6 +44,16 @@ class _At(NamedTuple):
     center: Any
     dtype: Any
     ahead: float  # the share of the way to its own class, at which a row's curvature is taken
+
+    def near(self, block: Any) -> "_At":
+        """For work where the block lives. Only dense rows take their centre there."""
+        there = block.backend.array_module.asarray
+        center = self.center if block.sparse else there(self.center)
+        return self._replace(table=there(self.table), center=center)
+
+    def home(self, sums: Any) -> Any:
+        """Where w lives."""
+        return on_host(sums) if isinstance(self.w, np.ndarray) else sums
 
     def of_scores(self, scores: Any, y: Any, weights: Any) -> Any:
         p = curved_probabilities(self.loss, scores)
@@ -79,7 +91,12 @@ def class_inverse(
     rows, (n, d, classes, sparse) = problem.rows, problem.shape
     dtype = np.dtype(np.float64 if problem.precise else np.float32)
     at = _At(
-        problem.loss, problem.table(v), problem.to_w(v), problem.center, dtype, _AHEAD * (not exact)
+        problem.loss,
+        problem.table(v),
+        problem.to_w(v),
+        problem.center_beside(v),
+        dtype,
+        _AHEAD * (not exact),
     )
     drawn = max(_ROWS_A_COLUMN * d, _LEAST_DRAWN)
     pool = max(_POOL_A_DRAWN * drawn, _POOL_A_CLASS * classes)
@@ -88,7 +105,7 @@ def class_inverse(
     correlates = d <= max(n, 64) and not problem.penalty.selects
     room = max(_ALWAYS_AFFORDABLE, 0 if sparse else 2 * n * d) // (d * d * dtype.itemsize)
     room *= correlates and (d <= _MOST_SPARSE_SIDE or not sparse)
-    heavy, others, axes = np.arange(classes), None, getattr(recent, "axes", None)
+    heavy, others, axes = array_module(v).arange(classes), None, getattr(recent, "axes", None)
     if isinstance(recent, ClassBlocks):
         del recent.roots  # to make room
     if room < classes and correlates and d <= _MOST_AXES and not sparse:
@@ -105,24 +122,27 @@ def class_inverse(
         return ClassBlocks(problem, heavy, blocks, drawn * (share < 1), others)
     diagonals = (yield Reduce(rows, partial(_diagonals, at))) / rows.total_weight
     _fill_unseen(problem, diagonals, 0 if rows is problem.rows else drawn)
-    return diagonal_inverse(problem, problem.flat(diagonals) + problem.ridge)
+    inverse = diagonal_inverse(problem, on_host(problem.flat(diagonals)) + problem.ridge)
+    if isinstance(v, np.ndarray):
+        return inverse
+    return partial(np.multiply, beside(v, inverse(np.ones(len(v)))))
 
 
 def _fill_unseen(problem: Problem, diagonals: Any, drawn: int) -> None:
     """A rare column that a draw missed is as if one more row held it."""
     problem.require_finite(diagonals)
     if drawn:
-        unseen = diagonals[:, -1:] * (problem.subsample.spreads**2 / drawn)
+        unseen = diagonals[:, -1:] * beside(diagonals, problem.subsample.spreads**2 / drawn)
         diagonals[:, :-1] = np.where(diagonals[:, :-1] > 0, diagonals[:, :-1], unseen)
 
 
 def _diagonals(at: _At, block: Any) -> Any:
-    total = 0 * at.w
+    total, at = 0 * at.w, at.near(block)
     for run in runs_of(block, len(at.w), entries=_RUN_ENTRIES):
         if run.sparse:
             total += [run.sandwich_diagonal(own, at.center) for own in at.of_run(run)]
         else:
-            total += sum_over_slabs(run, at.w.shape, partial(_add_squares, at, run))
+            total += at.home(sum_over_slabs(run, at.w.shape, partial(_add_squares, at, run)))
     return total
 
 
@@ -137,7 +157,7 @@ class ClassBlocks:
     def __init__(self, problem: Problem, heavy: Any, blocks: Any, drawn: int, others: Any) -> None:
         diagonals = blocks.reshape(len(blocks), -1)[:, :: blocks.shape[1] + 1]
         _fill_unseen(problem, diagonals, drawn)
-        diagonals += problem.table(problem.ridge)[heavy]
+        diagonals += problem.table(problem.ridge_beside(blocks))[heavy]
         diagonals[:, -1] *= problem.intercept
         self.diagonal = others.diagonal if others else problem.flat(diagonals.astype(np.float64))
         self.axes, self._others = others and others.axes, others
@@ -162,22 +182,32 @@ class ClassBlocks:
 
 def _blocks(at: _At, heavy: Any, share: float, block: Any) -> Any:
     xp, side = block.backend.array_module, at.w.shape[1]
-    total = xp.zeros((len(heavy), side, side), at.dtype)
+    total, at, heavy = (
+        xp.zeros((len(heavy), side, side), at.dtype),
+        at.near(block),
+        xp.asarray(heavy),
+    )
     if not at.table[:, :-1].any() and block.offset is None:  # the classes differ by a factor
         y, weights = block.local_targets()
         weights = xp.ones(len(y)) if weights is None else weights
         _add_blocks(at, block, weights[None], int(share * len(y)) + 1, total, slice(1))
         own = class_curvatures(curved_probabilities(at.loss, at.table[:, -1:]), None)
-        return np.multiply(own[heavy, None], total[0].copy(), out=total, casting="same_kind")
+        return at.home(
+            np.multiply(own[heavy, None], total[0].copy(), out=total, casting="same_kind")
+        )
     for run in runs_of(block, len(at.w), entries=_RUN_ENTRIES):
         curvatures, count = at.of_run(run)[heavy], int(share * run.shape[0]) + 1
         parts = cuts(len(heavy), slab_entries(run.backend) // (count * side))
         in_threads(partial(_add_blocks, at, run, curvatures, count, total), parts, run.backend)
-    return total
+    return at.home(total)
 
 
 def _add_blocks(at: _At, run: Any, curvatures: Any, count: int, total: Any, part: slice) -> None:
     xp, factors = run.backend.array_module, curvatures[part]
+    if count > run.shape[0] and run.backend.on_device and not run.sparse:
+        roots = np.sqrt(factors).astype(at.dtype)[:, :, None]
+        total[part] += run.backend.grams(at.slab(run, slice(None)) * roots)
+        return
     if count > run.shape[0]:
         total[part] += xp.asarray([run.sandwich(own, at.center) for own in factors])
         return
@@ -191,7 +221,7 @@ def _add_blocks(at: _At, run: Any, curvatures: Any, count: int, total: Any, part
         grams = xp.asarray([run.take(own).sandwich(ones, at.center) for own in rows])
     else:
         X = at.slab(run, rows)
-        grams = X.transpose(0, 2, 1) @ X
+        grams = run.backend.grams(X) if run.backend.on_device else X.transpose(0, 2, 1) @ X
     grams *= (masses / count).astype(grams.dtype)[:, :, None]
     total[part] += grams
 
@@ -202,7 +232,7 @@ class _Axes(NamedTuple):
 
 
 def _axes(problem: Problem, at: _At) -> Task[_Axes]:
-    d, ridge = problem.columns, problem.ridge[: problem.columns]
+    d, ridge = problem.columns, problem.ridge_beside(at.w)[: problem.columns]
     rows = problem.sample(max(2 * _ROWS_A_COLUMN * d, 4 * _LEAST_DRAWN))
     rows = rows if rows.total_weight else problem.rows
     gram = yield Reduce(rows, partial(_pooled, at))
@@ -211,25 +241,32 @@ def _axes(problem: Problem, at: _At) -> Task[_Axes]:
     if problem.intercept:
         square -= np.outer(gram[d, :d], gram[d, :d] / ((gram[d, d] + 1e-300) * rows.total_weight))
     root = inverse_roots(square[None], _JITTER[at.dtype.itemsize], None)[0]
-    shares, turn = np.linalg.eigh(root * (ridge / (ridge.sum() + 1e-300)) @ root.T)
+    shares, turn = array_module(root).linalg.eigh(root * (ridge / (ridge.sum() + 1e-300)) @ root.T)
     return _Axes((root.T @ turn).astype(at.dtype), shares.clip(0))
 
 
 def _pooled(at: _At, block: Any) -> Any:
     """The Gram matrix under a mean class's curvature."""
-    runs = runs_of(block, len(at.w), entries=_RUN_ENTRIES)
-    return sum(run.sandwich(at.of_run(run).mean(axis=0), at.center) for run in runs)
+    there = at.near(block)
+
+    def add(rows: slice, total: Any) -> None:
+        curvatures, X = there.curvatures(block, rows)
+        X = X * np.sqrt(curvatures.mean(axis=0, dtype=np.float64))[:, None]
+        total += X.T @ X
+
+    return at.home(sum_over_slabs(block, (at.w.shape[1],) * 2, add))
 
 
 def _moments(at: _At, vectors: Any, block: Any) -> Any:
     """For each class, the sums of (t², t, 1) by curvature, where t is a row on the axes."""
+    at, vectors = at.near(block), block.backend.array_module.asarray(vectors)
 
     def add(rows: slice, total: Any) -> None:
         curvatures, X = at.curvatures(block, rows)
         X[:, :-1] = X[:, :-1] @ vectors
         total += curvatures @ np.concatenate([X[:, :-1] ** 2, X], axis=1)
 
-    return sum_over_slabs(block, (len(at.w), 2 * len(vectors) + 1), add)
+    return at.home(sum_over_slabs(block, (len(at.w), 2 * len(vectors) + 1), add))
 
 
 class SharedAxes:

@@ -130,7 +130,7 @@ class LassoPath:
             problem.variant(size=problem.columns + 1, intercept=True, center=problem.center),
         )
         if not self.gram:
-            origin, value, slopes, _ = yield from whole.start_at(problem.table(v))
+            origin, value, slopes, *_ = yield from whole.start_at(problem.table(v))
             problem.require_finite(gram := (yield from loss_hessian(whole, origin, None)))
             taken = np.outer(gram[d, :d], gram[d, :d] / gram[d, d]) * problem.intercept
             upper, scale, *_ = cholesky(gram[:d, :d] - taken, jitter=8 * d * EPSILON)

@@ -10,6 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from wdbc_kernels.residence import beside, on_host
+from wdbc_kernels.selector import array_module
+
 from ..certificate import Claim
 from ..curvature.base import Preconditioner
 from ..curvature.hessian import hessian_coefs, in_use
@@ -41,13 +44,15 @@ def lbfgs(
 ) -> Task[tuple[Point, bool]]:
     """The last point, and whether it meets a goal that needs no proof. Both are in float64."""
     passes, problem = problem, problem if problem.precise else problem.variant(precise=True)
-    point, memory = (yield from passes.start_at(v)), _Memory(len(v))
+    point, memory = (yield from passes.start_at(v)), _Memory(v)
     values, exact, strictness, least = [point.value], False, 0.7, math.inf
     due = idle = restarts = 0
     expected = allowed = math.inf
     inverse: Any = None  # renewed ever more seldom, as the curvature settles with the scores
     if goal.kept and callable(goal.kept[0]):
         inverse, due = goal.kept.pop(), _KEPT
+        if not problem.penalty:  # v may have left the GPU that holds it
+            inverse, due = None, 0
     for iteration in count():
         most = budget(0 if problem.penalty.smooth else in_use(problem, point.v))
         if iteration >= most:
@@ -63,6 +68,7 @@ def lbfgs(
             )
         direction = _direction(problem, point, slopes, inverse, memory)
         allowed, expected = goal.allowed(point), -float(slopes @ direction) / 2
+        promise = None if isinstance(v, np.ndarray) else -2 * expected
         # Slow convergence takes many iterations, so the window grows with their number.
         window = max(_LEAST_WINDOW, len(values) // 8)
         progress = values[-1 - window] - point.value if len(values) > window else math.inf
@@ -77,13 +83,13 @@ def lbfgs(
             return point, True
         if gap <= strictness * allowed:
             if passes is not problem:
-                passes, point = problem, (yield from problem.at(point.v))
+                passes, point, promise = problem, (yield from problem.at(point.v)), None
             if goal.kept is not None and problem.outputs > 1:
                 goal.kept[:] = [inverse]
             yield Claim(point, hessian_coefs(problem, point) if coefs is None else coefs)
             strictness = min(strictness, gap / allowed if allowed else 0) / 10
         if found := (
-            yield from search(passes, point, direction, at_kinks=not problem.penalty.smooth)
+            yield from search(passes, point, direction, not problem.penalty.smooth, promise=promise)
         ):
             change = found[0].gradient - point.gradient
             if not problem.penalty.separable:  # it has a curvature of its own
@@ -95,19 +101,20 @@ def lbfgs(
         values.append(point.value)
         if progress > allowed or gap < least / 2:
             least, idle, restarts = min(least, gap), 0, restarts * (progress <= allowed)
-        if not found or (idle := idle + 1) > max(_LEAST_PATIENCE, window):
+        is_noise = 0 < expected < passes.noise_floor * point.value
+        if not found or is_noise or (idle := idle + 1) > max(_LEAST_PATIENCE, window):
             if passes is not problem:
                 passes, point, idle = problem, (yield from problem.at(point.v)), 0
             elif (restarts := restarts + 1) > _MOST_RESTARTS:
                 break
             else:  # a row with a huge entry may rule the curvature, and yet not be drawn
-                exact, due, idle, least, memory = True, 0, 0, math.inf, _Memory(len(v))
+                exact, due, idle, least, memory = True, 0, 0, math.inf, _Memory(v)
     return point if passes is problem else (yield from problem.at(point.v)), False
 
 
 def _heavy(problem: Problem, slopes: np.ndarray) -> np.ndarray:
     """The coefficients of columns, such as dates, whose rounding outweighs the others' slopes."""
-    sizes = abs(slopes[: problem.n_coef]).reshape(problem.outputs, -1).max(axis=0)
+    sizes = on_host(abs(slopes[: problem.n_coef]).reshape(problem.outputs, -1).max(axis=0))
     columns = np.flatnonzero(sizes > _HEAVY * typical(sizes))
     columns = np.sort(
         columns[np.argsort(-sizes[columns])[: min(64, _MOST_HEAVY // problem.outputs)]]
@@ -138,10 +145,11 @@ def _direction(
 class _Memory:
     """The latest steps, and the changes of the gradient over them, in compact form."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, v: np.ndarray) -> None:
+        self._xp, size = array_module(v), len(v)
         self._room = min(_MEMORY, 3 + _MOST_REMEMBERED_ENTRIES // (2 * size))
-        self._pairs, self._added = np.empty((2, self._room, size)), 0
-        self._products = np.zeros((self._room, self._room))  # of a step and a change no older
+        self._pairs, self._added = self._xp.empty((2, self._room, size)), 0
+        self._products = self._xp.zeros((self._room,) * 2)  # of a step and a change no older
 
     def add(self, step: np.ndarray, change: np.ndarray) -> None:
         slot, self._added = self._added % self._room, self._added + 1
@@ -161,14 +169,17 @@ class _Memory:
         if entries is not None:
             steps, changes = self._pairs[:, :held, entries]
             products = steps @ changes.T
-        order = np.arange(self._added - held, self._added) % self._room
-        if not len(order := order[products[order, order] > 0]):
+        xp, order = self._xp, np.arange(self._added - held, self._added) % self._room
+        if xp is np:  # a GPU would have to wait. There, a pair without curvature causes a restart
+            order = order[products[order, order] > 0]
+        if not len(order):
             return inverse(slopes)
-        upper, last, mixes = np.triu(products[order][:, order]), order[-1], np.zeros(held)
-        mixes[order] = first = np.linalg.solve(upper, (steps @ slopes)[order])
+        last, order, mixes = int(order[-1]), beside(slopes, order), xp.zeros(held)
+        upper = np.triu(products[order][:, order])
+        mixes[order] = first = xp.linalg.solve(upper, (steps @ slopes)[order])
         result = inverse(slopes - mixes @ changes)
         result *= products[last, last] / (changes[last] @ inverse(changes[last]))
-        mixes[order] = np.linalg.solve(
+        mixes[order] = xp.linalg.solve(
             upper.T, upper.diagonal() * first - (changes @ result)[order]
         )
         return result + mixes @ steps

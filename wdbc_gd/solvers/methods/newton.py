@@ -85,7 +85,8 @@ def newton(
         if is_hard and damping.is_lost(curvature, step, stiffness):
             raise IllConditionedError
         next_gap = gap * min(gap / last_gap, 1) if iteration and last_gap > 0 else gap
-        if not problem.precise and (idle or next_gap <= max(allowed / 100, _FLOAT32_FLOOR * scale)):
+        floor = max(_FLOAT32_FLOOR, problem.noise_floor) * scale
+        if not problem.precise and (idle or next_gap <= max(allowed / 100, floor)):
             problem = problem.variant(precise=True)
             point, idle, age = (yield from problem.start_at(point.v + step * (not idle))), 0, 1
             yield Reached(point.w, [point.value])
@@ -107,6 +108,9 @@ def newton(
         if stuck or (close and point.value - after.value <= allowed + _UNSEEN * abs(point.value)):
             if not goal.claims:
                 return after, True
+            if not problem.precise:
+                problem = problem.variant(precise=True)
+                after = yield from problem.at(after.v)
             if goal.kept is not None and not exact and (curvature.diagonal > 0).all():
                 goal.kept[:] = [curvature]
             is_true = quadratic or not (age or damping.faint or damping.strength)

@@ -18,8 +18,3 @@ extern "C" __global__ void draw_rows(i64 total, i64 count, i64* __restrict__ row
   }
 }
 
-// From 0 up to 1.
-extern "C" __global__ void draw_fractions(i64 count, double* __restrict__ fractions) {
-  for (i64 at = thread_in_grid(); at < count; at += threads_in_grid())
-    fractions[at] = double(scrambled(~at) >> 11) * 0x1p-53;
-}
