@@ -158,13 +158,12 @@ def test_newton_takes_over_on_the_host(small, monkeypatch):
     assert (small.passes[0], small.passes[-1]) == (True, False)
 
 
-@pytest.mark.parametrize("tol", [1e-4, 1e-6])
-def test_newton_never_claims_what_tf32_shows(cupy, monkeypatch, tol):
+def test_newton_never_claims_what_tf32_shows(cupy, monkeypatch):
     monkeypatch.setattr("wdbc_gd.solvers.costs._CHEAP_HESSIAN", np.inf)
     monkeypatch.setattr("wdbc_gd.solvers.problem._TF32_FLOOR", 0)
     (X, y), problem = rows(340, 5, 17), FitProblem("", "softmax", None, 1e-2)
-    for tolerance in tol * np.geomspace(1, 30, 4):
-        model = LinearClassifier("softmax", alpha=1e-2, tol=tolerance).fit(cupy.asarray(X), y)
+    for tol in (1e-8, 1e-9, 1e-10):
+        model = LinearClassifier("softmax", alpha=1e-2, tol=tol).fit(cupy.asarray(X), y)
         reached = problem.objective(X.astype(float), y, model.coef_, model.intercept_)
         assert (model.solution_.solver, model.solution_.converged) == ("newton", True)
         assert model.solution_.objective == pytest.approx(reached, rel=1e-13)
