@@ -35,7 +35,12 @@ SHARES = {"benchmarks": 0.7, "tests": 0.8, "sanitizers": 1.0}  # of the time tha
 SHARE_OF_BANDWIDTH, PASS_SPEED_UP, DESCENT_SPEED_UP, MOST_READS = 0.85, 1.7, 20.0, 15.0
 PROBE_SECONDS, PROBE_SPEED_UP = 3.0, 5.0  # on an H100
 TEST_FILES = ["kernels/test_contract", "cuda/test_backend", "cuda/test_estimators"]
-TEST_FILES += ["cuda/test_products", "cuda/test_hardware", "tables/test_on_device"]
+TEST_FILES += [
+    "cuda/test_products",
+    "cuda/test_probe",
+    "cuda/test_hardware",
+    "tables/test_on_device",
+]
 
 
 def run_step(name: str, command: Sequence[str], seconds: float) -> Record:

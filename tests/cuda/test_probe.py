@@ -218,6 +218,16 @@ def test_host_iterates_get_their_preconditioner_from_the_gpu(cupy, monkeypatch, 
     assert found.n_iter <= expected.n_iter + 3
 
 
+def test_rows_that_do_not_fit_are_streamed(emulator, monkeypatch):
+    monkeypatch.setattr("wdbc_kernels.products._GPU_SLAB_ENTRIES", 1 << 14)
+    monkeypatch.setattr("wdbc_gd.solvers.subsample._ENTRIES", 1 << 12)
+    (X, y), model = rows(2000, 30, 17), clone(MODEL).set_params(alpha=1e-1, backend="cupy")
+    emulator.largest_allocation = 2 * X.nbytes
+    with pytest.warns(RuntimeWarning, match=r"every pass uploads its 0\.5 MB"):
+        found = model.fit(X.astype(float), y).solution_
+    assert found.objective == pytest.approx(on_numpy(model).fit(X, y).solution_.objective, rel=2e-8)
+
+
 def test_a_nan_is_named(cupy, small):
     small.X[300, 2] = np.nan
     with pytest.raises(ValueError, match="NaN, in row 300, column 2"):
