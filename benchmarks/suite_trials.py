@@ -5,7 +5,14 @@ python benchmarks/suite_trials.py PROJECT FILE FUNCTION TOUCHED [arguments for p
 Copies of PROJECT are compared 30 times. In every third run FUNCTION, which FILE defines, takes 15%
 longer, and only tests with TOUCHED in their names should be called slower. Each run also tries
 `--benchmark-compare-fail=median:10%` against the last unchanged run. A busy loop runs beside them
-whenever the machine has no other work.
+whenever the machine has no other work. TOUCHED is part of a test's bare name, without its file.
+
+The figures in docs/benchmarking.md come from the projects' source distributions, with:
+
+    src/graphql/language/parser.py parse test_parse_kitchen
+        tests/benchmarks/test_{parser,print,validate_gql,graphql_schema,build_ast_schema}.py
+    src/cattrs/converters.py BaseConverter.structure test_structure
+        bench/test_attrs_{nested,collections}.py -k "not Base and not tuple"
 """
 
 import json
