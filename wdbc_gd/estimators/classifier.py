@@ -14,11 +14,19 @@ from sklearn.utils.validation import check_is_fitted
 from wdbc_kernels.losses import logistic
 from wdbc_kernels.losses.families import SHARES, of_labels
 from wdbc_kernels.losses.loss import Loss
+from wdbc_kernels.residence import on_host
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
 from ..rows import Source
-from ..rows.arrays import require_offsets_for
-from ..rows.targets import ClassIndex, OneAgainstRest, class_totals
+from ..rows.arrays import is_sparse, require_offsets_for
+from ..rows.targets import (
+    OFF_AND_ON,
+    ClassIndex,
+    OneAgainstRest,
+    OneLabel,
+    class_totals,
+    label_weights,
+)
 from ..solvers.settings import check_number
 from . import measures, prediction
 from .base import LinearModel, offers_partial_fit
@@ -43,19 +51,26 @@ class Classifier(ClassifierMixin, LinearModel):
     """What a fitted classifier does, however it chose its alpha."""
 
     classes_: np.ndarray
+    multilabel_ = False  # whether y had a column for each of several labels
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = not is_softmax(self.loss)
+        return tags
 
     def _loss(self) -> Loss:
         return of_labels(super()._loss())
 
     def _of_log_odds(self, function: Callable[..., Any], first: Any) -> Callable[[Any], Any]:
-        return partial(prediction.by_log_odds, self._link, partial(function, first))
+        finish = prediction.OF_LABELS[function] if self.multilabel_ else partial(function, first)
+        return partial(prediction.by_log_odds, self._link, finish)
 
     def decision_function(self, X: Any, *, offset: Any = None) -> Any:
         """The score of the second class, or beyond two classes a column for each."""
         return self._apply(prediction.unchanged, X, offset)
 
     def predict(self, X: Any, *, offset: Any = None) -> Any:
-        """The label with the highest score."""
+        """The class with the highest score; or for several labels, a column of 0 and 1 each."""
         check_is_fitted(self)
         return self._apply(self._of_log_odds(prediction.labels, self.classes_), X, offset)
 
@@ -78,9 +93,12 @@ class Classifier(ClassifierMixin, LinearModel):
         check_is_fitted(self)
         labels = self._of_log_odds(prediction.labels, self.classes_)
         predicted, y, weights = self._paired(labels, X, y, sample_weight, offset)
+        if self.multilabel_:
+            y, predicted, weights = map(on_host, (y, predicted, weights))
         if is_gpu_array(y):
             return measures.checked_score(measures.accuracy, y, predicted, weights)
-        if self.classes_.dtype.kind in "biuf" and (given := np.asarray(y)).dtype == object:
+        is_numbered = self.classes_.dtype.kind in "biuf" and not is_sparse(y)
+        if is_numbered and (given := np.asarray(y)).dtype == object:
             y = given.tolist()  # scikit-learn takes objects only for text
         return accuracy_score(y, predicted, sample_weight=weights)
 
@@ -90,7 +108,8 @@ class LinearClassifier(Classifier):
 
     The defaults reach the optimum on columns in any units. docs/fitting.md describes each
     parameter. Beyond two classes, each is fitted against the rest, and `solution_` is a list;
-    the loss "softmax" fits them all as one multinomial model.
+    the loss "softmax" fits them all as one multinomial model. A y with a column of 0 and 1 for
+    each of several labels, dense or sparse, gives a model for each.
     """
 
     def __init__(
@@ -146,6 +165,8 @@ class LinearClassifier(Classifier):
         """One epoch of `sgd` over these rows. The first call needs all the `classes`."""
         if self.class_weight == "balanced":
             raise ValueError("partial_fit cannot balance classes it has yet to see: give a dict")
+        if np.ndim(y) == 2 and np.shape(y)[1] > 1:
+            classes = np.arange(np.shape(y)[1])
         if classes is None and not hasattr(self, "coef_"):
             raise ValueError("classes must be passed on the first call to partial_fit")
         classes = self.classes_ if classes is None else np.unique(classes)
@@ -160,13 +181,18 @@ class LinearClassifier(Classifier):
         known, targets = self._classes_and_targets(source, classes)
         if resume and not np.array_equal(known, self.classes_):
             raise ValueError(f"the classes are {known}, but were {self.classes_} before")
+        if resume and self.multilabel_ != (source.targets > 1):
+            raise ValueError(
+                "y must have a column for each label in every fit that goes on, or in none"
+            )
         if self._solve(source, targets, resume, partly, X) and not resume:
-            self.classes_ = known
+            self.classes_, self.multilabel_ = known, source.targets > 1
         return self
 
     def _targets(self, source: Source) -> list[Target]:
         """What there is to solve. Sets `classes_`."""
         self.classes_, targets = self._classes_and_targets(source, None)
+        self.multilabel_ = source.targets > 1
         return targets
 
     def _as_trained(self, source: Source) -> ClassIndex:
@@ -179,6 +205,8 @@ class LinearClassifier(Classifier):
         """`classes` are those that `partial_fit` was given."""
         if self._loss().link:
             raise ValueError(f"loss {self._loss().name} is for quantities: use LinearRegressor")
+        if source.targets > 1:
+            return np.arange(source.targets), self._labels(source, classes is not None)
         (seen, totals), partly = _classes(source), classes is not None
         if partly and (strangers := [c for c in seen.tolist() if c not in classes.tolist()]):
             raise ValueError(f"y holds {strangers[0]!r}, which is not among the classes {classes}")
@@ -199,6 +227,23 @@ class LinearClassifier(Classifier):
             return CERTAIN if weighed[positive] else -CERTAIN
 
         return known, [against_the_rest(at) for at in range(len(known) == 2, len(known))]
+
+    def _labels(self, source: Source, partly: bool) -> list[Target]:
+        if is_softmax(self.loss):
+            raise ValueError(
+                f"loss softmax gives a row one class, but y has {source.targets} columns: pass "
+                "the classes as one column, or use loss='logistic' for several labels a row"
+            )
+        require_offsets_for(source.offsets, source.targets, "labels")
+        targets: list[Target] = []
+        for index, totals in enumerate(sum(source.map_targets(label_weights))):
+            factors = self._class_weights(OFF_AND_ON, totals)
+            off, on = totals * _or_one(factors) > 0
+            if not (off or on or partly):
+                raise ValueError("every sample weight is zero, so there is nothing to fit")
+            is_open = partly or (off and on)
+            targets.append(OneLabel(index, factors) if is_open else CERTAIN if on else -CERTAIN)
+        return targets
 
     def _class_weights(self, classes: np.ndarray, totals: np.ndarray) -> np.ndarray | None:
         given = self.class_weight

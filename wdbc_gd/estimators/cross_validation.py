@@ -23,7 +23,8 @@ from .path import checked_alphas
 from .regressor import LinearRegressor, Regressor
 from .scoring import HeldOutScores
 
-_FITTED = ("coef_", "intercept_", "classes_", "solution_", "n_iter_", "_seen", "_has_offset")
+_FITTED = ["coef_", "intercept_", "classes_", "multilabel_", "solution_", "n_iter_"]
+_FITTED += ["_seen", "_has_offset"]
 _OWN = ("alphas", "cv", "scoring", "rule")
 _FURTHER = np.geomspace(1, 0.1, 11)[1:]  # of the least alpha of an L1 grid
 

@@ -26,7 +26,8 @@ def make_splits(model: Any, source: Source, X: Any, cv: Any, groups: Any) -> lis
         if groups is not None:
             raise ValueError("groups are for a splitter that uses them: pass cv=GroupKFold(...)")
         seed = int(model._generator().integers(1 << 63))
-        splits = deal_folds(source, count, getattr(model, "classes_", None), seed)
+        classes = getattr(model, "classes_", None) if source.targets == 1 else None
+        splits = deal_folds(source, count, classes, seed)
     else:
         splits = _listed(source, X, cv, groups)
     for at, split in enumerate(splits):

@@ -21,7 +21,7 @@ from ..design.encoding import as_numbers
 from ..design.frame import has_labels, is_frame
 from ..design.schema import Schema
 from ..rows import Source, column_names, is_in_memory, open_source
-from ..rows.arrays import is_sparse
+from ..rows.arrays import as_marks, is_sparse, width_of
 from ..rows.encoding import encoded, extend_encoding, has_text, learn_encoding
 from ..rows.suitability import LABELS, require_suitable
 from .fitter import is_softmax
@@ -157,18 +157,20 @@ class TakesInputs(BaseEstimator):
         X, schema = (X, None) if self._encoded_by else self._encoded(X, resume, partly)
         if schema and schema.offset and offset is None:
             raise ValueError(f"the model has the offset {schema.offset.name!r}: fit with offset=")
+        regresses = isinstance(self, RegressorMixin)
         if is_gpu_array(y) and hasattr(y := adopted(y), "get"):
             if y.ndim == 2 and y.shape[1] == 1:
                 column_or_1d(np.zeros((1, 1)), warn=True)  # for its warning
         elif is_in_memory(X) and y is not None and getattr(y, "ndim", None) != 1:
-            y = y if np.ma.is_masked(y) else np.asarray(on_host(y))
+            y = y if np.ma.is_masked(y) or is_sparse(y) else np.asarray(on_host(y))
+            y = y.toarray() if is_sparse(y) and (regresses or width_of(y) == 1) else y
             y = column_or_1d(y, warn=True) if y.ndim == 2 and y.shape[1] == 1 else y
-        many = isinstance(self, RegressorMixin)
-        source = open_source(X, y, sample_weight, self.backend, many, offset, schema, groups)
+        y = as_marks(y) if not regresses and width_of(y) > 1 else y
+        source = open_source(X, y, sample_weight, self.backend, True, offset, schema, groups)
         source.schema = schema or self._encoded_by
-        if many and not self._loss().margin:
+        if regresses and not self._loss().margin:
             require_suitable(self._loss(), source)
-        elif not many:
+        elif not regresses:
             check_derivatives(self._loss(), LABELS)
         return source
 

@@ -57,7 +57,7 @@ def _means(values: Any, weights: Any) -> np.ndarray:
 
 
 def accuracy(y: Any, predicted: Any, weights: Any) -> float:
-    return float(_means(y == predicted, weights)[0])
+    return float(_means(y == predicted, weights).mean())
 
 
 def r2(y: Any, predicted: Any, weights: Any) -> float:
@@ -81,7 +81,7 @@ def _squared_errors(y: Any, predicted: Any, weights: Any) -> np.ndarray:
 def own_loss(model: Any, z: Any, y: Any, weights: Any) -> float:
     """Minus the mean loss, over classes or targets too. For classes, y holds their numbers."""
     if is_classifier(model):
-        own = y == 1 if z.ndim == 1 else y[:, None] == beside(y, np.arange(z.shape[1]))
+        own = y == 1 if z.ndim == y.ndim else y[:, None] == beside(y, np.arange(z.shape[1]))
         if is_softmax(model.loss) and z.ndim == 2:
             return float(_means(np.where(own, model.predict_log_proba(z), 0.0), weights).sum())
         y = np.where(own, 1.0, -1.0)
@@ -125,6 +125,8 @@ def own_scorer(model: Any, scoring: Any) -> Scorer | None:
     """Ours of this name, or the model's default for None. What does not suit it is not ours."""
     if scoring is None:
         return _ACCURACY if is_scored_by_accuracy(model) else own_loss
+    if getattr(model, "multilabel_", False):
+        return None
     if scoring == "neg_log_loss" and not hasattr(model, "predict_proba"):
         return None
     scorers = _OF_CLASSES if is_classifier(model) else _OF_NUMBERS

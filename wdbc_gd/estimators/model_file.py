@@ -64,6 +64,7 @@ def save_model(
         },
         "settings": {name: _plain_setting(name, value) for name, value in settings.items()},
         "classes": [_plain(label) for label in model.classes_] if is_classifier else None,
+        "multilabel": is_classifier and model.multilabel_,
         "offset": model._has_offset,
         "columns": asdict(schema),
         # Python writes the shortest digits that read back as the same float.
@@ -226,7 +227,9 @@ def _estimator(document: dict[str, Any], width: int) -> Model:
     _require(isinstance(classes, list) and len(set(classes)) == len(classes) > 1, "classes")
     kinds = set(map(type, classes))
     _require(kinds == {str} or kinds <= {int, float, bool}, "classes")
-    rows = 1 if len(classes) == 2 else len(classes)
+    model.multilabel_ = document.get("multilabel") or False
+    _require(type(model.multilabel_) is bool, "multilabel")
+    rows = 1 if len(classes) == 2 and not model.multilabel_ else len(classes)
     model.classes_ = np.array(classes)
     model.coef_ = _floats(document["coef"], (rows, width), "coef")
     model.intercept_ = _floats(document["intercept"], (rows,), "intercept")

@@ -110,6 +110,26 @@ def log_probabilities(softmax: bool, z: Any) -> Any:
     return logs - np.log(np.exp(logs).sum(axis=1, keepdims=True))
 
 
+def _marks(z: Any) -> Any:
+    return (z >= 0).astype(np.int64)
+
+
+def _log_chances(z: Any) -> Any:
+    return -np.logaddexp(0.0, -z)
+
+
+def _chances(z: Any) -> Any:
+    return np.exp(_log_chances(z))
+
+
+# What stands for each where a row has several labels, which do not compete.
+OF_LABELS: dict[Any, Any] = {
+    labels: _marks,
+    probabilities: _chances,
+    log_probabilities: _log_chances,
+}
+
+
 def _log_shares(softmax: bool, z: Any) -> Any:
     """The logarithms of the probabilities, less the largest of each row."""
     xp = array_module(z)

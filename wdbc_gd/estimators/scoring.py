@@ -41,7 +41,7 @@ class HeldOutScores:
     def __call__(self, split: Split, path: Sequence[list[Solution]]) -> np.ndarray:
         """Of the model of each alpha. NaN where the held-out rows cannot be scored."""
         source, model = self._source, self._model
-        if self._scorer is measures.own_loss and hasattr(model, "classes_"):
+        if self._scorer is measures.own_loss and hasattr(model, "classes_") and source.targets == 1:
             source = View(source, model._as_trained(split.training_rows(source)))
         if not (count := sum(source.map_targets(split.count_held_out))):
             return np.full(len(path), math.nan)
@@ -99,7 +99,7 @@ class HeldOutScores:
         try:
             return np.array([float(self._scorer(model, X, y, **extra)) for model, X in calls])
         except ValueError as error:
-            if set(getattr(self._model, "classes_", ())) <= set(y):
+            if y.ndim > 1 or set(getattr(self._model, "classes_", ())) <= set(y):
                 raise
             warnings.warn(f"a fold that lacks a class has no score: {error}", stacklevel=2)
             return np.full(count, math.nan)

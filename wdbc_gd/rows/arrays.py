@@ -12,6 +12,7 @@ from wdbc_kernels.storage.grouped import GroupedMatrix
 from wdbc_kernels.storage.narrow import stored_type
 
 from ..design.encoding import as_numbers
+from ..io.limits import check_memory
 
 _FLOAT64 = np.dtype(np.float64)
 _SCANNED_ENTRIES = 1 << 20
@@ -46,9 +47,21 @@ def as_targets(y: Any, length: int, width: int = 1, where: Any = None) -> np.nda
     if y is None:
         raise ValueError("fitting requires y to be passed, but the target y is None")
     if width > 1:
-        return _line_per_row(_floats_beside(where, y, "y"), "y", length)
+        is_marks = isinstance(y, np.ndarray) and y.dtype == bool and not is_gpu_array(where)
+        return _line_per_row(y if is_marks else _floats_beside(where, y, "y"), "y", length)
     y = beside(where, y) if is_gpu_array(where) else np.asarray(_on_host(y, "y"))
     return one_per_row(y, "y", length)
+
+
+def as_marks(Y: Any) -> Any:
+    """A host matrix of 0 and 1, dense or sparse, in a byte each. Any other is let be."""
+    if is_sparse(Y):
+        check_memory(Y.shape[0] * Y.shape[1], "a byte for each row and label", "fit fewer at once")
+        marks = Y.tocsc().astype(bool).toarray() if np.isin(Y.tocsr().data, (0, 1)).all() else None
+        return Y.toarray() if marks is None else marks
+    if isinstance(Y, np.ndarray) and Y.dtype.kind in "biuf" and not np.ma.is_masked(Y):
+        return marks if ((marks := Y.astype(bool, order="F")) == Y).all() else Y
+    return Y
 
 
 def _line_per_row(matrix: np.ndarray, name: str, length: int) -> np.ndarray:

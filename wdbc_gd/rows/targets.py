@@ -15,6 +15,8 @@ from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 
 from .arrays import as_offset, as_targets, as_vector, as_weights, one_per_row
 
+OFF_AND_ON = np.array([0, 1])
+
 _ONE = np.float32(1)  # a GPU reads float32 targets beside float32 rows
 
 
@@ -117,6 +119,31 @@ class OneAgainstRest:
         if self.class_weights is not None:
             targets = targets.weighted(beside(y, self.class_weights)[_codes(self.classes, y)])
         return targets._replace(y=signs, offset=offset)
+
+
+@dataclass(frozen=True)
+class OneLabel:
+    """+1 where a column of several labels is on, and -1 where it is off."""
+
+    index: int
+    class_weights: np.ndarray | None = None  # of off and on
+
+    def __call__(self, targets: Targets) -> Targets:
+        return OneAgainstRest(OFF_AND_ON, 1, self.class_weights)(OneColumn(self.index)(targets))
+
+
+def label_weights(targets: Targets) -> np.ndarray:
+    """For each of several labels, the summed weights of the rows where it is off, and on."""
+    totals = np.zeros((targets.y.shape[1], 2))
+    for index, own in enumerate(totals):
+        for mark, total in class_totals(OneColumn(index)(targets)).items():
+            if mark not in (0, 1):
+                raise ValueError(
+                    f"y has several columns, so each must be a label in 0 and 1, but column "
+                    f"{index} holds {mark:g}: fit each column of classes with its own classifier"
+                )
+            own[int(mark)] = total
+    return totals
 
 
 @dataclass(frozen=True)

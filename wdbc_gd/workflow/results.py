@@ -1,6 +1,7 @@
 """What a model says about rows, and how far that is from the truth."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -73,10 +74,15 @@ def predictions(model: Model, X: Any, offset: np.ndarray | None = None) -> dict[
         if means.ndim == 1:
             return {"prediction": means}
         return {f"prediction_{at}": each for at, each in enumerate(means.T)}
-    columns = {"prediction": prediction.labels(model.classes_, values)}
+    if model.multilabel_:
+        columns = {f"prediction_{at}": (each >= 0).astype(int) for at, each in enumerate(values.T)}
+        probabilities = prediction.OF_LABELS[prediction.probabilities]
+    else:
+        columns = {"prediction": prediction.labels(model.classes_, values)}
+        probabilities = partial(prediction.probabilities, is_softmax(model.loss))
     if hasattr(model, "predict_proba"):
-        values, kind = prediction.probabilities(is_softmax(model.loss), values), "probability"
-    if len(model.classes_) == 2:
+        values, kind = probabilities(values), "probability"
+    if len(model.classes_) == 2 and not model.multilabel_:
         return columns | {kind: values[:, 1] if values.ndim == 2 else values}
     return columns | {f"{kind}_{label}": values[:, at] for at, label in enumerate(model.classes_)}
 
@@ -89,7 +95,7 @@ def measure(model: Model, rows: Examples) -> dict[str, Any]:
 def tally(model: Model, rows: Examples, ranked: Any = slice(None)) -> "Tally":
     """What the measures need of some rows; tallies add up. `ranked` picks the rows for the AUC."""
     y, scores = rows.y, _scores(model, rows.X, rows.offset)
-    if scores.ndim > 1 and not isinstance(model, LinearClassifier):
+    if scores.ndim > 1 and (not isinstance(model, LinearClassifier) or model.multilabel_):
         raise ValueError("the model has several targets: measure it with `score` in Python")
     name, losses = _own_measure(model, scores, y)
     if not isinstance(model, LinearClassifier):

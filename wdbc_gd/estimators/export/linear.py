@@ -7,6 +7,7 @@ from scipy import special
 from sklearn import linear_model
 from sklearn.base import is_classifier
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.svm import LinearSVC
 
@@ -27,6 +28,8 @@ def linear_model_of(model: Any, coef: np.ndarray, intercept: np.ndarray, names: 
             f"a model with the {link} link cannot be exported, as scikit-learn has no "
             f"{'classifier' if is_classifier(model) else 'regressor'} with it: use the logistic one"
         )
+    if is_classifier(model) and model.multilabel_:
+        return _of_labels(model, coef, np.where(intercept == 0, _TIE, intercept), names)
     if is_classifier(model):
         if len(coef) == 1:
             intercept = np.where(intercept == 0, _TIE, intercept)
@@ -46,10 +49,19 @@ def linear_model_of(model: Any, coef: np.ndarray, intercept: np.ndarray, names: 
     return _through_link(exported, link, names) if link else exported
 
 
+def _of_labels(model: Any, coef: np.ndarray, intercept: np.ndarray, names: Any) -> Any:
+    exported = OneVsRestClassifier(_classifier(model)).fit(
+        [[0.0], [1.0]], np.eye(2)[:, [0] * len(coef)]
+    )
+    for at, part in enumerate(exported.estimators_):
+        _fitted(part, coef[at : at + 1], intercept[at : at + 1], names)
+    return _with_columns(exported, coef, names)
+
+
 def _classifier(model: Any) -> Any:
     if not hasattr(model, "predict_proba"):
         return LinearSVC()
-    if len(model.classes_) == 2 or is_softmax(model.loss):
+    if len(model.classes_) == 2 or model.multilabel_ or is_softmax(model.loss):
         return linear_model.LogisticRegression()
     return linear_model.SGDClassifier("log_loss")  # each class against the rest, normalised
 
