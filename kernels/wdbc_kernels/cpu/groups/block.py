@@ -1,11 +1,14 @@
 """Groups of columns on the numba backend: allocates, and calls the kernels. All in float64."""
 
+import operator
+from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from ... import accurate
-from ...backend import UpdateRule
+from ...backend import Block, UpdateRule
 from ...host import HostBlock
 from ...losses.loss import Loss
 from ..dense.compensated import add_residual_sums
@@ -15,17 +18,22 @@ from ..runtime.pointers import CACHE_LINE, padded, read_only
 from ..runtime.private import thread_count
 from ..runtime.team import ALONE, together
 from ..tile_loss import loss_address
-from . import curvature, passes
+from . import curvature, many_pass, passes
 from .packed import LEAST_CHUNK_ENTRIES, Packed, chunk_count, pack
 
 _TILE_ENTRIES = 1 << 15  # of numbers, so that they are still in a core's cache for the gradient
+_LEAST_TOGETHER = 6  # models; fewer leave most of a vector idle
+_NONE = np.empty(0)
 
 _ieee = np.errstate(all="ignore")  # inf and NaN are results here, which callers look for
 
 
 def _rooms(work: int, room: int) -> np.ndarray:
     """Zeros for each chunk, in cache lines of its own."""
-    chunks, size = chunk_count(work, room), padded(room)
+    return _aligned_zeros(chunk_count(work, room), padded(room))
+
+
+def _aligned_zeros(chunks: int, size: int) -> np.ndarray:
     zeros = np.zeros(chunks * size + CACHE_LINE // 8)
     start = -zeros.ctypes.data % CACHE_LINE // 8
     return zeros[start : start + chunks * size].reshape(chunks, size)
@@ -93,6 +101,54 @@ class GroupedBlock(HostBlock):
         gradient = sums[start:stop]
         gradient[packed.number_columns], gradient[-1] = sums[2 : 2 + count], sums[0]
         return float(sums[1]), gradient
+
+    def sums(
+        self, loss: Loss, models: Sequence[Block], W: np.ndarray, precise: bool = True
+    ) -> np.ndarray:
+        if len(W) < _LEAST_TOGETHER or len(W) != len(models):
+            return super().sums(loss, models, W)
+        if any(model.shape != self.shape for model in models):
+            raise ValueError("the models of one pass must be blocks of one matrix")
+        return self._many(loss_address(loss.formula, np.dtype(float)), W, models, loss.values)
+
+    def softmax_sums(self, W: np.ndarray, precise: bool = True) -> np.ndarray:
+        return self._many(many_pass.SOFTMAX, W, [self])
+
+    def matmat(self, W: np.ndarray) -> np.ndarray:
+        if len(W) < _LEAST_TOGETHER:
+            return super().matmat(W)
+        self._many(many_pass.SCORES, W, lines=(lines := np.empty((len(W), self.shape[0]))))
+        return lines
+
+    def rmatmat(self, factors: np.ndarray) -> np.ndarray:
+        if len(factors) < _LEAST_TOGETHER or factors.shape[1] != self.shape[0]:
+            return super().rmatmat(factors)
+        return self._many(many_pass.FACTORS, lines=np.array(factors, float, order="C"))[:, :-1]
+
+    @_ieee
+    def _many(
+        self,
+        loss: int,
+        W: np.ndarray = _NONE,
+        models: Sequence[Block] = (),
+        parameters: np.ndarray = _NONE,
+        lines: np.ndarray = _NONE,
+    ) -> np.ndarray:
+        packed, d, count = self.packed, self.shape[1], len(W) or len(lines)
+        pitch = count + -count % many_pass.LANES
+        coef = _aligned_zeros(1, (d + 1) * pitch if len(W) else 0).reshape(-1, pitch)
+        if len(W):
+            self._checked(W[0])
+            coef[:, :count] = W.T
+        held = [model.host_targets() for model in models]  # alive while the kernel reads them
+        targets = np.array([target_fields(*each) for each in held], np.int64).ravel()
+        chunks = min(thread_count(), packed.entries // max(2 * d, LEAST_CHUNK_ENTRIES // pitch))
+        rooms = _aligned_zeros(max(min(chunks, self.shape[0] // 64), 1), many_pass.room(d, pitch))
+        columns = packed.arrays, packed.number_columns, packed.categories, *self.shape
+        given = count, pitch, loss, read_only(parameters), targets, coef, lines.ravel()
+        together(many_pass.sums, columns, given, rooms)
+        sums = reduce(operator.iadd, rooms[:, : (d + 2) * pitch * (loss != many_pass.SCORES)])
+        return np.ascontiguousarray(sums.reshape(-1, pitch)[:, :count].T)
 
     @_ieee
     def hessian(self, loss: Loss, w: np.ndarray, center: np.ndarray) -> np.ndarray:
