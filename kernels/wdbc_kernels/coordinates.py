@@ -1,5 +1,6 @@
 """Bursts of coordinate descent on a matrix in host memory. A backend need not offer them."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,21 +11,34 @@ from .losses.loss import Loss
 # The row's line lies below its loss, and touches it: θ · score + HEIGHT.
 TARGET, REACH, LENGTH, THETA, HEIGHT, GAP, REST, STILL = range(8)
 ROW_FIELDS = 8
+MOST_DUALS = 8  # models in one epoch
+
+
+class Dual(Protocol):
+    """A model under dual descent: w = −Σ REACH · θ · x · scales, and then the intercept."""
+
+    rows: np.ndarray
+    w: np.ndarray
+    ones: float  # the square of the constant column, as whose coefficient the intercept moves
 
 
 class Coordinates(Protocol):
-    """In dual descent, w = −Σ REACH · θ · x, and the intercept moves as a column of `ones` would.
+    """`scales` has a number for each column, or is empty if all are 1.
 
-    LENGTH is ‖x‖², and a row of REACH 0 is left out. Visiting a row makes its θ optimal, and notes
-    in GAP its share of the duality gap just before. A row that stays STILL takes a REST.
+    LENGTH is Σ scale · x², and a row of REACH 0 is left out. Visiting a row makes its θ optimal,
+    and notes in GAP its share of the duality gap just before. A row that stays STILL takes a REST,
+    until the epoch of that number.
     """
 
-    def squared_lengths(self, X: Any) -> np.ndarray: ...
+    def squared_lengths(self, X: Any, scales: np.ndarray) -> np.ndarray: ...
 
     def dual_epoch(
-        self, X: Any, loss: Loss, rows: np.ndarray, order: np.ndarray, w: np.ndarray, ones: float
-    ) -> None:
-        """Visit the rows in `order`. Changes `rows` and w."""
+        self, X: Any, scales: np.ndarray, loss: Loss, models: Sequence[Dual], epoch: int
+    ) -> tuple[np.ndarray, int]:
+        """Visit the rows that are awake, in random order. Returns sums, and how many those were.
+
+        Each model's three sums are by REACH: of GAP, and of the changes in θ and in HEIGHT.
+        """
 
     def dual_block(
         self, gram: np.ndarray, loss: Loss, rows: np.ndarray, scores: np.ndarray, sweeps: int

@@ -45,8 +45,9 @@ one_blas_thread = _OneBlasThread()
 
 
 def in_threads(function: Callable[[Any], T], items: Sequence[Any], backend: Any) -> list[T]:
-    """The function of each item, on as many threads as the backend has."""
-    if (threads := min(getattr(backend, "threads", 1), len(items))) <= 1:
+    """The function of each item, on so many threads, or on as many as that backend has."""
+    threads = backend if isinstance(backend, int) else getattr(backend, "threads", 1)
+    if (threads := min(threads, len(items))) <= 1:
         return [function(item) for item in items]
     context = copy_context()  # NumPy's error state is in it
     with one_blas_thread, ThreadPoolExecutor(threads, "wdbc-gd") as pool:

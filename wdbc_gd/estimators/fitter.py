@@ -83,8 +83,11 @@ class Fitter:
             self.settings = replace(settings, solver="sgd")  # its optimum, w = 0, is of no use
         self.columns = columns = ColumnSettings(model, source, X)
         if columns.given and self.settings.solver != "auto":
-            how = "partial_fit" if partly else f"solver {self.settings.solver!r}"
-            raise ValueError(f"{how} cannot take {columns.given[0]}: fit with solver='auto'")
+            how = "partial_fit" if partly else f"solver {settings.solver!r}"
+            way_out = "fit with solver='auto'"
+            if self.loss.formula == perceptron.formula:
+                how, way_out = "loss perceptron", "use loss='hinge'"
+            raise ValueError(f"{how} cannot take {columns.given[0]}: {way_out}")
         self.l1_ratio = check_number("l1_ratio", model.l1_ratio, most=1)
         self.intercept = check_flag("fit_intercept", model.fit_intercept)
         self._model, self._partly = model, partly

@@ -5,17 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from wdbc_kernels.costs import cores
+from wdbc_kernels.products import cuts
 from wdbc_kernels.residence import adopted, beside, first_non_finite, on_host
 from wdbc_kernels.selector import array_module
 from wdbc_kernels.storage.gpu_arrays import is_gpu_array
 from wdbc_kernels.storage.grouped import GroupedMatrix
 from wdbc_kernels.storage.narrow import stored_type
+from wdbc_kernels.threads import in_threads
 
 from ..design.encoding import as_numbers
 from ..io.limits import check_memory
 
 _FLOAT64 = np.dtype(np.float64)
-_SCANNED_ENTRIES = 1 << 20
+_SCANNED_ENTRIES, _SORTED_ENTRIES = 1 << 20, 1 << 18
 
 
 def is_sparse(X: Any) -> bool:
@@ -173,10 +176,15 @@ def _as_csr(X: Any) -> Any:
     indices, starts = map(np.ascontiguousarray, (X.indices[: X.indptr[-1]], X.indptr))
     # A new object over the same arrays, because SciPy notes its findings on the matrix.
     csr = sparse.csr_array((data, indices, starts), shape=X.shape)
-    if not csr.has_canonical_format:
-        csr = csr.copy()
-        csr.sum_duplicates()
-    return csr
+    if csr.has_canonical_format:
+        return csr
+
+    def sorted_copy(rows: slice) -> Any:
+        (part := csr[rows]).sum_duplicates()
+        return part
+
+    parts = cuts(csr.shape[0], csr.shape[0] * _SORTED_ENTRIES // csr.nnz)
+    return sparse.vstack(in_threads(sorted_copy, parts, cores()), "csr")
 
 
 def _check_structure(X: Any) -> None:

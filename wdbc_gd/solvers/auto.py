@@ -91,6 +91,7 @@ class Solver:
             not penalty.smooth,
             penalty.selects,
             isinstance(penalty, ElasticNet),
+            bool(np.all(penalty.ridge)),
         )
         of_rows = bool(block), bool(compiled) and type(penalty) in (ElasticNet, ColumnPenalty)
         facts = Facts(shape, *of_loss, *of_penalty, *of_rows, alphas, self._rotated)

@@ -10,10 +10,11 @@ import numpy as np
 
 from wdbc_kernels.backend import Block
 from wdbc_kernels.residence import on_host
+from wdbc_kernels.threads import in_threads
 
 from .certificate import Certifier, Claim, Proof
 from .problem import Point, Problem
-from .requests import LossGrad, Reached, Reduce, Request, T, Task
+from .requests import LossGrad, Reached, Reduce, Request, T, Task, Together
 from .solution import Solution, Stop
 
 
@@ -21,20 +22,26 @@ def run(problems: Sequence[Problem], tasks: Sequence[Task[T]]) -> list[T]:
     """The result of a task for each problem. One read of their source serves all that wait."""
     results: dict[int, T] = {}
     answers: dict[int, Any] = dict.fromkeys(range(len(tasks)))
+    asked: dict[Any, dict[int, Together]] = {}
     while answers:
         waiting: dict[int, Request] = {}
         for index, answer in answers.items():
             try:
-                while True:
-                    request = tasks[index].send(answer)
+                while not isinstance(request := tasks[index].send(answer), Together):
                     problems[index].count_passes(1, request.rows)
                     if request.rows.source and len(answers) > 1:
                         waiting[index] = request
                         break
                     answer = _answer(request)
+                else:
+                    asked.setdefault(request.key, {})[index] = request
             except StopIteration as end:
                 results[index] = end.value
         answers = dict(zip(waiting, _answer_together(list(waiting.values())), strict=True))
+        if asked and not answers:  # they wait for all that may yet join them
+            group = asked.pop(None if None in asked else next(iter(asked)))
+            found = next(iter(group.values())).function([each.item for each in group.values()])
+            answers = dict(zip(group, found, strict=True))
     return [results[index] for index in range(len(tasks))]
 
 
@@ -57,13 +64,15 @@ def _answer_together(requests: Sequence[Request]) -> list[Any]:
 
 
 def _do(jobs: Sequence[Request], blocks: Sequence[Block]) -> list[Any]:
-    results: list[Any] = [None] * len(jobs)
+    def do(index: int) -> Any:
+        return job.function(blocks[index]) if isinstance(job := jobs[index], Reduce) else None
+
+    # Beside a sparse pass, NumPy's work on the rows counts, and that runs on one thread.
+    results = in_threads(do, range(len(jobs)), blocks[0].sparse and blocks[0].backend)
     passes: dict[Any, dict[int, np.ndarray]] = {}
     for index, job in enumerate(jobs):
         if isinstance(job, LossGrad):
             passes.setdefault((job.loss, job.precise), {})[index] = job.w
-        else:
-            results[index] = job.function(blocks[index])
     for (loss, precise), models in passes.items():
         W = np.array(list(models.values()))
         found = blocks[0].sums(loss, [blocks[k] for k in models], W, precise)

@@ -26,6 +26,7 @@ class Facts(NamedTuple):
     kinks: bool = False  # of the penalty
     selects: bool = False  # whether those hold coefficients at 0
     uniform: bool = True  # whether it treats all columns alike
+    ridged: bool = True  # whether its ridge reaches every column
     in_memory: bool = False
     coordinates: bool = False  # whether compiled coordinate descent can take X and the penalty
     alphas: float = 1  # that are still to be solved
@@ -84,7 +85,7 @@ def _by_coordinates(facts: Facts) -> list[Route]:
         is_short = rows <= min(most_rows, max(columns, _MOST_TALL_DUAL_ROWS))
         suits = (
             facts.coordinates
-            and facts.uniform
+            and facts.ridged
             and facts.even
             and is_wide
             and (facts.corners or is_short)
@@ -143,7 +144,10 @@ def lbfgs_budget(facts: Facts, used: int) -> float:
         size = min(size, _MOST_SPARSE_SIDE if shape.sparse else MOST_HESSIAN_SIDE)
         return min(2 * shape.hessian_passes(size), math.inf if facts.penalised else _MOST_UNAIDED)
     size = min(size if facts.selects else shape.size, int(1.5 * used) + 64)
-    return 2 * shape.hessian_passes(size) if max(size, used) <= MOST_HESSIAN_SIDE else math.inf
+    hessians = 0.5 if shape.sparse else 2  # a sparse row has few of the columns in use
+    return (
+        hessians * shape.hessian_passes(size) if max(size, used) <= MOST_HESSIAN_SIDE else math.inf
+    )
 
 
 @lru_cache(maxsize=64)

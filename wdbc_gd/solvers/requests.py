@@ -1,7 +1,7 @@
 """What a method yields to the driver: sums that it needs, and how far it has come."""
 
 import operator
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -29,6 +29,17 @@ class Reduce(NamedTuple):
     rows: Rows
     function: Callable[[Block], Any]
     merge: Callable[[Any, Any], Any] = operator.add
+
+
+class Together(NamedTuple):
+    """Asks for `function([item])[0]`. Fits that ask under one key are served by one call.
+
+    The key None is served first, so that a fit which has fallen behind can catch up.
+    """
+
+    key: Hashable
+    function: Callable[[list[Any]], Sequence[Any]]
+    item: Any
 
 
 class Reached(NamedTuple):

@@ -15,7 +15,7 @@ from .requests import Reduce, T, Task
 Job = tuple[Source, Encoder]
 
 _LEAST_SHARED_ENTRIES = 1 << 17  # a smaller X stays in the cache from one model's pass to the next
-_ALWAYS_AFFORDABLE = 1 << 19  # entries
+_ALWAYS_AFFORDABLE, _SPARSE_AFFORDABLE = 1 << 19, 1 << 25  # entries
 _PENDING = object()
 
 
@@ -38,6 +38,9 @@ def in_groups(jobs: Sequence[Job], hessians: bool = True) -> Iterator[list[Rows]
 def _most_in_memory(rows: Rows, hessians: bool) -> int:
     """As many as keep their targets and Hessians to a small share of X."""
     n, d = rows.shape
+    if rows.sparse and rows.has_threads and n * d >= _LEAST_SHARED_ENTRIES:
+        own = 12 * n + (3 * d * d if hessians and d <= MOST_HESSIAN_SIDE else 16 * d)
+        return max(min(_SPARSE_AFFORDABLE // own, MOST_TOGETHER), 1)
     if rows.sparse or n * d < _LEAST_SHARED_ENTRIES or n < d:
         return 1
     own = 2 * n + (3 * min(d, MOST_HESSIAN_SIDE) ** 2 if hessians else 0)

@@ -71,14 +71,16 @@ def _the_rest() -> None:
     rng = np.random.default_rng(0)
     classes, dense = np.arange(600) % 3, rng.standard_normal((600, 300))
     words = sparse.random_array((600, 2000), density=0.01, format="csr", random_state=rng)
+    marks = rng.integers(0, 2, (600, 8))
     for loss, l1_ratio in product(BUILT_IN, (0.0, 0.5)):
         kind = LinearClassifier if get_loss(loss).margin else LinearRegressor
         model = kind(loss, alpha=1e-3, l1_ratio=l1_ratio, backend=_BACKEND, max_iter=5)
         for X in words, words.astype(np.float32):
-            model.fit(
-                sparse.hstack([X, X], format="csr"),
-                (classes % 2 + 1) / 4 if kind is LinearRegressor else classes % 2,
-            )
+            for y in marks[:, 0], marks:
+                model.fit(
+                    sparse.hstack([X, X], format="csr"),
+                    (y + 1) / 4 if kind is LinearRegressor else y,
+                )
     LinearRegressor(alpha=0.1, l1_ratio=1.0, backend=_BACKEND).fit(dense[:50], classes[:50])
     # Large enough for a Gram matrix from float32, and for a CSR matrix to be regrouped.
     large = rng.uniform(0, 9, (6000, 420))
@@ -94,6 +96,9 @@ def _the_rest() -> None:
     for X in frame, frame.astype(dict.fromkeys(range(3), np.float32)), frame[["level"]]:
         LinearClassifier(backend=_BACKEND, max_iter=3).fit(X, classes)
         LinearRegressor(backend=_BACKEND).fit(X, classes)
+        LinearClassifier("softmax", backend=_BACKEND, max_iter=3).fit(X, classes)
+    for X in dense, dense.astype(np.float32):
+        LinearClassifier("softmax", backend=_BACKEND, max_iter=3).fit(X, np.arange(600) % 100)
 
 
 def _problems(shapes: list[tuple[int, int]]) -> Iterator[tuple[Any, np.ndarray]]:

@@ -20,7 +20,7 @@ from .runtime.simd import constant, double_width, first_lanes, lanes, load, stor
 
 SLOPES, CURVATURES = range(2)
 
-_FORMULA_SCOPE = {
+VECTOR_SCOPE = {
     "constant": constant,
     "where": where,
     "sqrt": simd.sqrt,
@@ -62,7 +62,7 @@ def apply_loss(typing: Any, function: Any, arguments: Any) -> Lowered:
 
 def _compile(formula: Formula, dtype: np.dtype) -> Any:
     name = f"loss_{formula.digest}"
-    scope: dict[str, Any] = {"__name__": __name__, **_FORMULA_SCOPE}
+    scope: dict[str, Any] = {"__name__": __name__, **VECTOR_SCOPE}
     exec(python_source(formula, name), scope)
     terms = inlined(scope[name])
 

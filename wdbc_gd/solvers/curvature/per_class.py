@@ -102,13 +102,14 @@ def class_inverse(
     pool = max(_POOL_A_DRAWN * drawn, _POOL_A_CLASS * classes)
     if not exact and n >= 8 * pool and problem.sample(pool).total_weight:
         rows = problem.sample(pool)
-    correlates = d <= max(n, 64) and not problem.penalty.selects
+    correlates = d <= max(n, 64)
     room = max(_ALWAYS_AFFORDABLE, 0 if sparse else 2 * n * d) // (d * d * dtype.itemsize)
+    room //= 1 if problem.penalty.smooth else 2
     room *= correlates and (d <= _MOST_SPARSE_SIDE or not sparse)
     heavy, others, axes = array_module(v).arange(classes), None, getattr(recent, "axes", None)
     if isinstance(recent, ClassBlocks):
-        del recent.roots  # to make room
-    if room < classes and correlates and d <= _MOST_AXES and not sparse:
+        del recent.roots, recent.blocks  # to make room
+    if room < classes and correlates and problem.penalty.smooth and d <= _MOST_AXES and not sparse:
         axes = axes or (yield from _axes(problem, at))
         sums = (yield Reduce(rows, partial(_moments, at, axes.vectors))) / rows.total_weight
         heavy, others = np.argsort(-sums[:, -1])[:room], SharedAxes(problem, axes, sums)
@@ -163,7 +164,20 @@ class ClassBlocks:
         self.axes, self._others = others and others.axes, others
         self._problem, self._heavy = problem, heavy
         self._backend = problem.block and problem.block.backend
-        self.roots = inverse_roots(blocks, _JITTER[blocks.itemsize], self._backend)
+        self.blocks, self._jitter = blocks, _JITTER[blocks.itemsize]
+        if problem.penalty.smooth:
+            self.roots = inverse_roots(blocks, self._jitter, self._backend)
+        else:
+            self.roots, self._free = np.zeros_like(blocks), np.zeros(diagonals.shape, bool)
+
+    def restrict(self, is_free: np.ndarray) -> None:
+        """To the entries that kinks leave free: the inverse of a part is no part of the inverse."""
+        before, self._free = self._free, self._problem.table(is_free) != 0
+        for at in np.flatnonzero((self._free != before).any(axis=1)):
+            own, self.roots[at] = np.flatnonzero(self._free[at]), 0
+            if len(own):
+                part = self.blocks[at].take(own, 0).take(own, 1)[None]
+                self.roots[at][: len(own), own] = inverse_roots(part, self._jitter, None)[0]
 
     def __call__(self, slopes: Any) -> Any:
         problem, roots = self._problem, self.roots

@@ -6,17 +6,24 @@ after it the penalty's centre follows, so that in the end it is not penalised at
 """
 
 import math
+import operator
+from collections.abc import Callable, Hashable
+from functools import partial
 from itertools import count
 from typing import Any
 
 import numpy as np
 
 from wdbc_kernels import coordinates as fields
+from wdbc_kernels.compiling import NotCompiledError
 from wdbc_kernels.losses.terms import loss_terms
+from wdbc_kernels.products import cuts
+from wdbc_kernels.storage.aligned import aligned_zeros
+from wdbc_kernels.threads import in_threads
 
 from ..certificate import Certifier, Claim
 from ..problem import Point, Problem
-from ..requests import Reached, Task
+from ..requests import Reached, T, Task, Together
 
 _ONES = 0.1  # the intercept's column, squared, as a share of a typical row's squared length
 _BLOCK_ROWS = 400
@@ -31,20 +38,19 @@ _LEAST_WINDOW = 4
 class _Duals:
     """The rows' state, and w, which follows from it."""
 
-    def __init__(self, problem: Problem, w: np.ndarray) -> None:
-        block, kernels = problem.block, problem.block.backend.coordinates
-        self.problem, self.block, self.kernels, self.X = problem, block, kernels, block.X
+    def __init__(self, problem: Problem, w: np.ndarray, scales: np.ndarray, lengths: Any) -> None:
+        block, self.kernels = problem.block, problem.block.backend.coordinates
+        self.problem, self.block, self.X, self.scales = problem, block, block.X, scales
         self.y, weights = block.host_targets()
         self.weights = (np.ones(len(self.y)) if weights is None else weights) / np.float64(
             problem.rows.total_weight
         )
-        self.rows = rows = np.zeros((len(self.y), fields.ROW_FIELDS))
-        rows[:, fields.TARGET], rows[:, fields.REACH] = self.y, self.weights / problem.penalty.ridge
-        rows[:, fields.LENGTH] = lengths = kernels.squared_lengths(self.X)
-        problem.require_finite(lengths)
-        self.thetas, self.counted = rows[:, fields.THETA], np.flatnonzero(self.weights)
-        self.ones = _ONES * (float(np.median(lengths)) or 1.0) * problem.intercept
-        self.w = np.append(np.zeros(problem.columns), w[-1])
+        self.rows = rows = aligned_zeros(len(self.y), fields.ROW_FIELDS)
+        self.ridge = float(np.max(problem.penalty.ridge))
+        rows[:, fields.TARGET], rows[:, fields.REACH] = self.y, self.weights / self.ridge
+        rows[:, fields.LENGTH], typical = lengths
+        self.thetas, self.ones = rows[:, fields.THETA], _ONES * typical * problem.intercept
+        self.w, self.sums = np.append(np.zeros(problem.columns), w[-1]), np.zeros(2)
         if w[:-1].any():
             self._resume(w)
 
@@ -52,38 +58,46 @@ class _Duals:
         """From the slopes at an earlier model, shortened to give coefficients nearest to its."""
         slopes = loss_terms(self.problem.loss, self.block.scores(w, precise=True), self.y)[1]
         slopes = np.where(self.weights, slopes, 0)
-        coef = self.X.T @ (slopes * -self.rows[:, fields.REACH])
+        sums = self.block.rmatmat((slopes * -self.weights)[None])[0]
+        coef = sums[:-1] / self.problem.penalty.ridge
         self.problem.count_passes(2)
-        if 0 < (share := coef @ w[:-1] / (coef @ coef)) < math.inf:
-            self.thetas[:], self.w[:-1] = min(share, 1) * slopes, min(share, 1) * coef
+        if (share := min(sums[:-1] @ w[:-1] / (sums[:-1] @ coef), 1)) > 0:
+            self.thetas[:], self.w[:-1] = share * slopes, share * coef
+            self.sums[0] = -share * sums[-1] / self.ridge
 
-    def epoch(self, rng: np.random.Generator) -> float:
+    def epoch(self, number: int) -> Task[float]:
         """Returns the gap that the rows showed as they were visited."""
-        rests = self.rows[:, fields.REST]
-        order = rng.permutation(self.counted[rests[self.counted] <= 0])
-        rests -= 1
-        self.kernels.dual_epoch(self.X, self.problem.loss, self.rows, order, self.w, self.ones)
-        self.problem.count_passes(len(order) / len(rests))
-        self.w[-1] -= self.ones * (self.rows[:, fields.REACH] @ self.thetas)
-        return float(self.weights[order] @ self.rows[order, fields.GAP])
+        key = id(self.X), id(self.scales), self.problem.loss, number
+        sums, visits = yield from _together(key, partial(_epoch, number), self)
+        self.problem.count_passes(visits / len(self.y))
+        self.sums += sums[1:]  # by REACH, of θ and of HEIGHT
+        self.w[-1] -= self.ones * self.sums[0]
+        return self.ridge * float(sums[0])
 
     def settle_worst(self) -> None:
         """Rows that nearly agree undo each other's visits, so the worst are solved together."""
         gaps = self.weights * self.rows[:, fields.GAP]
-        count = min(_BLOCK_ROWS, len(self.counted))
-        worst = self.counted[np.argpartition(-gaps[self.counted], count - 1)[:count]]
+        counted = np.flatnonzero(self.weights)
+        count = min(_BLOCK_ROWS, len(counted))
+        worst = counted[np.argpartition(-gaps[counted], count - 1)[:count]]
         X, rows = self.X[worst].astype(np.float64, copy=False), self.rows[worst]
-        gram, scores = _products(X) + self.ones, X @ self.w[:-1] + self.w[-1]
-        self.kernels.dual_block(gram, self.problem.loss, rows, scores, _BLOCK_SWEEPS)
-        moves = rows[:, fields.REACH] * (self.thetas[worst] - rows[:, fields.THETA])
-        np.add.at(self.w, X.indices, np.repeat(moves, np.diff(X.indptr)) * X.data)
-        self.w[-1] += self.ones * moves.sum()
-        self.rows[worst] = rows
+        scores, roots = X @ self.w[:-1] + self.w[-1], 1.0
+        if len(self.scales):
+            X.data *= (roots := np.sqrt(self.scales[X.indices]))
+        self.kernels.dual_block(
+            _products(X) + self.ones, self.problem.loss, rows, scores, _BLOCK_SWEEPS
+        )
+        changes = (rows - self.rows[worst])[:, [fields.THETA, fields.HEIGHT]].T * rows[
+            :, fields.REACH
+        ]
+        np.subtract.at(self.w, X.indices, np.repeat(changes[0], np.diff(X.indptr)) * X.data * roots)
+        self.w[-1] -= self.ones * changes[0].sum()
+        self.rows[worst], self.sums = rows, self.sums + changes.sum(axis=1)
 
     def dual_value(self) -> float:
         """A lower bound on the optimum, once Σθ is 0."""
-        lines = self.rows[:, fields.HEIGHT] + self.w[-1] * self.thetas
-        return float(self.weights @ lines) - self.problem.penalty_at(self.w)
+        lines = self.sums[1] + self.w[-1] * self.sums[0]
+        return self.ridge * float(lines) - self.problem.penalty_at(self.w)
 
     def check(self) -> tuple[Point, float, np.ndarray]:
         """The true objective, gap and scores. Rows that rest wrongly are woken."""
@@ -112,6 +126,46 @@ class _Duals:
         return thetas
 
 
+def _together(key: Hashable, function: Callable[[list[Any]], list[Any]], item: Any) -> Task[Any]:
+    def caught(items: list[Any]) -> list[Any]:
+        try:
+            return function(items)
+        except NotCompiledError as error:  # for each fit to hear, and not the driver
+            return [error] * len(items)
+
+    if isinstance(result := (yield Together(key, caught, item)), NotCompiledError):
+        raise result
+    return result
+
+
+def _beside(problem: Problem, work: Callable[[], T]) -> Task[T]:
+    """On a thread of its own, if other fits have such work."""
+    return _together(None, partial(in_threads, operator.call, backend=problem.block.backend), work)
+
+
+def _epoch(number: int, models: list[_Duals]) -> list[tuple[np.ndarray, int]]:
+    first = models[0]
+    visit = partial(
+        first.kernels.dual_epoch, first.X, first.scales, first.problem.loss, epoch=number
+    )
+    groups = [models[part] for part in cuts(len(models), fields.MOST_DUALS)]
+    return [
+        (own, visits)
+        for sums, visits in in_threads(visit, groups, first.block.backend)
+        for own in sums
+    ]
+
+
+def _lengths(problems: list[Problem]) -> list[Any]:
+    """The columns' scales; the rows' squared lengths under them, and a typical one."""
+    block, ridge = problems[0].block, problems[0].penalty.ridge
+    scales = np.max(ridge) / ridge if np.ptp(ridge) else np.empty(0)
+    problems[0].require_finite(
+        lengths := block.backend.coordinates.squared_lengths(block.X, scales)
+    )
+    return [(scales, (lengths, float(np.median(lengths)) or 1.0))] * len(problems)
+
+
 def _products(X: Any) -> np.ndarray:
     """X Xᵀ. Columns that many rows share make most of its terms, and are multiplied densely."""
     counts = np.bincount(X.indices, minlength=X.shape[1])
@@ -123,16 +177,17 @@ def _products(X: Any) -> np.ndarray:
 
 def dual_descent(certifier: Certifier, v: np.ndarray) -> Task[np.ndarray]:
     """Returns v if it is too slow. The history holds estimated objectives, but for its end."""
-    problem, rng = certifier.problem, np.random.default_rng(0)
+    problem = certifier.problem
     problem.trace.method = "dual coordinate descent"
-    duals = _Duals(problem, problem.to_w(v))
+    shared = yield from _together((id(problem.block.X), problem.penalty), _lengths, problem)
+    duals = yield from _beside(problem, partial(_Duals, problem, problem.to_w(v), *shared))
     gaps: list[float] = []
     optimism = 1.0  # the last true gap, over its estimate
     margin = _MARGIN if problem.loss.smooth else 1.0
     for epoch in count(1):
-        gaps.append(abs(duals.epoch(rng)))
+        gaps.append(abs((yield from duals.epoch(epoch))))
         if not problem.loss.smooth and not epoch % _BLOCK_EVERY:
-            duals.settle_worst()
+            yield from _beside(problem, duals.settle_worst)
         # Rows showed their gaps before their visits, which have since shrunk them.
         gap = gaps[-1] * min(gaps[-1] / gaps[-2], 1) if epoch > 2 and gaps[-2] else gaps[-1]
         value = duals.dual_value() + gap
@@ -141,7 +196,7 @@ def dual_descent(certifier: Certifier, v: np.ndarray) -> Task[np.ndarray]:
         yield Reached(duals.w, [value])
         allowed = certifier.allowed(Point(duals.w, value, duals.w, duals.w)) / margin
         if epoch > 1 and optimism * gap <= allowed:
-            point, true_gap, scores = duals.check()
+            point, true_gap, scores = yield from _beside(problem, duals.check)
             if true_gap <= certifier.allowed(point) / margin:
                 yield Claim(point, duals=(scores, duals.balanced()))
                 true_gap = 2 * allowed

@@ -129,7 +129,9 @@ def _direction(
         return problem.balanced(-memory.solve(slopes, inverse))
     held = np.zeros(len(slopes), bool)
     held[: problem.n_coef] = problem.penalty.at_kinks(point.v[: problem.n_coef])
-    free, direction = np.flatnonzero(~held | (slopes != 0)), np.zeros(len(slopes))
+    free, direction = np.flatnonzero(is_free := ~held | (slopes != 0)), np.zeros(len(slopes))
+    if hasattr(inverse, "restrict"):
+        inverse.restrict(is_free)
 
     def on_free(values: np.ndarray) -> np.ndarray:
         direction[free] = values

@@ -1,7 +1,8 @@
 """A loss's proximal step as a C function: the score a that minimises q · ℓ(a) + ½ (a − z₀)².
 
 Newton's method finds it, inside a bracket. At a corner, the tangents at the bracket's ends meet in
-it. Kernels call the function by address, so they are compiled once for all losses.
+it. Kernels call the function by address, so they are compiled once for all losses. One
+source gives the function for a single model, and that for a vector of them.
 """
 
 import math
@@ -13,21 +14,21 @@ from numba.extending import intrinsic
 
 from ...losses.expr import Formula
 from ...losses.render import python_source
+from ..runtime import simd
 from ..runtime.jit import callback, inlined
 from ..runtime.pointers import Lowered, Pointer
+from ..tile_loss import VECTOR_SCOPE
+
+LANES = 8
+# What it reads and writes, each with a place for every lane.
+Y, SCORE, AIM, Q = range(0, 4 * LANES, LANES)  # the present score starts the search; z₀; q
+SLOPE, OFFSET, VALUE = range(4 * LANES, 7 * LANES, LANES)  # θ at a; ℓ(a) − θ · a; ℓ(SCORE)
+ROOM = 7 * LANES
 
 _DOUBLES = types.CPointer(types.float64)
-_SIGNATURE = types.void(
-    _DOUBLES,  # the loss's parameters
-    types.int64,  # whether it is smooth
-    types.float64,  # y
-    types.float64,  # the present score, from which the search starts
-    types.float64,  # z₀
-    types.float64,  # q
-    _DOUBLES,  # out: the slope θ at a, ℓ(a) − θ · a, and the loss at the present score
-)
+_SIGNATURE = types.void(_DOUBLES, types.int64, _DOUBLES)  # the loss's parameters; if it is smooth
 _MOST_STEPS = 60
-_CLOSE = 1e-3  # of the first step: the next visit mends the rest
+_CLOSE = 0.05  # of the first step: the next visit mends the rest
 
 
 @intrinsic
@@ -55,52 +56,82 @@ def _where(condition: bool, if_true: float, if_false: float) -> float:
     return if_true if condition else if_false
 
 
-def _compile(formula: Formula) -> Any:
-    name = f"loss_{formula.digest}"
-    scope: dict[str, Any] = {"__name__": __name__, "constant": _constant, "where": _where}
-    scope |= {each: getattr(math, each) for each in ("exp", "log", "log1p", "sqrt")}
-    exec(python_source(formula, name), scope)
-    terms = inlined(scope[name])
+@inlined
+def _same(condition: bool) -> bool:
+    return condition
 
-    def prox(
-        parameters: Pointer, smooth: int, y: float, a: float, z0: float, q: float, out: Pointer
-    ) -> None:
-        low, low_value, low_slope = -math.inf, 0.0, 0.0
-        high, high_value, high_slope = math.inf, 0.0, 0.0
+
+@inlined
+def _read(place: Pointer) -> float:
+    return place[0]
+
+
+@inlined
+def _write(place: Pointer, value: float) -> None:
+    place[0] = value
+
+
+@inlined
+def _load(place: Pointer) -> Any:
+    return simd.load(place, simd.double_width(place))
+
+
+def _compile(formula: Formula, lanes: bool) -> Any:
+    name, scope = f"loss_{formula.digest}", {"__name__": __name__, **VECTOR_SCOPE}
+    if not lanes:
+        scope |= {each: getattr(math, each) for each in ("exp", "log", "log1p", "sqrt")}
+        scope |= {"constant": _constant, "where": _where}
+    exec(python_source(formula, name), scope)
+    terms, where, constant = inlined(scope[name]), scope["where"], scope["constant"]
+    read, write, some = (_load, simd.store, simd.any_lane) if lanes else (_read, _write, _same)
+
+    def prox(parameters: Pointer, smooth: int, io: Pointer) -> None:
+        y, a, z0, q = read(io + Y), read(io + SCORE), read(io + AIM), read(io + Q)
+        low, high = constant(a, -math.inf), constant(a, math.inf)
+        low_value = low_slope = high_value = high_slope = enough = constant(a, 0)
         value, slope, curvature = terms(a, y, parameters)
-        out[2], enough = value, 0.0
+        write(io + VALUE, value)
+        live = q > 0
         for step in range(_MOST_STEPS):
             force = a - z0 + q * slope
             move = force / (1 + q * curvature)
             if not step:
-                enough = (_CLOSE * abs(move) if smooth else 0.0) + 4e-16 * (abs(a) + abs(z0))
-            if abs(move) <= enough:
+                enough = _CLOSE * smooth * abs(move)
+            live = live & ~(abs(move) <= enough + 4e-16 * (abs(a) + abs(z0)))
+            if not some(live):
                 break
-            if force < 0:
-                low, low_value, low_slope = a, value, slope
-            else:
-                high, high_value, high_slope = a, value, slope
-            a -= move
-            width, jump = high - low, high_slope - low_slope
-            cornered = not smooth and width < math.inf and jump > 0
-            if cornered:
-                a = low + (high_slope * width - (high_value - low_value)) / jump
-            elif not low < a < high:
-                a = low + width / 2
-            value, slope, curvature = terms(a, y, parameters)
+            below, above = live & (force < 0), live & ~(force < 0)
+            low, high = where(below, a, low), where(above, a, high)
+            new, width = a - move, high - low
+            new = where((low < new) & (new < high) | (width == math.inf), new, low + width / 2)
+            if smooth:
+                a = where(live, new, a)
+                value, slope, curvature = terms(a, y, parameters)
+                continue
+            low_value, low_slope = where(below, value, low_value), where(below, slope, low_slope)
+            high_value = where(above, value, high_value)
+            high_slope = where(above, slope, high_slope)
+            jump = high_slope - low_slope
+            cornered = live & (width < math.inf) & (jump > 0)
+            corner = low + (high_slope * width - (high_value - low_value)) / jump
+            a = where(cornered, corner, where(live, new, a))
+            value, own, curvature = terms(a, y, parameters)
             size = abs(low_value) + abs(high_value) + jump * (abs(low) + abs(high))
-            if cornered and value - low_value - low_slope * (a - low) <= 1e-15 * size:
-                slope = min(max((z0 - a) / q, low_slope), high_slope)
-                break
-        out[0], out[1] = slope, value - slope * a
+            met = cornered & (value - low_value - low_slope * (a - low) <= 1e-15 * size)
+            free = (z0 - a) / q
+            held = where(free < low_slope, low_slope, where(free > high_slope, high_slope, free))
+            slope = where(met, held, where(live, own, slope))
+            live = live & ~met
+        write(io + SLOPE, slope)
+        write(io + OFFSET, value - slope * a)
 
-    prox.__qualname__ = f"{name}_prox"  # the cache and the linker know it by this name
+    prox.__qualname__ = f"{name}_prox{'es' * lanes}"  # the cache and the linker know it by this
     return callback(prox, _SIGNATURE)
 
 
-_compiled: dict[str, Any] = {}
+_compiled: dict[tuple[str, bool], Any] = {}
 
 
-def prox_address(formula: Formula) -> int:
-    key = formula.digest
-    return (_compiled.get(key) or _compiled.setdefault(key, _compile(formula))).address
+def prox_address(formula: Formula, lanes: bool = False) -> int:
+    key = formula.digest, lanes
+    return (_compiled.get(key) or _compiled.setdefault(key, _compile(formula, lanes))).address

@@ -11,10 +11,11 @@ from ... import accurate
 from ...backend import Block, UpdateRule
 from ...host import HostBlock
 from ...losses.loss import Loss
+from ...storage.aligned import aligned_zeros
 from ..dense.compensated import add_residual_sums
 from ..dense.patches import DEPTH, STRIP
 from ..dense.plan import Plan, power_of_two, target_fields
-from ..runtime.pointers import CACHE_LINE, padded, read_only
+from ..runtime.pointers import padded, read_only
 from ..runtime.private import thread_count
 from ..runtime.team import ALONE, together
 from ..tile_loss import loss_address
@@ -30,13 +31,7 @@ _ieee = np.errstate(all="ignore")  # inf and NaN are results here, which callers
 
 def _rooms(work: int, room: int) -> np.ndarray:
     """Zeros for each chunk, in cache lines of its own."""
-    return _aligned_zeros(chunk_count(work, room), padded(room))
-
-
-def _aligned_zeros(chunks: int, size: int) -> np.ndarray:
-    zeros = np.zeros(chunks * size + CACHE_LINE // 8)
-    start = -zeros.ctypes.data % CACHE_LINE // 8
-    return zeros[start : start + chunks * size].reshape(chunks, size)
+    return aligned_zeros(chunk_count(work, room), padded(room))
 
 
 def _filled(packed: Packed, center: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -136,14 +131,14 @@ class GroupedBlock(HostBlock):
     ) -> np.ndarray:
         packed, d, count = self.packed, self.shape[1], len(W) or len(lines)
         pitch = count + -count % many_pass.LANES
-        coef = _aligned_zeros(1, (d + 1) * pitch if len(W) else 0).reshape(-1, pitch)
+        coef = aligned_zeros(1, (d + 1) * pitch if len(W) else 0).reshape(-1, pitch)
         if len(W):
             self._checked(W[0])
             coef[:, :count] = W.T
         held = [model.host_targets() for model in models]  # alive while the kernel reads them
         targets = np.array([target_fields(*each) for each in held], np.int64).ravel()
         chunks = min(thread_count(), packed.entries // max(2 * d, LEAST_CHUNK_ENTRIES // pitch))
-        rooms = _aligned_zeros(max(min(chunks, self.shape[0] // 64), 1), many_pass.room(d, pitch))
+        rooms = aligned_zeros(max(min(chunks, self.shape[0] // 64), 1), many_pass.room(d, pitch))
         columns = packed.arrays, packed.number_columns, packed.categories, *self.shape
         given = count, pitch, loss, read_only(parameters), targets, coef, lines.ravel()
         together(many_pass.sums, columns, given, rooms)

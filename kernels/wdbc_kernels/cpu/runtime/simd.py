@@ -194,6 +194,15 @@ def where(typing: Any, mask: Any, a: Any, b: Any) -> Lowered:
 
 
 @intrinsic
+def any_lane(typing: Any, mask: Any) -> Lowered:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(arguments[0], ir.IntType(mask.vector.count))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(mask), generate
+
+
+@intrinsic
 def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Lowered:
     """a · b + c, fused where the processor can."""
     return _vector_among([a, b, c])(a, b, c), _lanewise(_llvm("fmuladd"))

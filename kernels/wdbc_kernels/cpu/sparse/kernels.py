@@ -12,7 +12,7 @@ from ..runtime.pointers import Pointer, address, clear, on_stack, pointer, prefe
 from ..runtime.team import bind, share
 from ..tile_loss import SLOPES, apply_loss
 
-_TILE_ROWS = 8
+_TILE_ROWS = 32
 _SCALE_RANGE = 1e5  # how far the common factor of a sweep's coefficients may drift from 1
 
 
