@@ -10,6 +10,8 @@ from tests.oracle import make_rows, relative_error
 from wdbc_kernels import get_backend
 from wdbc_kernels.losses import logistic
 from wdbc_kernels.residence import on_host
+from wdbc_kernels.storage.grouped import GroupedMatrix
+from wdbc_kernels.storage.groups import Codes, Dense
 
 
 def softmax_sums(X, y, weights, W):
@@ -55,6 +57,45 @@ def test_every_remainder_of_rows_columns_and_models(dtype, layout):
     shapes = [(1, 1), (3, 8), (67, 31), (130, 33), (2051, 64), (41, 257), (7001, 3), (19, 1025)]
     for shape, models in zip(shapes, [2, 3, 4, 5, 6, 7, 11, 30], strict=True):
         check_all_operations(get_backend("numba"), shape, models, dtype, layout)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_sparse_rows_meet_the_models_in_vectors(dtype):
+    for shape, models in [((1, 1), 6), ((67, 31), 8), ((3001, 64), 21)]:
+        check_all_operations(get_backend("numba"), shape, models, dtype, "csr")
+
+
+def test_a_frames_codes_do_too():
+    rng = np.random.default_rng(0)
+    codes, numbers = rng.integers(-1, 5, 300), rng.standard_normal((300, 3))
+    X, rows = GroupedMatrix([Codes(codes, 5), Dense(numbers)]), codes[:, None] == np.arange(5)
+    rows, labels = np.hstack([rows, numbers]), rng.integers(7, size=300) * 1.0
+    block, W = get_backend("numba").place(X, labels), rng.standard_normal((7, 9))
+    factors, ones = rng.standard_normal((7, 300)), oracle.with_ones(rows)
+    assert relative_error(block.matmat(W), W @ ones.T) < 1e-13
+    assert relative_error(block.rmatmat(factors), factors @ ones) < 1e-13
+    gradient = softmax_sums(rows, labels, None, W)[1]
+    assert relative_error(block.softmax_sums(W)[:, :-1], gradient) < 1e-12
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.float16, np.uint8])
+@pytest.mark.parametrize("layout", ["C", "F"])
+def test_many_classes_go_by_matrix_products(dtype, layout):
+    rng = np.random.default_rng(0)
+    X = np.array(rng.uniform(200, 203, (2500, 330)), dtype, order=layout)  # far from 0
+    labels, weights = rng.integers(403, size=2500) * 1.0, rng.integers(0, 3, 2500) * 1e60
+    W = rng.standard_normal((403, 331)) / 20
+    W[:, -1] -= 201 * W[:, :-1].sum(axis=1)
+    block = get_backend("numba").place(X, labels, weights)
+    value, gradient = softmax_sums(X.astype(float), labels, weights, W)
+    for precise, error in (True, 1e-11), (False, 1e-5):
+        sums = block.softmax_sums(W, precise)
+        assert relative_error(sums[:, -1].sum(), value) < error
+        assert relative_error(sums[:, :-1], gradient) < error
+    factors = rng.standard_normal((70, 2500))
+    assert (
+        relative_error(block.rmatmat(factors), factors @ oracle.with_ones(X.astype(float))) < 1e-13
+    )
 
 
 def test_softmax_of_extreme_scores(backend):

@@ -66,6 +66,39 @@ def test_a_warm_start_saves_work_and_runs_repeat_exactly(l1_ratio):
     assert np.array_equal(model.set_params(warm_start=False).fit(X, y).coef_[0], cold.coef)
 
 
+@pytest.mark.parametrize("loss", hostile.LOSSES[1:])
+def test_models_that_share_their_epochs_each_reach_the_optimum(loss):
+    X, y = texts()
+    Y = np.column_stack([np.roll(y, shift) for shift in range(9)])
+    Y, weights = Y > 0 if loss in MARGIN_LOSSES else Y, np.arange(len(y)) % 3 * 1.5
+    model = estimator(loss, alpha=3e-3, backend="numba")
+    found = model.fit(X, Y, weights).solution_
+    assert {each.stop for each in found} == {"converged"}
+    model.solution_ = found[-2]
+    assert_optimal(model, X, Y[:, -2] * 2 - 1 if loss in MARGIN_LOSSES else Y[:, -2], weights)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "logistic"])
+@pytest.mark.parametrize("labels", [1, 3])
+def test_dual_descent_takes_a_ridge_for_each_column(loss, labels):
+    (X, y), factors = problem(loss), np.geomspace(0.3, 9, 1500)
+    y = np.squeeze(np.column_stack([y > 0] * labels))
+    model = estimator(loss, alpha=3e-3, backend="numba")
+    scaled = np.ravel(model.fit(X @ sparse.diags_array(factors**-0.5), y).solution_)[0]
+    for found in np.ravel(model.set_params(penalty_factor=factors).fit(X, y).solution_):
+        assert found.solver == "dual coordinate descent"
+        assert found.objective == pytest.approx(scaled.objective, rel=2e-8)
+
+
+def test_a_long_step_from_a_score_near_zero_is_not_lost_in_rounding():
+    rng, rows = np.random.default_rng(0), 4000
+    places = np.arange(rows).repeat(16), (rows ** rng.random(16 * rows)).astype(int)
+    X = sparse.csr_array((np.full(16 * rows, 0.25), places), (rows, rows))
+    model = estimator("hinge", alpha=2 / rows, fit_intercept=False, tol=1e-4, backend="numba")
+    found = model.fit(X, rng.integers(0, 2, (rows, 8))).solution_
+    assert {each.solver for each in found} == {"dual coordinate descent"}
+
+
 def test_a_users_loss_with_two_corners():
     @define_loss(smooth=False)
     def insensitive(z, y):

@@ -236,7 +236,7 @@ class LinearClassifier(Classifier):
             )
         require_offsets_for(source.offsets, source.targets, "labels")
         targets: list[Target] = []
-        for index, totals in enumerate(sum(source.map_targets(label_weights))):
+        for index, totals in enumerate(np.sum(source.map_targets(label_weights), axis=0)):
             factors = self._class_weights(OFF_AND_ON, totals)
             off, on = totals * _or_one(factors) > 0
             if not (off or on or partly):

@@ -26,7 +26,7 @@ class _Columns(NamedTuple):
     width: int
     numbers: Pointer
     number_columns: Pointer
-    count: int  # of those
+    number_count: int
     codes: Pointer
     categories: int
     has_rest: bool
@@ -59,7 +59,7 @@ def _row(job: _Job, row: int, entries: Pointer) -> int:
     """Lists each entry's value and place in turn, the intercept's too. Returns the list's end."""
     X, end = job.X, 2
     entries[0], entries[1] = 1, X.width * job.pitch
-    for at in range(X.count):
+    for at in range(X.number_count):
         entries[end] = number(X.numbers, at * X.rows + row)
         entries[end + 1], end = X.number_columns[at] * job.pitch, end + 2
     for at in range(row * X.categories, (row + 1) * X.categories):
