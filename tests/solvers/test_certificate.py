@@ -32,6 +32,11 @@ def test_hostile_problems_reach_a_conic_solvers_optimum(seed):
     assert outcome in ("converged", "separable"), case
 
 
+@pytest.mark.parametrize("seed", [1_000_113, 1_000_257, 1_000_299, 1_000_315])
+def test_free_columns_that_agree_are_proved_beside_kinks_and_bounds(seed):
+    assert hostile.judge(seed)[0] == "converged"
+
+
 def test_columns_that_agree_behind_a_fill_value_are_proved():
     assert hostile.judge(254)[0] == "converged"
 

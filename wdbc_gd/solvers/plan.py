@@ -27,6 +27,7 @@ class Facts(NamedTuple):
     selects: bool = False  # whether those hold coefficients at 0
     uniform: bool = True  # whether it treats all columns alike
     ridged: bool = True  # whether its ridge reaches every column
+    free: bool = False  # whether it leaves some alone
     in_memory: bool = False
     coordinates: bool = False  # whether compiled coordinate descent can take X and the penalty
     alphas: float = 1  # that are still to be solved
@@ -62,14 +63,14 @@ def plan(facts: Facts) -> list[Route]:
     rows, columns, outputs, sparse = facts.shape
     copied = min(columns, rows * facts.row_entries) if sparse else columns
     rotates = rows * copied <= _MOST_COPIED and min(rows, copied) <= _MOST_FACTOR_SIDE
-    rotates = rotates and outputs == 1 and not (facts.kinks or facts.rotated)
+    rotates = rotates and outputs == 1 and (facts.free or not facts.kinks) and not facts.rotated
     if facts.quadratic and not (facts.kinks or facts.rotated):
         most = _MOST_FACTOR_SIDE if facts.penalised else MOST_HESSIAN_SIDE
         few_rows = rows <= min(_MOST_FACTOR_SIDE, columns) and rows * columns <= _MOST_COPIED / 2
         if (few_rows and facts.uniform) or (columns <= most and not facts.eliminates):
             return [Route("closed form", "the objective is quadratic")]
     routes = _by_coordinates(facts) if facts.penalised and facts.convex and outputs == 1 else []
-    if rotates and columns > max(rows, _MOST_NEWTON_FIRST):
+    if rotates and not facts.kinks and columns > max(rows, _MOST_NEWTON_FIRST):
         routes += [] if facts.corners else [_lbfgs(facts)]
         return [*routes, Route("principal axes", "there are fewer rows than columns")]
     return (

@@ -1,7 +1,8 @@
 """Rotate the columns onto axes of their own, and solve there. An L2 penalty does not notice.
 
 More columns than rows become as many as the rows. Columns that nearly agree become their sum and
-their difference, whose Hessian is well conditioned. The price is a dense copy of X.
+their difference, whose Hessian is well conditioned. The price is a dense copy of X. Under a
+penalty with kinks, only the columns that it leaves free can turn.
 """
 
 from typing import Any
@@ -37,15 +38,21 @@ def on_principal_axes(certifier: Certifier, v: np.ndarray, solver: Any) -> Task[
             None if offset is None else offset[kept],
         )
     used = np.unique(X.indices) if block.sparse else np.flatnonzero(X.any(axis=0))
+    used = used if problem.penalty.smooth else np.arange(problem.columns)
     X = np.asarray(X[:, used].toarray() if block.sparse else X[:, used], np.float64)
     problem.require_finite(X)
     point, center = (yield from problem.at(v)), problem.center[used]
     sizes = abs(X - center).max(axis=1, initial=0)
     shaping = np.ones(len(X), bool)
     for _ in range(2):
-        axes, rotated, penalty = _by_ridge(problem.ridge[used], X, center, shaping)
+        if problem.penalty.smooth:
+            axes, rotated, penalty = _by_ridge(ridge := problem.ridge[used], X, center, shaping)
+            coef = point.v[used] * np.where(ridge, ridge / np.max(penalty.ridge), 1) @ axes
+        else:
+            penalty = problem.penalty
+            axes, rotated, coef = _off_free_columns(penalty, X, center, shaping, point.v[used])
         rows = MemoryRows(with_offset(block.backend.place(rotated, y, weights), offset), weights)
-        point = yield from _solve_rotated(problem, penalty, rows, used, axes, point, solver)
+        point = yield from _solve_rotated(problem, penalty, rows, used, axes, coef, point, solver)
         # A huge entry hides how well its column agrees with others. Its row may now be flat.
         slopes = loss_terms(problem.loss, X @ point.w[used] + point.w[-1], y)[1]
         shaping = (slopes != 0) | (sizes <= _OUTLYING * typical(sizes))
@@ -60,12 +67,12 @@ def _solve_rotated(
     rows: MemoryRows,
     used: np.ndarray,
     axes: np.ndarray,
+    coef: np.ndarray,
     start: Point,
     solver: Any,
 ) -> Task[Point]:
     """Claims the result. If that is refused, returns the lower of it and the start."""
     problem.count_passes(1)
-    v = start.v
     inner = Problem(rows, problem.loss, problem.intercept, penalty, problem.trace)
     _ = inner.subsample.spreads  # of the entries as they are
     # The rotated entries carry the rounding of the columns that they came from. But an axis that
@@ -74,15 +81,7 @@ def _solve_rotated(
     sizes = np.maximum(RESOLVED * inner.subsample.magnitudes, magnitudes @ abs(axes))
     finest = (magnitudes / abs(axes.T)).min(axis=1, initial=np.inf)
     inner.subsample.magnitudes = np.minimum(sizes, RESOLVED * finest)
-    found = yield from solver.solve(
-        inner,
-        np.append(
-            v[used]
-            * np.where(problem.ridge[used], problem.ridge[used] / np.max(penalty.ridge), 1)
-            @ axes,
-            v[-1] if problem.intercept else 0,
-        ),
-    )
+    found = yield from solver.solve(inner, np.append(coef, start.v[-1] * problem.intercept))
     v = np.zeros(problem.size)
     v[used], v[problem.columns :] = axes @ found.coef, found.intercept
     point, bound = (yield from problem.at(v)), None
@@ -114,6 +113,26 @@ def _by_ridge(
         found.append((axes, rotated, np.full(own.shape[1], top * (ridge[part[0]] > 0))))
     axes, rotated, ridges = map(np.hstack, zip(*found, strict=True))
     return axes, rotated, ColumnPenalty(0 * ridges, ridges, ridges - np.inf, ridges + np.inf)
+
+
+def _off_free_columns(
+    penalty: Penalty, X: np.ndarray, center: np.ndarray, shaping: np.ndarray, coef: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The others lose what the free ones explain, and keep their coefficients. Also gives those."""
+    far = np.full(len(coef), 1e300)
+    is_unbounded = (penalty.project(far) == far) & (penalty.project(-far) == -far)
+    if not len(free := penalty.free[is_unbounded[penalty.free]]):
+        return np.eye(len(coef)), X - center, coef
+    own, turned = _rotation(X[:, free], center[free], shaping)
+    rotated, axes, coef = X - center, np.eye(len(coef)), coef.copy()
+    sizes = np.linalg.norm(turned[shaping], axis=0) + 1e-300
+    shares = linalg.lstsq(turned[shaping] / sizes, rotated[shaping])[0] / sizes[:, None]
+    shares[:, free], kept = 0, free[: own.shape[1]]
+    rotated -= turned @ shares
+    axes[free], rotated[:, free], on_axes = -own @ shares, 0, coef[free] @ own + shares @ coef
+    axes[np.ix_(free, kept)], rotated[:, kept], coef[free] = own, turned, 0
+    coef[kept] = on_axes
+    return axes, rotated, coef
 
 
 def _rotation(
