@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pyarrow import parquet as pq
 
 from tests.rows.support import NAMES, check_source, problem, split, table, write_parts
-from wdbc_gd import Objective, stream
+from wdbc_gd import LinearClassifier, Objective, stream
 from wdbc_gd.io.formats import parquet
 from wdbc_gd.rows import column_names, is_in_memory, map_blocks, open_source
 from wdbc_gd.rows.targets import Numbers, class_totals
@@ -268,3 +268,18 @@ def test_memory_stays_far_below_the_size_of_a_file_or_its_one_row_group(tmp_path
         path.unlink()
     _, *growths = map(int, output.split())
     assert max(growths) < large.nbytes / 3
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("loss", ["logistic", "hinge"])
+def test_sgd_learns_from_files_that_are_sorted_by_class(tmp_path, loss):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((8000, 3))
+    y = X @ [1, 0.5, 0] + rng.logistic(size=8000) > 0
+    for at, rows in enumerate(np.array_split(np.argsort(y), 8)):
+        pd.DataFrame(X[rows]).add_prefix("x").assign(y=y[rows]).to_parquet(
+            tmp_path / f"{at}.parquet"
+        )
+    model = LinearClassifier(loss, solver="sgd", max_iter=5, random_state=0)
+    found = model.fit(stream(tmp_path, target="y")).solution_.objective
+    assert found < 1.03 * LinearClassifier(loss).fit(X, y).solution_.objective

@@ -19,6 +19,7 @@ from .steps import Spread, check_step, has_settled, safe_step, update_rule
 
 _DEFAULT_EPOCHS = 100
 _BLOWN_UP = 4  # times the objective at the start or at zero
+_RISE = 0.01  # of the least objective so far
 _MOST_RETRIES = 60
 
 
@@ -87,16 +88,25 @@ def stochastic_descent(
     start, retries = progress.model, 0
     is_perceptron = problem.loss.formula == perceptron.formula
     stop: Stop = "max_iter"
+    least = (yield from _ceiling(problem, start)) if rows.streamed else math.inf
     while len(history) < (settings.max_iter or _DEFAULT_EPOCHS) and stop == "max_iter":
         after = _epoch(problem, progress, progress.caution * step / unit, rule, settings)
         mean_loss, gradient = yield from problem.mean_loss(after.model)
         last = mean_loss + problem.penalty_at(after.model)
-        if not (settings.step or is_perceptron or (yield from _is_sane(problem, start, last))):
+        is_checked = not (settings.step or is_perceptron)
+        # Blocks that differ, as those of a sorted file do, each undo the others' long steps.
+        rose = (
+            is_checked
+            and rows.streamed
+            and settings.shuffle
+            and not last <= least + _RISE * abs(least)
+        )
+        if rose or (is_checked and not (yield from _is_sane(problem, start, last))):
             if (retries := retries + 1) > _MOST_RETRIES:
                 problem.require_finite(math.nan)
-            progress = replace(progress, caution=progress.caution / 2)
+            progress = replace(progress, caution=progress.caution / (4 if rose else 2))
             continue
-        progress = after
+        progress, least = after, min(least, last)
         yield Reached(progress.model, [last])
         if not np.isfinite(gradient + last).all():
             last = math.inf
