@@ -94,8 +94,8 @@ def test_bad_targets_are_explained():
         LinearRegressor(warm_start=True).fit(X, Y).fit(X, Y[:, :2])
     with pytest.raises(ValueError, match="120 rows, but the shape of y"):
         LinearRegressor().fit(X, Y[1:])
-    with pytest.raises(ValueError, match="shape of y"):
-        LinearClassifier().fit(X, Y > 0)
+    with pytest.raises(ValueError, match="each must be a label in 0 and 1"):
+        LinearClassifier().fit(X, Y)
     Y[5, 1] = np.nan
     with pytest.raises(ValueError, match="column 1 of y contains NaN, at index 5"):
         LinearRegressor().fit(X, Y)

@@ -100,13 +100,13 @@ os._exit(os.waitpid(child, 0)[1] != 0)
 
 FORK_AS_A_FIT_STARTS = """
 import os, signal, threading
-from wdbc_gd.solvers.context import _one_blas_thread
+from wdbc_kernels.threads import one_blas_thread
 
-_one_blas_thread._lock.acquire()
-threading.Timer(0.5, _one_blas_thread._lock.release).start()
+one_blas_thread._lock.acquire()
+threading.Timer(0.5, one_blas_thread._lock.release).start()
 if (child := os.fork()) == 0:
     signal.alarm(20)
-    with _one_blas_thread:
+    with one_blas_thread:
         os._exit(0)
 os._exit(os.waitpid(child, 0)[1] != 0)
 """

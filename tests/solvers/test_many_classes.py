@@ -75,6 +75,12 @@ def test_a_sweep_reuses_its_last_solution_and_preconditioner(monkeypatch):
         assert found.objective == pytest.approx(expected.objective, rel=1e-6)
 
 
+def test_a_verbose_sweep_shows_its_progress(capsys):
+    model = LinearClassifier("softmax", tol=1e-3, verbose=True, backend="numba")
+    penalty_path(model, *embeddings(), alphas=[1, 0.5])
+    assert "[##########..........] 1 of 2 fits, at alpha 1\n" in capsys.readouterr().err
+
+
 def test_the_scores_are_not_held_whole():
     X, y = embeddings(60_000, 16, 1000)
     model = LinearClassifier("softmax", alpha=0.1, backend="numba", tol=1e-2)

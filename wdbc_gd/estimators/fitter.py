@@ -1,6 +1,7 @@
 """From an estimator's parameters to solutions: many targets, at one alpha after another."""
 
 import logging
+import sys
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import fields, replace
@@ -176,6 +177,8 @@ class Fitter:
                             ws[at] = _weights(found)
                     state["done"] += len(tasks)
                     _fits.info("fit %(done)d of %(total)d", dict(state), extra=state)
+                    if self._model.verbose and state["total"] > 1:
+                        print(_bar(**state), f"at alpha {alphas[place]:.3g}", file=sys.stderr)
         return [[self._whole(job, each.get(at)) for at, job in enumerate(jobs)] for each in solved]
 
     def _start(self, job: Job, w: np.ndarray | None) -> np.ndarray:
@@ -306,6 +309,10 @@ class Fitter:
         table[kept] = 0
         table[kept if len(kept) > 2 else kept[-1]] = _weights(solution)
         return replace(solution, coef=table[:, :-1], intercept=table[:, -1])
+
+
+def _bar(done: int, total: int, width: int = 20) -> str:
+    return f"[{'#' * (width * done // total):.<{width}}] {done} of {total} fits,"
 
 
 def _weights(solution: Solution) -> np.ndarray:
