@@ -22,8 +22,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("results", nargs="+", type=Path)
     parser.add_argument("--chart", type=Path, help="a .svg or .png file, from the first results")
-    kinds = ["bandwidth", "speed_ups", "shares", "solutions", "gpu_against_cpu"]
-    parser.add_argument("--kind", choices=kinds, default="bandwidth")
+    parser.add_argument("--kind", choices=["bandwidth", "speed_ups"], default="bandwidth")
     options = parser.parse_args()
     try:
         runs = [load_results(path) for path in options.results]

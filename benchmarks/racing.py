@@ -12,7 +12,7 @@ from statistics import median
 import numpy as np
 
 from wdbc_gd.bench.measure.contest import timed
-from wdbc_gd.bench.measure.effort import Attempt, fewest_iterations
+from wdbc_gd.bench.measure.effort import Trial, fewest_iterations
 from wdbc_gd.bench.measure.stopwatch import settle
 from wdbc_kernels.cpu.runtime.private import thread_count
 
@@ -64,8 +64,8 @@ def rival_at_its_best(name, fit, gap, patience):
 
     def attempt(iterations):
         coef, seconds = timed(partial(quietly, iterations))
-        return Attempt(iterations, gap(coef), seconds)
+        return Trial(iterations, gap(coef), seconds)
 
     best = fewest_iterations(attempt, GAP, max(patience, LEAST_PATIENCE_SECONDS))
-    note = {"max_iter": best.iterations, "gap": best.gap, "reached": bool(best.gap <= GAP)}
-    return {name: partial(quietly, best.iterations)}, {f"{name} {k}": v for k, v in note.items()}
+    note = {"max_iter": best.effort, "gap": best.gap, "reached": bool(best.gap <= GAP)}
+    return {name: partial(quietly, best.effort)}, {f"{name} {k}": v for k, v in note.items()}

@@ -49,7 +49,7 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled job cleans up too
     try:
         shown = option.wdbc_strict, option.wdbc_markdown, option.wdbc_json
-        give_verdict(judge, option.wdbc_tolerance, *shown)
+        give_verdict(judge, option.wdbc_tolerance, *shown, "more --wdbc-rounds")
     except Exit as stop:
         return stop.exit_code
     except KeyboardInterrupt:

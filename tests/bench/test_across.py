@@ -40,9 +40,9 @@ def test_passes_past_each_machines_caches_are_counterparts(write, cpu_only):
     other["machine"].update(cpu="Another", cache_bytes=100_000_000)
     other["cases"][2].update(name="half", rows=5_000_000, x_bytes=400_000_000, y_bytes=40_000_000)
     runs = {name: load_results(write(name, each)) for name, each in [("a", cpu_only), ("b", other)]}
-    ratio = across.ratios(runs)[2]
-    assert "past the caches" in ratio.case
-    assert (ratio.speed, ratio.memory, ratio.rest) == pytest.approx((2, 1, 2))
+    (table,) = across.tables_across(runs)
+    assert "past the caches" in table.rows[2][0]
+    assert table.rows[2][3:] == ["2.00×", "1.00×", "2.00×"]
 
 
 def test_a_history_marks_steps_in_the_code_and_not_in_the_machine(

@@ -39,7 +39,7 @@ def test_a_fit_that_takes_too_long_ends_its_sweep(field, monkeypatch):
 
 
 def test_a_sweep_is_run_saved_and_shown(command, monkeypatch, tmp_path):
-    monkeypatch.setattr(suites, "SWEEPS", [cliffs.SWEEPS[0].shrunk()])
+    monkeypatch.setattr(suites, "SWEEPS", [replace(cliffs.SWEEPS[0], powers=(10, 11))])
     saved, options = tmp_path / "a.json", "--suite cliffs --backend numpy --rounds 2 --save"
     status, printed, _ = command("bench", *options.split(), saved)
     assert (status, "of 2 steps" in printed) == (0, True)

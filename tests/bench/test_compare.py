@@ -59,7 +59,7 @@ def test_a_wide_interval_is_too_noisy_wherever_its_centre_lies(compare, sample, 
     ours = entries(new)["numba"]
     ours["seconds"] = [a * b for a, b in zip(ours["seconds"], factors, strict=True)]
     status, printed, _ = compare(new)
-    assert (status, " too noisy " in printed) == (0, True)
+    assert (status, " too noisy " in printed, "Try more rounds" in printed) == (0, True, True)
     status, printed, _ = compare(new, "--strict", "--json")
     change = json.loads(printed)["changes"][4]
     assert (status, change["verdict"]) == (4, "uncertain")

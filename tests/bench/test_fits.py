@@ -7,7 +7,7 @@ from wdbc_gd.bench import problems
 from wdbc_gd.bench.cases import datasets
 from wdbc_gd.bench.cases.fits import fit_case
 from wdbc_gd.bench.measure.contest import Field, WrongResultError
-from wdbc_gd.bench.measure.effort import Attempt, fewest_iterations
+from wdbc_gd.bench.measure.effort import Trial, fewest_iterations
 
 ROWS = 400
 C = 1 / (1e-4 * ROWS)
@@ -21,7 +21,6 @@ TIGHT = {"tol": 1e-12, "max_iter": 100_000}
         (problems.RIDGE, linear_model.Ridge(1e-2 * ROWS, solver="svd")),
         (problems.LASSO, linear_model.LassoLars(1e-2)),
         (problems.ELASTIC_NET, linear_model.ElasticNet(1e-2, l1_ratio=0.5, **TIGHT)),
-        (problems.ABSOLUTE, linear_model.QuantileRegressor(alpha=0)),
         (problems.LOGISTIC, linear_model.LogisticRegression(C=C, solver="newton-cg", **TIGHT)),
         (problems.SQUARED_HINGE, svm.LinearSVC(C=C, fit_intercept=False, dual=False, **TIGHT)),
     ],
@@ -33,6 +32,13 @@ def test_optima_are_those_of_scikit_learn(problem, estimator):
     estimator.fit(X, y)
     theirs = problem.objective(X, y, estimator.coef_.ravel(), np.ravel(estimator.intercept_)[0])
     assert problem.optimum(X, y) == pytest.approx(theirs, rel=1e-10)
+
+
+def test_the_optimum_of_absolute_loss_is_that_of_the_dual_program():
+    X, y, _ = datasets.wdbc()
+    columns = np.vstack([X.T, np.ones(len(y))])
+    dual = optimize.linprog(-y, A_eq=columns, b_eq=np.zeros(len(columns)), bounds=(-1, 1))
+    assert problems.ABSOLUTE.optimum(X, y) == pytest.approx(-dual.fun / len(y), rel=1e-9)
 
 
 def test_the_optimum_of_hinge_is_that_of_a_quadratic_program():
@@ -52,14 +58,14 @@ def test_the_optimum_of_hinge_is_that_of_a_quadratic_program():
 
 @pytest.mark.parametrize("needed", [1, 2, 7, 300])
 def test_a_peer_gets_at_most_a_tenth_more_iterations_than_it_needs(needed):
-    best = fewest_iterations(lambda count: Attempt(count, 1 / count, count / 1e3), 1 / needed, 10)
-    assert needed <= best.iterations <= 1.1 * needed
+    best = fewest_iterations(lambda count: Trial(count, 1 / count, count / 1e3), 1 / needed, 10)
+    assert needed <= best.effort <= 1.1 * needed
 
 
 def test_a_peer_that_is_slow_or_stuck_is_stopped():
-    slow = fewest_iterations(lambda count: Attempt(count, 1 / count, count / 10), 1e-9, 10)
+    slow = fewest_iterations(lambda count: Trial(count, 1 / count, count / 10), 1e-9, 10)
     assert 10 <= slow.seconds <= 12.1
-    stuck = fewest_iterations(lambda count: Attempt(count, 1 / min(count, 9), 1e-3), 1e-9, 10)
+    stuck = fewest_iterations(lambda count: Trial(count, 1 / min(count, 9), 1e-3), 1e-9, 10)
     assert stuck.gap == 1 / 9
 
 

@@ -93,7 +93,7 @@ def a_gpu(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 def test_the_read_compiles(architecture):
-    assert local_bytes(compile_source(gpu.read_source(), architecture)) == 0
+    assert local_bytes(compile_source(gpu.READ_SOURCE, architecture)) == 0
 
 
 @pytest.mark.usefixtures("a_gpu")

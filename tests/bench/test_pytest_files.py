@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from wdbc_gd.bench.gate.pytest_files import load_benchmarks
+from wdbc_gd.bench.gate.saved import load_benchmarks
 
 ROOT = Path(__file__).parents[2]
 (PLUGIN,) = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["entry-points"][
@@ -112,11 +112,11 @@ def test_the_fixture_in_another_project(command, tmp_path):
     done = subprocess.run(arguments, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
     steady, pedantic, plain = load_benchmarks(tmp_path / "run.json")
-    assert len(pedantic.steady.seconds) == pedantic.stats.rounds
-    assert (plain.steady, list(steady.steady.references)) == (
-        None,
+    assert len(pedantic.seconds) == pedantic.stats.rounds
+    assert (plain.seconds, list(steady.references)) == (
+        [],
         ["memory", "arithmetic", "interpreter"],
     )
-    samples = [steady.steady.seconds, *steady.steady.references.values()]
+    samples = [steady.seconds, *steady.references.values()]
     assert set(map(len, samples)) == {steady.stats.rounds}
     assert command("compare", tmp_path / "run.json", tmp_path / "run.json")[0] == 0

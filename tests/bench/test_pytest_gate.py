@@ -141,6 +141,19 @@ def test_a_failure_is_named_and_fails_the_run_only_on_the_new_side(project, tmp_
     assert (tmp_path / "pr.md").read_text().startswith("### 1 same")
 
 
+def test_a_noisy_test_gets_advice_that_pytest_takes(project):
+    erratic = """
+import itertools, shop
+
+def test_pedantic(benchmark):
+    costs = itertools.cycle([0.002, 0.004, 0.008])
+    benchmark.pedantic(shop.work, setup=lambda: ([next(costs)], {}))
+"""
+    project.write("tests/test_shop.py", erratic)
+    status, printed, errors = project.run("HEAD", "--wdbc-strict", "--wdbc-rounds=1")
+    assert (status, "Try more --wdbc-rounds" in printed) == (4, True), printed + errors
+
+
 def test_one_installed_copy_for_both_sides_is_refused(project, tmp_path):
     shutil.copytree(project.top / "lib", tmp_path / "installed")
     status, _, errors = project.run("HEAD", library="../installed")

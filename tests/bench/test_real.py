@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from numba.core import event
 from scipy import sparse
 from sklearn.utils import get_tags
 
@@ -195,7 +196,7 @@ def test_the_loosest_tolerance_is_found_from_any_start(power, start, loosest):
     def trial(tol):
         return Trial(tol, 0.9e-6 * (tol / loosest) ** power, 0.01)
 
-    assert loosest_tolerance(trial, start, 1e-6, patience=1).tol == loosest
+    assert loosest_tolerance(trial, start, 1e-6, patience=1).effort == loosest
 
 
 def test_a_search_ends_when_it_is_slow_or_stuck():
@@ -205,9 +206,9 @@ def test_a_search_ends_when_it_is_slow_or_stuck():
         tried.append(tol)
         return Trial(tol, 1e-3, -math.log10(tol))
 
-    assert loosest_tolerance(slow, 0.1, 1e-6, patience=4).tol == 1e-4
+    assert loosest_tolerance(slow, 0.1, 1e-6, patience=4).effort == 1e-4
     assert tried == [0.1, 3e-3, 1e-4]
-    assert loosest_tolerance(lambda tol: Trial(tol, 1, 0.01), 0.1, 1e-6, patience=4).tol == 1e-12
+    assert loosest_tolerance(lambda tol: Trial(tol, 1, 0.01), 0.1, 1e-6, patience=4).effort == 1e-12
 
 
 def test_the_cache_survives_damage_and_holds_no_pickles(cache):
@@ -271,3 +272,16 @@ def test_the_table_counts_units(sample, write):
     entries.append({"name": "unit", "role": "reference", "seconds": [0.04]})
     table = tables(load_results(write("a.json", sample)))[1]
     assert [row[table.headings.index("units")] for row in table.rows] == ["50.0", "> 250"]
+
+
+def test_compiling_is_timed_apart_and_does_not_use_up_the_limit():
+    def compiling():
+        with event.trigger_event("numba:compiler_lock"):
+            with event.trigger_event("numba:compiler_lock"):
+                pass
+            time.sleep(0.3)
+
+    _, seconds, compile_seconds = timed_within(compiling, 0.2)
+    assert seconds < compile_seconds
+    with pytest.raises(OutOfTime):
+        timed_within(lambda: (compiling(), time.sleep(3600)), 0.2)

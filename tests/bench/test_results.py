@@ -8,7 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from wdbc_gd.bench.report.figures import crossovers, ratio
+from wdbc_gd.bench.report import charts
+from wdbc_gd.bench.report.figures import ratio
 from wdbc_gd.bench.report.tables import tables
 from wdbc_gd.bench.results import Entry, load_results, save_results
 from wdbc_gd.bench.units import size_text, time_text
@@ -32,10 +33,10 @@ def test_fields_from_a_later_release_are_ignored(sample, write):
         (lambda file: file.pop("machine"), "missing"),
         (lambda file: file.update(benchmarks=3, machine_info={}), "damaged"),
         (lambda file: file["cases"][0].update(rows="many"), "`int`, got `str`.*rows"),
-        (lambda file: file["cases"][0].update(x_bytes=0), "no data"),
+        (lambda file: file["cases"][0].update(x_bytes=0), ">= 1.*x_bytes"),
         (lambda file: file["cases"][0]["entries"][0].update(role="judge"), "'judge'.*role"),
-        (lambda file: file["cases"][0]["entries"][0].update(seconds=[]), "times above 0"),
-        (lambda file: file["cases"][0]["entries"][0].update(seconds=[0]), "times above 0"),
+        (lambda file: file["cases"][0]["entries"][0].update(seconds=[]), "no times"),
+        (lambda file: file["cases"][0]["entries"][0].update(seconds=[0]), "> 0.*seconds"),
     ],
 )
 def test_a_damaged_file_is_named_with_its_fault(sample, write, damage, cause):
@@ -63,10 +64,12 @@ def test_tables_follow_from_the_samples(sample_path):
     assert (solutions[1]["time"], solutions[1]["× ours"]) == ("> 10 s", "> 20.0×")
 
 
-def test_crossover(sample_path):
-    (crossover,) = crossovers(load_results(sample_path))
-    # Each pass saves 24 ms of an upload of 100 ms.
-    assert str(crossover).endswith("ahead from 8 MB. Passes that repay the upload at 800 MB: 5.")
+def test_speed_ups_have_a_bar_for_each_rival_and_mark_bounds(sample_path):
+    (axes,) = charts.speed_ups({"": load_results(sample_path)}).axes
+    widths = [bar.get_width() for bar in axes.patches]
+    bars = dict(zip((each.get_text() for each in axes.texts), widths, strict=True))
+    assert (bars["4.00× NumPy"], bars["2.00× CuPy"]) == pytest.approx((4, 2))
+    assert [width for text, width in bars.items() if text.startswith("> ")] == [20]
 
 
 def test_units():
@@ -106,8 +109,8 @@ def test_a_report_of_two_runs_is_self_contained_and_keeps_text_as_text(
     page = Page(report)
     assert not page.tags & {"script", "i", "link"}
     assert odd in page.text
-    assert len(page.sources) == 6
-    for source in page.sources[1:]:  # the first has only their ratios
+    assert len(page.sources) == 2
+    for source in page.sources:
         drawing = base64.b64decode(re.fullmatch("data:image/svg.xml;base64,(.*)", source)[1])
         words = "".join(ElementTree.fromstring(drawing).itertext())
         assert "results_v1: " in words

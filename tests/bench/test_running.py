@@ -16,7 +16,7 @@ from wdbc_gd.bench.cases import passes
 from wdbc_gd.bench.cases.suites import Selection, parse_shape
 from wdbc_gd.bench.measure import plain, run
 from wdbc_gd.bench.measure.contest import Contestant, Field, extra_bytes
-from wdbc_gd.bench.measure.timing import time_in_turns
+from wdbc_gd.bench.measure.run import time_in_turns
 from wdbc_gd.bench.peers import arrays
 from wdbc_gd.bench.results import Entry, load_results
 from wdbc_kernels.cpu.runtime.private import thread_count

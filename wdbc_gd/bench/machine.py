@@ -67,16 +67,15 @@ def _physical_bytes() -> int | None:
     return None
 
 
+def resident_bytes(which: str, file: str = "/proc/self/status") -> int:
+    """Linux's VmRSS or VmHWM (the peak), or another of its sizes; 0 elsewhere."""
+    size = _field(_text(file), which)
+    return int(size.split()[0]) << 10 if size else 0
+
+
 def free_bytes() -> float:
     """The memory that this process may still take, as far as the system tells."""
-    available = _field(_text("/proc/meminfo"), "MemAvailable")
-    return min(int(available.split()[0]) << 10 if available else math.inf, available_memory())
-
-
-def resident_bytes(which: str) -> int:
-    """Linux's VmRSS or VmHWM (the peak); 0 elsewhere."""
-    size = _field(_text("/proc/self/status"), which)
-    return int(size.split()[0]) << 10 if size else 0
+    return min(resident_bytes("MemAvailable", "/proc/meminfo") or math.inf, available_memory())
 
 
 def _processor_seconds() -> tuple[float, float, float]:

@@ -50,9 +50,7 @@ class FitProblem:
         return float(_VALUES[self.loss](X @ coef.T + intercept, y).mean() + self.alpha * penalty)
 
     def optimum(self, X: np.ndarray, y: np.ndarray) -> float:
-        if self.loss == "absolute":
-            return _least_deviations(X, y)
-        solve = _newton if self.classifies else _penalised_squares
+        solve = _newton if self.classifies else _regression
         return self.objective(X, y, *solve(self, X, y))
 
     def softmax_bound(self, X: Any, y: np.ndarray, coef: np.ndarray, intercept: Any) -> float:
@@ -91,19 +89,14 @@ AT_SCALE = LOGISTIC, LEAST_SQUARES, SGD_EPOCH, HINGE_SGD_EPOCH, HINGE, LASSO
 ON_WDBC = *AT_SCALE, SQUARED_HINGE, RIDGE, ELASTIC_NET, ABSOLUTE
 
 
-def _least_deviations(X: np.ndarray, y: np.ndarray) -> float:
-    """The value of the dual linear program, with an intercept and no penalty."""
-    columns = np.vstack([X.T, np.ones(len(y))])
-    dual = optimize.linprog(-y, A_eq=columns, b_eq=np.zeros(len(columns)), bounds=(-1, 1))
-    return -dual.fun / len(y)
-
-
-def _penalised_squares(problem: FitProblem, X: Any, y: np.ndarray) -> tuple[np.ndarray, float]:
-    from sklearn.linear_model import ElasticNet, Ridge
+def _regression(problem: FitProblem, X: Any, y: np.ndarray) -> tuple[np.ndarray, float]:
+    """Absolute loss, which has no penalty here, is a linear program."""
+    from sklearn.linear_model import ElasticNet, QuantileRegressor, Ridge
 
     tight = {"precompute": True, "tol": 1e-12, "max_iter": 10**7}
     descent = ElasticNet(problem.alpha, l1_ratio=problem.l1_ratio, **tight)
     model = descent if problem.l1_ratio else Ridge(len(y) * problem.alpha)
+    model = QuantileRegressor(alpha=0) if problem.loss == "absolute" else model
     model.set_params(fit_intercept=problem.intercept).fit(X, y)
     return model.coef_, model.intercept_
 

@@ -1,13 +1,12 @@
 """What a benchmark run measured, and its JSON file."""
 
 import json
-import math
 import os
 import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import median
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -18,10 +17,11 @@ VERSION = 1
 PYTEST_KEY = "wdbc_gd"  # in pytest-benchmark's `extra_info` and `machine_info`
 REFERENCE_BACKEND = "numpy"  # the oracle of the others, and no contender for speed
 _ADDED_FIELDS = ("data_set", "other_load")  # since the first release; left out when None
-_BUSY_LOAD = 0.1
 
 Role = Literal["ours", "baseline", "peer", "ceiling", "reference"]
 Device = Literal["cpu", "gpu"]
+Size = Annotated[int, msgspec.Meta(gt=0)]
+Seconds = Annotated[float, msgspec.Meta(gt=0, lt=1e100)]
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Entry:
     name: str
     role: Role
     device: Device = "cpu"
-    seconds: list[float] = field(default_factory=list)  # per call
+    seconds: list[Seconds] = field(default_factory=list)  # per call
     references: list[str] = field(default_factory=list)  # the entries that `compare` divides by
     error: float | None = None
     reached: bool = True  # False: it fell short of the case's gap, so its time is a lower bound
@@ -54,9 +54,9 @@ class Measured:
     loss: str
     dtype: str
     layout: str
-    rows: int
-    columns: int
-    x_bytes: int
+    rows: Size
+    columns: Size
+    x_bytes: Size
     y_bytes: int
     threads: int
     entries: list[Entry] = field(default_factory=list)
@@ -107,10 +107,6 @@ class Results:
     commit: str | None = None
     other_load: float | None = None  # the share of the processor's time that went to other work
 
-    @property
-    def busy(self) -> bool:
-        return is_busy(self.other_load)
-
     def as_json(self) -> dict[str, Any]:
         def said(fields: list[tuple[str, Any]]) -> dict[str, Any]:
             return {k: v for k, v in fields if v is not None or k not in _ADDED_FIELDS}
@@ -118,13 +114,22 @@ class Results:
         return {"format": FORMAT, "version": VERSION, **asdict(self, dict_factory=said)}
 
 
-def is_busy(other_load: float | None) -> bool:
-    return (other_load or 0) >= _BUSY_LOAD
-
-
 def save_results(results: Results, path: str | os.PathLike[str]) -> None:
     with replacing(path) as draft:
         draft.write_text(json.dumps(results.as_json(), allow_nan=False) + "\n", encoding="utf-8")
+
+
+def converted(document: Any, kind: Any, path: object, name: str, version: int) -> Any:
+    """A versioned part of a file, checked. The fields of later releases are ignored."""
+    if (found := document.get("version")) != version:
+        raise ValueError(
+            f"{path} has {name} format {found!r}, and this release reads format {version}: "
+            "upgrade wdbc-gd"
+        )
+    try:
+        return msgspec.convert(document, kind)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{path} is damaged: {error}") from None
 
 
 def load_results(path: str | os.PathLike[str]) -> Results:
@@ -142,16 +147,9 @@ def load_results(path: str | os.PathLike[str]) -> Results:
             document = _from_pytest_benchmark(document)
     except (AttributeError, KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged: pytest-benchmark's {error} is missing") from None
-    if document.get("version") != VERSION:
-        raise ValueError(
-            f"{path} has results format {document.get('version')!r}, and this release reads "
-            f"format {VERSION}: upgrade wdbc-gd"
-        )
-    try:
-        results = msgspec.convert(document, Results)  # ignores the fields of later releases
-        _check_figures(results)
-    except (ValueError, msgspec.ValidationError) as error:
-        raise ValueError(f"{path} is damaged: {error}") from None
+    results = converted(document, Results, path, "results", VERSION)
+    if not all(entry.seconds for case in results.cases for entry in case.entries):
+        raise ValueError(f"{path} is damaged: an entry has no times")
     return results
 
 
@@ -159,15 +157,8 @@ def _from_pytest_benchmark(document: dict[str, Any]) -> dict[str, Any]:
     """Benchmarks with no record of ours in `extra_info` are no cases, and are left out."""
     info = document["machine_info"]
     cpu = info.get("cpu", {})
-    foreign = {
-        "version": VERSION,
-        "libraries": {},
-        "machine": {
-            "cpu": cpu.get("brand_raw", "unknown"),
-            "architecture": info.get("machine", "unknown"),
-            "cores": cpu.get("count", 1),
-        },
-    }
+    named = cpu.get("brand_raw", "unknown"), info.get("machine", "unknown"), cpu.get("count", 1)
+    foreign = {"version": VERSION, "libraries": {}, "machine": asdict(Machine(*named))}
     records = [each.get("extra_info", {}).get(PYTEST_KEY) for each in document["benchmarks"]]
     return info.get(PYTEST_KEY, foreign) | {
         "created": document["datetime"],
@@ -175,12 +166,3 @@ def _from_pytest_benchmark(document: dict[str, Any]) -> dict[str, Any]:
         "commit": document.get("commit_info", {}).get("id", "")[:12] or None,
         "cases": [record for record in records if record],
     }
-
-
-def _check_figures(results: Results) -> None:
-    for case in results.cases:
-        if min(case.rows, case.columns, case.x_bytes) < 1:
-            raise ValueError(f"{case.name} has no data")
-        for entry in case.entries:
-            if not entry.seconds or not all(0 < each < math.inf for each in entry.seconds):
-                raise ValueError(f"{entry.name} in {case.name} needs times above 0")

@@ -1,5 +1,7 @@
 """How times, sizes and ratios are written."""
 
+_BUSY_LOAD = 0.1
+
 
 def _scaled(value: float, units: dict[str, float]) -> str:
     """Three digits, in the largest of the ascending units that leaves at least 1."""
@@ -26,7 +28,7 @@ def threads_text(threads: int) -> str:
 
 
 def busy_text(other_load: float | None) -> str:
-    return (
-        f"The machine was busy: other work took {other_load or 0:.0%} of its processor time, "
-        "so these timings are less sure."
-    )
+    """Empty if the machine was quiet enough."""
+    took = f"other work took {other_load or 0:.0%} of its processor time"
+    busy = (other_load or 0) >= _BUSY_LOAD
+    return f"The machine was busy: {took}, so these timings are less sure." if busy else ""

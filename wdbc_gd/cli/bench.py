@@ -147,7 +147,7 @@ def bench(
         if against is not None:
             allowed = TOLERANCE if tolerance is None else tolerance
             judge = partial(_play_against, against, cases, fields, rounds, allowed)
-            give_verdict(judge, allowed, strict, markdown, json)
+            give_verdict(judge, allowed, strict, markdown, json, "more --rounds")
             return
         results = _measure(cases, fields, rounds)
         results.command = shlex.join(["wdbc-gd", "bench", *words, "--rounds", str(rounds)])
@@ -208,10 +208,12 @@ def _fields(
     contestants: Names,
     only_contenders: bool,
 ) -> list["Field"]:
+    from ..bench.cases.passes import load_guest
     from ..bench.measure.run import fields
-    from ..bench.peers.guests import load_guest
 
-    guests = [load_guest(name) for name in dict.fromkeys(contestants or [])]
+    guests = [*dict.fromkeys(contestants or [])]
+    for name in guests:
+        load_guest(name)  # so that a mistake shows before any work
     if guests and not any(case.record(1).kind == "pass" for case in cases):
         raise ValueError("--contestant races on passes, and none is chosen: add --suite pass")
     chosen = [replace(each, guests=guests) for each in fields(backends or [], peers, threads or [])]
@@ -252,8 +254,8 @@ def _measure(cases: list["Case"], fields: list["Field"], rounds: int) -> "Result
 
     with _measuring(len(cases) * len(fields)) as starting:
         results = run(cases, fields, rounds, starting)
-    if results.busy:
-        note(busy_text(results.other_load))
+    if busy := busy_text(results.other_load):
+        note(busy)
     return results
 
 
@@ -277,6 +279,7 @@ def _play_against(
 def _print_results(shown: dict[str, "Results"]) -> None:
     from ..bench.report.across import tables_across
     from ..bench.report.tables import tables
+    from ..bench.units import busy_text
 
     def show(table: "TextTable") -> None:
         print(f"\n{table.title}")
@@ -284,7 +287,8 @@ def _print_results(shown: dict[str, "Results"]) -> None:
         print(*table.notes, sep="\n")
 
     for label, results in shown.items():
-        print(f"{label}: {results.machine}{', busy with other work' * results.busy}")
+        busy = ", busy with other work" if busy_text(results.other_load) else ""
+        print(f"{label}: {results.machine}{busy}")
         for table in tables(results):
             show(table)
     for table in tables_across(shown):

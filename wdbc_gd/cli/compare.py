@@ -41,6 +41,7 @@ def compare(
     give_verdict(
         lambda: saved.compare(saved.Run.load(old), saved.Run.load(new), tolerance),
         *(tolerance, strict, markdown, json),
+        more_rounds="more rounds",
     )
 
 
@@ -50,8 +51,12 @@ def give_verdict(
     strict: bool,
     markdown: Path | None,
     json: bool,
+    more_rounds: str,
 ) -> None:
-    """Check the options, make the comparison, show it, and exit with its status."""
+    """Check the options, make the comparison, show it, and exit with its status.
+
+    `more_rounds` is the advice for a noisy case, in the words of the caller's options.
+    """
     from ..bench.gate.verdicts import NotComparableError
     from ..bench.report.changes import changes_table
     from ..bench.report.markdown import markdown as as_markdown
@@ -67,17 +72,18 @@ def give_verdict(
         note(f"not comparable: {error}")
         raise typer.Exit(_NOT_COMPARABLE) from None
 
-    table = changes_table(comparison)
+    regressed = comparison.count("regression") > 0
+    table = changes_table(comparison, more_rounds)
     if markdown:
         with replacing(markdown) as draft:
             draft.write_text(as_markdown(table), "utf-8", errors="replace")
     if json:
         changes = [change._asdict() for change in comparison.changes]
-        print_json({"regressed": comparison.regressed, **comparison._asdict(), "changes": changes})
+        print_json({"regressed": regressed, **comparison._asdict(), "changes": changes})
     else:
         print_table(table.headings, table.rows, table.text_columns)
         print(*table.notes, sep="\n")
-    if comparison.regressed or comparison.failed:
+    if regressed or comparison.failed:
         raise typer.Exit(_REGRESSION)
     if strict and comparison.count("uncertain"):
         raise typer.Exit(_TOO_NOISY)

@@ -27,9 +27,6 @@ class Sweep:
         name = f"cliffs {self.side}, {self.problem.name}"
         return Measured(name, "fit", self.problem.loss, "float64", "C", 1, 1, 1, 1, threads)
 
-    def shrunk(self) -> "Sweep":
-        return replace(self, powers=self.powers[:2])
-
     def _step(self, backend: str, size: int) -> Contestant:
         by_alpha = self.side == "1/alpha"
         problem = replace(self.problem, alpha=1 / size) if by_alpha else self.problem

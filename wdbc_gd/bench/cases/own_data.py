@@ -77,9 +77,6 @@ class OwnCase:
         name = f"{self.name}, {loss} {self.kind}"
         return Measured(name, *described, 8 * rows, threads, data_set=self.name)
 
-    def shrunk(self) -> "OwnCase":
-        return self
-
     def contestants(self, field: Field) -> list[Contestant]:
         like_x = np.ones(self.record(1).x_bytes // 8 + 1)
         found = yardsticks.references(like_x, field.threads)

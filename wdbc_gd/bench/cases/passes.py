@@ -1,6 +1,10 @@
 """One loss-and-gradient pass: each backend beside the memory ceiling and the plain two products."""
 
 import math
+import os
+import pkgutil
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
@@ -13,7 +17,7 @@ from wdbc_kernels.losses.terms import loss_terms
 
 from ...objective import Objective
 from ..measure import contest, gpu, yardsticks
-from ..measure.contest import Call, Contestant, Field, Guest, checked, relative_error, timed
+from ..measure.contest import Call, Contestant, Field, checked, relative_error, timed
 from ..measure.plain import two_products
 from ..peers.arrays import pass_peers, to_host
 from ..results import Entry, Measured
@@ -40,6 +44,24 @@ def random_rows(rows: int, columns: int, dtype: str, layout: str) -> tuple[np.nd
     y = rng.choice(np.array([-1, 1], dtype=dtype), rows)
     w = rng.choice([-1, 1], columns) / math.sqrt(columns)
     return flat.reshape((rows, columns), order=layout), y, w.astype(dtype)
+
+
+def load_guest(name: str) -> Callable[[Any, Any, str], Any]:
+    """A user's function of X, y and a loss's name. It gives None, or a call from w to the sums."""
+    module, _, function = name.partition(":")
+    if not module or not function or module.endswith(".py"):
+        raise ValueError(f"a contestant is module:function, like mine:one_pass, not {name!r}")
+    if os.getcwd() not in sys.path:  # last, so that the folder cannot replace installed code
+        sys.path.append(os.getcwd())
+    try:
+        build = pkgutil.resolve_name(name)
+    except Exception as error:  # the module's own code may fail in any way
+        raise ValueError(
+            f"cannot load the contestant {name}: {type(error).__name__}: {error}"
+        ) from None
+    if not callable(build):
+        raise ValueError(f"the contestant {name} is not a function of X, y and a loss's name")
+    return build
 
 
 class _Expected:
@@ -89,6 +111,7 @@ class PassCase:
         return Measured(name, "pass", *described, y_bytes * self.columns, y_bytes, threads)
 
     def shrunk(self) -> "PassCase":
+        """At a size that only tests correctness."""
         return replace(self, rows=min(self.rows, math.ceil(_SHRUNK_ENTRIES / self.columns)))
 
     def contestants(self, field: Field) -> list[Contestant]:
@@ -96,7 +119,7 @@ class PassCase:
         expected = _Expected(self.loss, *data)
         found = [self._ours(backend, expected, *data) for backend in field.backends]
         for guest in field.guests:
-            with contest.optional_peer(guest.name):
+            with contest.optional_peer(guest):
                 found += self._guest(guest, expected, *data)
         if "cpu" in field.devices or field.guests:
             plain = partial(two_products, np, self.loss, X, y, w)
@@ -133,10 +156,10 @@ class PassCase:
         entry.compile_seconds = max(cold_seconds - setup_seconds - timed(call)[1], 0.0)
         return Contestant(entry, call)
 
-    def _guest(self, guest: Guest, expected: _Expected, X: Any, y: Any, w: Any) -> list[Contestant]:
+    def _guest(self, guest: str, expected: _Expected, X: Any, y: Any, w: Any) -> list[Contestant]:
         """It is shown and gated like a backend. It gets copies, so it cannot spoil the others."""
-        entry = Entry(guest.name, "ours", references=[*yardsticks.REFERENCES, "NumPy"])
-        one_pass = guest.build(X.copy(order="K"), y.copy(), self.loss)
+        entry = Entry(guest, "ours", references=[*yardsticks.REFERENCES, "NumPy"])
+        one_pass = load_guest(guest)(X.copy(order="K"), y.copy(), self.loss)
         if one_pass is None:
             return []
         call = partial(one_pass, w.copy())

@@ -14,7 +14,7 @@ from scipy import sparse
 from ..jobs import Answer, Fit, FitJob, Method
 from ..measure import contest, effort, yardsticks
 from ..measure.contest import Contestant, Field, WrongResultError, checked
-from ..measure.effort import Attempt, OutOfTime, Trial, timed_within
+from ..measure.effort import OutOfTime, Trial, timed_within
 from ..problems import FitProblem
 from ..results import Entry, Measured
 from . import real_data
@@ -111,8 +111,7 @@ class _Judge:
             return Trial(tol, self.gap(entry, answer), seconds)
 
         if method.effort == "max_iter":
-            best = effort.fewest_iterations(lambda n: Attempt(n, *trial(n)[1:]), target, patience)
-            least, gap, seconds = Trial(*best)
+            least, gap, seconds = effort.fewest_iterations(trial, target, patience)
         elif method.tol and not self._job.folds:  # their fits cannot be seen, so none may loosen
             least, gap, seconds = effort.loosest_tolerance(trial, method.tol, target, patience)
         else:

@@ -29,6 +29,7 @@ _LAYOUTS = ("C", "F")
 _UNITS = {"kb": 10**3, "mb": 10**6, "gb": 10**9}
 _WIDTHS = (30, 256, 4096)
 _SWEPT_WIDTHS = (1, 2, 8, 30, 100, 1000, 10_000, 100_000)
+_LADDER = ("300x30", "3000x30", "30000x30", "300000x30")
 _QUICK_SHAPES = ("300x30", "30000x30", "256MBx30")
 _LAB_ENTRIES = 300 * 30
 
@@ -49,10 +50,6 @@ def parse_shape(text: str, dtype: str) -> tuple[int, int]:
 def _past_the_caches() -> list[str]:
     megabytes = describe_machine(None).past_cache_bytes // 10**6
     return [f"{megabytes}MBx{width}" for width in _WIDTHS]
-
-
-def _ladder() -> list[str]:
-    return [*(f"{rows}x30" for rows in (300, 3000, 30_000, 300_000)), *_past_the_caches()]
 
 
 def _sweep() -> list[str]:
@@ -113,7 +110,7 @@ class Selection:
 
 
 SUITES: dict[str, Callable[[Selection], Sequence[Case]]] = {
-    "pass": lambda chosen: chosen.passes(_ladder()),
+    "pass": lambda chosen: chosen.passes([*_LADDER, *_past_the_caches()]),
     "descent": lambda _: [DescentCase()],
     "solve": lambda _: [
         fit_case(problems.LEAST_SQUARES),

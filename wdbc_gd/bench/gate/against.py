@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager
 from functools import partial
 
 from ..machine import watch_load
-from ..results import is_busy
 from ..units import busy_text
 from .sides import Side, WorkerError
 from .verdicts import Change, Comparison, NotComparableError, PairedTimes, stopped_short
@@ -64,7 +63,6 @@ def play(
         raise NotComparableError(
             f"no case ran on both sides: {'; '.join(unjudged) or 'none found'}"
         )
-    if is_busy(load := other_load()):
-        notes.append(busy_text(load))
+    notes += filter(None, [busy_text(other_load())])
     notes += [f"Failed: {name} ({why})" for name, why in failed.items()]
     return Comparison(list(filter(None, changes.values())), unjudged, notes, list(failed))

@@ -5,28 +5,51 @@ be memory, arithmetic or the interpreter, and these drift separately, so there a
 references. A change counts only as far as all those that keep step with the case agree on it.
 """
 
+import json
 import math
 import os
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from pathlib import Path
+from typing import Annotated, NamedTuple
 
-from ..results import Machine, Results, load_results
-from ..units import threads_text
-from .pytest_files import Benchmark, load_benchmarks
-from .verdicts import (
-    LEAST_ROUNDS,
-    Change,
-    Comparison,
-    Estimate,
-    NotComparableError,
-    judge,
-    stopped_short,
-)
+import msgspec
+
+from ..results import PYTEST_KEY, Machine, Results, Seconds, converted, load_results
+from ..units import busy_text, threads_text
+from .verdicts import LEAST_ROUNDS, Comparison, Estimate, NotComparableError, judge, stopped_short
+
+STEADY_KEY, STEADY_VERSION = "steady_benchmark", 1  # in pytest-benchmark's `extra_info`
 
 # A reference is out of step if the ratio to it spreads this many times as widely as the steadiest.
 _OUT_OF_STEP = 2.0
 _ROUNDS_FOR_A_SPREAD = 8  # fewer may agree by luck
 _NEGLIGIBLE_SPREAD = 0.01
+
+
+class _Stats(msgspec.Struct):
+    median: Seconds
+    iqr: Annotated[float, msgspec.Meta(ge=0, lt=1e100)]
+    rounds: int
+
+
+class Benchmark(msgspec.Struct):
+    """A test of pytest-benchmark. `steady_benchmark` adds samples, of which k is from round k."""
+
+    fullname: str
+    stats: _Stats
+    seconds: list[Seconds] = []
+    references: dict[str, list[Seconds]] = {}
+
+
+def load_benchmarks(path: str | os.PathLike[str]) -> list[Benchmark]:
+    """Of a file that `load_results` accepts: the benchmarks that are not cases of our own."""
+    found = []
+    for each in json.loads(Path(path).read_bytes()).get("benchmarks", []):
+        if PYTEST_KEY not in (extra := each.get("extra_info", {})):
+            steady = extra.get(STEADY_KEY)
+            record = each | (steady if isinstance(steady, dict) else {"version": STEADY_VERSION})
+            found.append(converted(record, Benchmark, path, STEADY_KEY, STEADY_VERSION))
+    return found
 
 
 class _Series(NamedTuple):
@@ -41,7 +64,7 @@ class _Series(NamedTuple):
 class Run(NamedTuple):
     machine: Machine
     series: dict[tuple[str, str], _Series]
-    busy: bool
+    other_load: float | None
 
     @classmethod
     def of(cls, results: Results, benchmarks: Sequence[Benchmark] = ()) -> "Run":
@@ -51,7 +74,7 @@ class Run(NamedTuple):
                 others = {e.name: e.seconds for e in case.entries if e.name in entry.references}
                 found = _Series(entry.typical, _levels(entry.seconds, others), None, entry.reached)
                 series[f"{case.name}, {threads_text(case.threads)}", entry.name] = found
-        return cls(results.machine, series, results.busy)
+        return cls(results.machine, series, results.other_load)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Run":
@@ -67,10 +90,10 @@ def _levels(seconds: list[float], references: Mapping[str, list[float]]) -> dict
 
 
 def _of_benchmark(benchmark: Benchmark) -> _Series:
-    stats, steady, raw = benchmark.stats, benchmark.steady, None
+    stats, raw = benchmark.stats, None
     if stats.rounds >= LEAST_ROUNDS:
         raw = Estimate.of_quartiles(stats.median, stats.iqr, stats.rounds)
-    return _Series(stats.median, _levels(steady.seconds, steady.references) if steady else {}, raw)
+    return _Series(stats.median, _levels(benchmark.seconds, benchmark.references), raw)
 
 
 def _in_step(shifts: list[Estimate]) -> list[Estimate]:
@@ -89,7 +112,7 @@ def compare(old: Run, new: Run, tolerance: float) -> Comparison:
         shifts = [
             now.levels[name].since(then) for name, then in was.levels.items() if name in now.levels
         ]
-        shifts, weak = _in_step(shifts), False
+        shifts = _in_step(shifts)
         found = judge(shifts, tolerance, len(pairs)) if shifts else None
         if was.raw and now.raw and (not found or found.verdict == "uncertain"):
             shift = now.raw.since(was.raw)
@@ -98,9 +121,9 @@ def compare(old: Run, new: Run, tolerance: float) -> Comparison:
             bounds = [each.interval(len(pairs)) for each in shifts]
             unexplained = all(low <= shift.centre <= high for low, high in bounds)
             if not found or raw.verdict == "same" or (unexplained and raw.margin < found.margin):
-                found, weak = raw, True
+                found = raw._replace(weak=True)
         if found:
-            changes[key] = Change(*key, was.seconds, now.seconds, weak=weak, **found._asdict())
+            changes[key] = found.of(key, was.seconds, now.seconds)
         if was.reached and not now.reached:
             changes[key] = stopped_short(key, was.seconds, now.seconds)
     if not changes:
@@ -118,7 +141,7 @@ def compare(old: Run, new: Run, tolerance: float) -> Comparison:
     notes += [
         f"The machine was busy during the {name} run."
         for name, run in (("old", old), ("new", new))
-        if run.busy
+        if busy_text(run.other_load)
     ]
     unjudged = [": ".join(key) for key in old.series | new.series if key not in changes]
     return Comparison(list(changes.values()), unjudged, notes)

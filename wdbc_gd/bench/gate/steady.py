@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from ..measure import yardsticks
 from ..measure.contest import Contestant
+from ..measure.run import time_in_turns
 from ..measure.stopwatch import Stopwatch, settle
-from ..measure.timing import time_in_turns
 from .fixture import PedanticWatch, take_over
-from .pytest_files import STEADY_KEY, STEADY_VERSION, Steady
+from .saved import STEADY_KEY, STEADY_VERSION
 from .verdicts import LOOKS, Estimate, sample_until
 
 _ROUNDS = 30
@@ -45,10 +44,11 @@ def sample_steadily(benchmark: Any, watch: Stopwatch) -> list[float]:
         settle()
         return seconds
 
-    references = [*yardsticks.references(np.ones(_SCANNED_ENTRIES), 1), yardsticks.interpreter()]
-    turns = {each.entry.name: PedanticWatch(each.call).sample for each in references if each.call}
+    workloads = {e.entry.name: e.call for e in yardsticks.references(np.ones(_SCANNED_ENTRIES), 1)}
+    workloads["interpreter"] = lambda: {str(n): n for n in range(5000)}  # for time spent in Python
+    turns = {name: PedanticWatch(call).sample for name, call in workloads.items() if call}
     allowed = _TIMES_MAX_TIME * benchmark._max_time
     seconds, *others = sample_until(_is_sure, [turn, *turns.values()], _ROUNDS, allowed)
-    record = Steady(STEADY_VERSION, seconds, dict(zip(turns, others, strict=True)))
-    benchmark.extra_info[STEADY_KEY] = msgspec.to_builtins(record)
+    samples = {"seconds": seconds, "references": dict(zip(turns, others, strict=True))}
+    benchmark.extra_info[STEADY_KEY] = {"version": STEADY_VERSION, **samples}
     return seconds

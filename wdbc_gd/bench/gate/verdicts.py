@@ -24,7 +24,7 @@ _INDEPENDENT_ROUNDS = 10  # rounds taken back to back share the machine's state,
 Turn = Callable[[], float]  # takes one sample
 
 Verdict = Literal["regression", "faster", "same", "uncertain"]  # as the JSON has them
-WORDS = {"regression": "slower", "faster": "faster", "same": "same", "uncertain": "too noisy"}
+WORDS = {"regression": "slower", "uncertain": "too noisy", "faster": "faster", "same": "same"}
 
 
 class NotComparableError(Exception):
@@ -95,7 +95,7 @@ class Estimate(NamedTuple):
         return self.centre - margin, self.centre + margin
 
 
-class Judgement(NamedTuple):
+class Change(NamedTuple):
     """In shares of the old time: 0.2 is 20% slower."""
 
     change: float
@@ -103,9 +103,18 @@ class Judgement(NamedTuple):
     low: float
     high: float
     verdict: Verdict
+    case: str = ""
+    entry: str = ""
+    old_seconds: float = 0.0
+    new_seconds: float = 0.0
+    stopped_short: bool = False  # it used to reach the solution, and no longer does
+    weak: bool = False  # from raw times, with nothing to cancel the machine's drift
+
+    def of(self, key: tuple[str, str], old: float, new: float) -> "Change":
+        return self._replace(case=key[0], entry=key[1], old_seconds=old, new_seconds=new)
 
 
-def judge(estimates: Sequence[Estimate], tolerance: float, intervals: int) -> Judgement:
+def judge(estimates: Sequence[Estimate], tolerance: float, intervals: int) -> Change:
     """Several estimates are one change seen against several references, and all must see it."""
     limit = math.log1p(tolerance)
     least = min(estimates, key=lambda each: abs(each.centre))
@@ -118,21 +127,7 @@ def judge(estimates: Sequence[Estimate], tolerance: float, intervals: int) -> Ju
             verdict = "regression" if low > 0 else "faster"
     logs = (least.centre, (high - low) / 2, low, high)
     change, margin, low, high = (math.expm1(min(each, 700)) for each in logs)  # below overflow
-    return Judgement(change, margin, low, high, verdict)
-
-
-class Change(NamedTuple):
-    case: str
-    entry: str
-    old_seconds: float
-    new_seconds: float
-    change: float
-    margin: float
-    low: float
-    high: float
-    verdict: Verdict
-    stopped_short: bool = False  # it used to reach the solution, and no longer does
-    weak: bool = False  # from raw times, with nothing to cancel the machine's drift
+    return Change(change, margin, low, high, verdict)
 
 
 class Comparison(NamedTuple):
@@ -141,18 +136,14 @@ class Comparison(NamedTuple):
     notes: list[str]
     failed: Sequence[str] = ()  # on the new side
 
-    def count(self, verdict: Verdict) -> int:
+    def count(self, verdict: str) -> int:
         return sum(change.verdict == verdict for change in self.changes)
-
-    @property
-    def regressed(self) -> bool:
-        return self.count("regression") > 0
 
 
 def stopped_short(key: tuple[str, str], old_seconds: float, new_seconds: float) -> Change:
     """A fit that no longer reaches its solution has regressed, by no measurable amount."""
     change = new_seconds / old_seconds - 1
-    return Change(*key, old_seconds, new_seconds, change, 0, change, change, "regression", True)
+    return Change(change, 0, change, change, "regression", *key, old_seconds, new_seconds, True)
 
 
 class PairedTimes:
@@ -167,9 +158,9 @@ class PairedTimes:
         self._intervals = entries * LOOKS  # every look is a chance to err
         self._old: list[float] = []
         self._new: list[float] = []
-        self._pairs: list[Judgement] = []
+        self._pairs: list[Change] = []
 
-    def _judged(self, old: list[float], new: list[float]) -> Judgement:
+    def _judged(self, old: list[float], new: list[float]) -> Change:
         return judge([Estimate.of_ratios(new, old)], self._tolerance, self._intervals)
 
     def add(self, turns: Sequence[Turn], rounds: int, seconds: float) -> Change | None:
@@ -188,7 +179,6 @@ class PairedTimes:
             if len(changes) < _PAIRS and (beyond or not found.low <= 0 <= found.high):
                 return None
             low, high = min(found.low, *changes), max(found.high, *changes)
-            found = Judgement(
-                found.change, math.sqrt((1 + high) / (1 + low)) - 1, low, high, "uncertain"
-            )
-        return Change(*self._key, median(self._old), median(self._new), **found._asdict())
+            margin = math.sqrt((1 + high) / (1 + low)) - 1
+            found = Change(found.change, margin, low, high, "uncertain")
+        return found.of(self._key, median(self._old), median(self._new))

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -35,13 +35,6 @@ class Contestant:
     known_seconds: float = 0.0
 
 
-class Guest(NamedTuple):
-    """A user's contestant. `build(X, y, loss)` gives None, or a call from w to the two sums."""
-
-    name: str
-    build: Callable[[np.ndarray, np.ndarray, str], Callable[[np.ndarray], Any] | None]
-
-
 @dataclass(frozen=True)
 class Field:
     """Who takes part."""
@@ -49,7 +42,7 @@ class Field:
     backends: Sequence[str]
     peers: bool
     threads: int
-    guests: Sequence[Guest] = ()
+    guests: Sequence[str] = ()  # users' own passes, each as `module:function`
 
     @property
     def contenders(self) -> list[str]:
@@ -67,9 +60,6 @@ class Field:
 class Case(Protocol):
     def record(self, threads: int) -> Measured:
         """The case's description, with no entries yet."""
-
-    def shrunk(self) -> "Case":
-        """The same case at a size that only tests correctness."""
 
     def contestants(self, field: Field) -> list[Contestant]:
         """Build the data and the contestants, and check each one's result."""

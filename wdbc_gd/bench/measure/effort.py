@@ -4,7 +4,6 @@ import math
 import signal
 import sys
 import threading
-import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -22,33 +21,27 @@ _NEARLY_AS_LONG = 0.85  # a run that misses in this share of the time leaves lit
 _SEARCH_SECONDS = 20.0
 
 
-class Attempt(NamedTuple):
-    iterations: int
-    gap: float
+class Trial(NamedTuple):
+    effort: float  # a tolerance, or an int for a count of iterations
+    gap: float  # inf if it was interrupted
     seconds: float
 
 
-def fewest_iterations(attempt: Callable[[int], Attempt], gap: float, patience: float) -> Attempt:
+def fewest_iterations(attempt: Callable[[int], Trial], gap: float, patience: float) -> Trial:
     """The cheapest attempt that reaches the gap, or else the longest one that does not.
 
     This grants a peer the perfect stopping rule, which is never slower than its own.
     """
-    short, best = Attempt(0, math.inf, 0.0), attempt(1)
+    short, best = Trial(0, math.inf, 0.0), attempt(1)
     while not best.gap <= gap:
         if best.seconds >= patience or best.gap == short.gap:  # out of time, or stuck
             return best
         growth = min(4 if best.seconds < patience / 16 else 2, 1.2 * patience / best.seconds)
-        short, best = best, attempt(math.ceil(best.iterations * growth))
-    while best.iterations > max(short.iterations + 1, short.iterations * _ITERATIONS_RESOLUTION):
-        middle = attempt((short.iterations + best.iterations) // 2)
+        short, best = best, attempt(math.ceil(best.effort * growth))
+    while best.effort > max(short.effort + 1, short.effort * _ITERATIONS_RESOLUTION):
+        middle = attempt(int(short.effort + best.effort) // 2)
         short, best = (short, middle) if middle.gap <= gap else (middle, best)
     return best
-
-
-class Trial(NamedTuple):
-    tol: float
-    gap: float  # inf if it was interrupted
-    seconds: float
 
 
 def loosest_tolerance(
@@ -92,27 +85,22 @@ class OutOfTime(BaseException):
     """Not an `Exception`, which the interrupted library might catch."""
 
 
-class _Clock(event.Listener):
-    """Counts down to an alarm signal, but not while numba compiles."""
+class _Alarm(event.Listener):
+    """Counts down to a signal, but not while numba compiles."""
 
-    def __init__(self, alarms: bool) -> None:
-        self.compile_seconds = 0.0
-        self._alarms, self._depth, self._paused_at, self._left = alarms, 0, 0.0, 0.0
+    def __init__(self, works: bool) -> None:
+        self._works, self._left = works, list[float]()
 
-    def set_alarm(self, seconds: float) -> float:
+    def set(self, seconds: float) -> float:
         """0 cancels it. Returns the time that the last one had left."""
-        return signal.setitimer(signal.ITIMER_REAL, seconds)[0] if self._alarms else 0.0
+        return signal.setitimer(signal.ITIMER_REAL, seconds)[0] if self._works else 0.0
 
     def on_start(self, _: object) -> None:
-        if not self._depth:
-            self._left, self._paused_at = self.set_alarm(0), time.perf_counter()
-        self._depth += 1
+        self._left.append(self.set(0))
 
     def on_end(self, _: object) -> None:
-        self._depth -= 1
-        if not self._depth:
-            self.compile_seconds += time.perf_counter() - self._paused_at
-            self.set_alarm(self._left)
+        if self._left:  # another thread may have begun compiling before this listened
+            self.set(self._left.pop())
 
 
 def _interrupt(*_: object) -> None:
@@ -131,20 +119,21 @@ def timed_within(call: Call, limit: float) -> tuple[Any, float, float]:
     Past the limit, OutOfTime is raised as soon as Python runs, where the system has alarm signals.
     """
     alarms = hasattr(signal, "SIGALRM") and threading.current_thread() is threading.main_thread()
-    clock = _Clock(alarms)
+    alarm, compiling = _Alarm(alarms), list[float]()
     with ExitStack() as stack:
         if alarms:
             before = signal.signal(signal.SIGALRM, _interrupt)
             stack.callback(signal.signal, signal.SIGALRM, before)
             stack.callback(setattr, sys, "unraisablehook", sys.unraisablehook)
             sys.unraisablehook = partial(_report_unless_out_of_time, sys.unraisablehook)
-        stack.enter_context(event.install_listener("numba:compiler_lock", clock))
-        stack.callback(clock.set_alarm, 0)
-        clock.set_alarm(limit)
+        stack.enter_context(event.install_listener("numba:compiler_lock", alarm))
+        stack.enter_context(event.install_timer("numba:compiler_lock", compiling.append))
+        stack.callback(alarm.set, 0)
+        alarm.set(limit)
         try:
             result, seconds = timed(call)
         except SystemError as error:  # what compiled code makes of an interruption
             if isinstance(error.__cause__, OutOfTime | SystemError):
                 raise OutOfTime from None
             raise
-    return result, seconds - clock.compile_seconds, clock.compile_seconds
+    return result, seconds - sum(compiling), sum(compiling)

@@ -9,14 +9,11 @@ import numpy as np
 
 from ..results import Entry
 from .contest import Call, Contestant, WrongResultError
-from .plain import TERMS, two_products
+from .plain import terms, two_products
 
 _BLOCK_THREADS = 256
 _BLOCKS_A_MULTIPROCESSOR = (4, 8, 32)  # which is fastest depends on the card
-
-
-def read_source() -> str:
-    return files(__package__).joinpath("read.cu").read_text()
+READ_SOURCE = files(__package__).joinpath("read.cu").read_text()
 
 
 def _properties() -> dict[str, Any]:
@@ -55,7 +52,7 @@ def ceilings(X: np.ndarray, on_device: Any) -> Iterator[Contestant]:
 
     words = X.ravel(order="K").view(np.uint32)
     expected = words.sum(dtype=np.uint32)
-    kernel = cupy.RawKernel(read_source(), "read_all")
+    kernel = cupy.RawKernel(READ_SOURCE, "read_all")
     useful_blocks = -(-X.nbytes // (16 * _BLOCK_THREADS))
     for density in _BLOCKS_A_MULTIPROCESSOR:
         blocks = min(density * _properties()["multiProcessorCount"], useful_blocks)
@@ -78,7 +75,7 @@ def baselines(loss: str, X: Any, y: Any, w: Any) -> dict[str, Call]:
 
     def with_gemv() -> tuple[Any, Any]:
         cublas.gemv("N", 1.0, X, w, 0.0, scores)
-        value, slopes = TERMS[loss](cupy, scores, y)
+        value, slopes = terms(cupy, loss, scores, y)
         cublas.gemv("T", 1.0, X, slopes, 0.0, gradient)
         return value, gradient
 

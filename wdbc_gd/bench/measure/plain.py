@@ -1,70 +1,44 @@
 """The loss and gradient as anyone would write them with NumPy, or a library that mimics it."""
 
-from collections.abc import Callable
 from typing import Any
 
 
-def _absolute(xp: Any, z: Any, y: Any) -> tuple[Any, Any]:
-    residual = z - y
-    return xp.abs(residual).sum(), xp.sign(residual)
-
-
-def _huber(xp: Any, z: Any, y: Any) -> tuple[Any, Any]:
-    residual = z - y
-    clipped = xp.clip(residual, -1, 1)
-    return (clipped * (residual - clipped / 2)).sum(), clipped
-
-
-def _hinge(xp: Any, z: Any, y: Any) -> tuple[Any, Any]:
-    shortfall, short = 1 - y * z, y * z < 1
-    return (shortfall * short).sum(), -y * short
-
-
-def _squared_hinge(xp: Any, z: Any, y: Any) -> tuple[Any, Any]:
-    shortfall = xp.clip(1 - y * z, 0, None)
-    return (shortfall * shortfall).sum(), -2 * y * shortfall
-
-
-def _perceptron(xp: Any, z: Any, y: Any) -> tuple[Any, Any]:
-    slopes = -y * (y * z <= 0)
-    return (slopes * z).sum(), slopes
-
-
-def _exponential(xp: Any, z: Any, y: Any) -> tuple[Any, Any]:
-    values = xp.exp(-y * z)
-    return values.sum(), -y * values
-
-
-def _logistic(xp: Any, z: Any, y: Any) -> tuple[Any, Any]:
-    margin = y * z  # `logaddexp` would be shorter, but NumPy does not vectorise it
-    value = (xp.log1p(xp.exp(-xp.abs(margin))) - xp.clip(margin, None, 0)).sum()
-    return value, -y / (1 + xp.exp(margin))
-
-
-def _residual(xp: Any, z: Any, y: Any) -> tuple[Any, Any]:
-    """With the products this is exactly `X.T @ (X @ w - y)`, which is spared the loss's value."""
-    return None, z - y
-
-
-# (array library, scores, targets) -> (summed loss, slopes)
-TERMS: dict[str, Callable[[Any, Any, Any], tuple[Any, Any]]] = {
-    "squared": _residual,
-    "half_squared": _residual,
-    "absolute": _absolute,
-    "huber": _huber,
-    "hinge": _hinge,
-    "squared_hinge": _squared_hinge,
-    "perceptron": _perceptron,
-    "exponential": _exponential,
-    "logistic": _logistic,
-}
+def terms(xp: Any, loss: str, z: Any, y: Any) -> tuple[Any, Any]:
+    """The summed loss and the slopes, from the scores. Squared loss is spared its value."""
+    match loss:
+        case "squared" | "half_squared":
+            return None, z - y
+        case "logistic":
+            margin = y * z  # `logaddexp` would be shorter, but NumPy does not vectorise it
+            value = (xp.log1p(xp.exp(-xp.abs(margin))) - xp.clip(margin, None, 0)).sum()
+            return value, -y / (1 + xp.exp(margin))
+        case "absolute":
+            residual = z - y
+            return xp.abs(residual).sum(), xp.sign(residual)
+        case "huber":
+            residual = z - y
+            clipped = xp.clip(residual, -1, 1)
+            return (clipped * (residual - clipped / 2)).sum(), clipped
+        case "hinge":
+            shortfall, short = 1 - y * z, y * z < 1
+            return (shortfall * short).sum(), -y * short
+        case "squared_hinge":
+            shortfall = xp.clip(1 - y * z, 0, None)
+            return (shortfall * shortfall).sum(), -2 * y * shortfall
+        case "perceptron":
+            slopes = -y * (y * z <= 0)
+            return (slopes * z).sum(), slopes
+        case "exponential":
+            values = xp.exp(-y * z)
+            return values.sum(), -y * values
+    raise ValueError(f"the loss {loss} has no baseline")
 
 
 def two_products(xp: Any, loss: str, X: Any, y: Any, w: Any) -> tuple[Any, Any]:
     """The loss, if computed, and the gradient: half of it for the loss `squared`."""
-    if TERMS[loss] is _residual:
+    if loss in ("squared", "half_squared"):
         return None, X.T @ (X @ w - y)  # in one expression, NumPy reuses the temporary
-    value, slopes = TERMS[loss](xp, X @ w, y)
+    value, slopes = terms(xp, loss, X @ w, y)
     return value, X.T @ slopes
 
 

@@ -1,8 +1,9 @@
-"""Run cases: refuse what cannot fit, set the threads, check, and time."""
+"""Run cases: refuse what cannot fit, set the threads, check, and time in turns."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from time import perf_counter
 
 import numba
 from threadpoolctl import threadpool_limits
@@ -11,13 +12,18 @@ from wdbc_kernels import available_backends, get_backend
 from wdbc_kernels.cpu.runtime.private import thread_count
 
 from .. import machine
-from ..results import Measured, Results
+from ..results import REFERENCE_BACKEND, Measured, Results
 from ..units import size_text
 from . import gpu
 from .contest import Case, Contestant, Field, WrongResultError, device_of
-from .timing import time_in_turns
+from .stopwatch import Stopwatch, settle
 
 _VECTORS = 10  # of float64, with an entry per row or per column, that the baselines hold at once
+# Once a contestant has had this much time for each round asked for, it sits out the rest.
+_OUR_SECONDS_A_ROUND = 0.4
+_RIVAL_SECONDS_A_ROUND = 0.08
+_LONG_SECONDS_A_ROUND = 0.5  # for long calls, of which one sample may have to do
+_LEAST_SAMPLES = 3
 
 
 def fields(backends: Sequence[str], peers: bool, threads: Sequence[int]) -> list[Field]:
@@ -34,12 +40,10 @@ def fields(backends: Sequence[str], peers: bool, threads: Sequence[int]) -> list
 def refuse_if_too_large(case: Measured, field: Field, processes: int = 1) -> None:
     vectors = 8 * _VECTORS * (case.rows + case.columns)
     host_copies = 3 if case.kind == "fit" else 1 + field.peers + len(field.guests)
-    places = [("memory", host_copies, machine.free_bytes())]
-    if "gpu" in field.devices:  # ours and the baselines each hold X, and uploads are staged
-        places = [
-            ("memory", host_copies + 1, machine.free_bytes()),
-            ("GPU memory", 2 + 2 * field.peers, gpu.free_bytes()),
-        ]
+    on_gpu = "gpu" in field.devices  # uploads are staged, and ours and the baselines each hold X
+    places = [("memory", host_copies + on_gpu, machine.free_bytes())]
+    if on_gpu:
+        places.append(("GPU memory", 2 + 2 * field.peers, gpu.free_bytes()))
     for place, copies, free in places:
         needed = processes * (copies * case.x_bytes + vectors)
         if needed > free:
@@ -61,6 +65,31 @@ def _threads(count: int) -> Iterator[None]:
             yield
     finally:
         numba.set_num_threads(before)
+
+
+def time_in_turns(contestants: Sequence[Contestant], rounds: int) -> None:
+    """So that drift falls on all alike. Ours run between the yardsticks they are divided by."""
+    order = ["ceiling", "ours", "reference", "baseline", "peer"]
+    ordered = sorted(contestants, key=lambda each: order.index(each.entry.role))
+    watches = [(e, Stopwatch(e.call, e.finish, e.known_seconds)) for e in ordered if e.call]
+    spent = [0.0] * len(watches)
+    settle()
+    for done in range(rounds):
+        for at, (each, watch) in enumerate(watches):
+            least = 1 if each.known_seconds else _LEAST_SAMPLES
+            if done < least or spent[at] < rounds * _allowance(each):
+                start = perf_counter()
+                each.entry.seconds.append(watch.sample())
+                if each.entry.role not in ("ceiling", "reference"):
+                    settle()
+                    spent[at] += perf_counter() - start
+
+
+def _allowance(contestant: Contestant) -> float:
+    if contestant.known_seconds:
+        return _LONG_SECONDS_A_ROUND
+    ours = contestant.entry.role == "ours" and contestant.entry.name != REFERENCE_BACKEND
+    return _OUR_SECONDS_A_ROUND if ours else _RIVAL_SECONDS_A_ROUND
 
 
 def measure(case: Case, field: Field, time: Callable[[list[Contestant]], None]) -> Measured:

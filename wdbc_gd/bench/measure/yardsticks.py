@@ -64,8 +64,3 @@ def references(X: np.ndarray, threads: int) -> list[Contestant]:
         Contestant(Entry(name, "reference"), call)
         for name, call in zip(REFERENCES, calls, strict=True)
     ]
-
-
-def interpreter() -> Contestant:
-    """The reference for code whose time goes to Python itself."""
-    return Contestant(Entry("interpreter", "reference"), lambda: {str(n): n for n in range(5000)})

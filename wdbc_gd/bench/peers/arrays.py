@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from ..measure.contest import Call, Contestant, Field, optional_peer, timed
-from ..measure.plain import TERMS, descent_loop, two_products
+from ..measure.plain import descent_loop, terms, two_products
 from ..results import Device, Entry
 
 Enter = Callable[[Entry, Call], Contestant]  # checks the call's result
@@ -77,12 +77,12 @@ def pass_peers(field: Field, enter: Enter, loss: str, X: Any, y: Any, w: Any) ->
     transposed = bool(np.isfortran(X))  # JAX stores every matrix by rows
 
     def with_products(jax: Any, stored: Any, y: Any, w: Any) -> tuple[Any, Any]:
-        value, slopes = TERMS[loss](jax.numpy, w @ stored if transposed else stored @ w, y)
+        value, slopes = terms(jax.numpy, loss, w @ stored if transposed else stored @ w, y)
         return value, stored @ slopes if transposed else slopes @ stored
 
     def with_sums(jax: Any, stored: Any, y: Any, w: Any) -> tuple[Any, Any]:
         X = stored.T if transposed else stored
-        value, slopes = TERMS[loss](jax.numpy, (X * w).sum(axis=1), y)
+        value, slopes = terms(jax.numpy, loss, (X * w).sum(axis=1), y)
         return value, (X * slopes[:, None]).sum(axis=0)
 
     jax = [with_products, with_sums], X.T if transposed else X, y, w

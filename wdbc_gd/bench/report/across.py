@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import pairwise
-from typing import NamedTuple
 
 from ..gate.saved import Run, compare
 from ..gate.verdicts import WORDS, Change, NotComparableError
@@ -15,8 +14,6 @@ from .tables import TextTable
 
 Runs = Mapping[str, Results]
 
-FACTORS = ("speed", "from memory", "the rest")
-
 _LEAST_HISTORY = 3
 _STEP_TOLERANCE = 0.1
 
@@ -24,17 +21,6 @@ _STEP_TOLERANCE = 0.1
 def is_history(runs: Runs) -> bool:
     first, *others = (run.machine for run in runs.values())
     return len(runs) >= _LEAST_HISTORY and all(map(first.is_like, others))
-
-
-class Ratio(NamedTuple):
-    """How many times as fast a run is as the first, on one case."""
-
-    case: str
-    label: str
-    entries: str
-    speed: float
-    memory: float | None  # the ratio of the plain reads of X
-    rest: float | None
 
 
 def _counterpart_name(case: Measured, run: Results) -> str:
@@ -53,23 +39,27 @@ def _best(run: Results) -> dict[str, Standing]:
     return {case.name: best[case.name] for case in run.cases if case.name in best}
 
 
-def ratios(runs: Runs) -> list[Ratio]:
-    if is_history(runs):
-        return []
-    (_, first), *others = runs.items()
-    found = []
+def _ratios_table(runs: Runs) -> TextTable:
+    """How many times as fast each run is as the first, case by case."""
+    (first_label, first), *others = runs.items()
+    rows = []
     for label, run in others:
         best = _best(run)
         best |= {_counterpart_name(each.case, run): each for each in best.values()}
         for name, base in _best(first).items():
             shown = name if name in best else _counterpart_name(base.case, first)
             if each := best.get(shown):
-                limits = each.ceiling_rate, base.ceiling_rate
+                speed, limits = each.rate / base.rate, (each.ceiling_rate, base.ceiling_rate)
                 memory = limits[0] / limits[1] if limits[0] and limits[1] else None
+                split = [times_text(memory), times_text(speed / memory)] if memory else ["", ""]
                 entries = f"{each.entry.name} against {base.entry.name}"
-                speed = each.rate / base.rate
-                found.append(Ratio(shown, label, entries, speed, memory, memory and speed / memory))
-    return found
+                rows.append([shown, label, entries, times_text(speed), *split])
+    headings = ["case", "run", "backends", "speed", "from memory", "the rest"]
+    notes = [
+        "speed = from memory × the rest. from memory: the ratio of the plain reads of X.",
+        "the rest: the ratio of the shares of that limit. Fits and descent have no such limit.",
+    ]
+    return TextTable(f"Times as fast as {first_label}", headings, rows, 3, notes)
 
 
 def in_order(runs: Runs) -> dict[str, Run]:
@@ -79,11 +69,10 @@ def in_order(runs: Runs) -> dict[str, Run]:
 def steps(runs: Runs) -> dict[str, list[Change]]:
     """For each run of a history, the clear changes since the one before."""
     found = defaultdict(list)
-    if is_history(runs):
-        for (_, old), (label, new) in pairwise(in_order(runs).items()):
-            with suppress(NotComparableError):
-                changes = compare(old, new, _STEP_TOLERANCE).changes
-                found[label] = [c for c in changes if c.verdict in ("regression", "faster")]
+    for (_, old), (label, new) in pairwise(in_order(runs).items()):
+        with suppress(NotComparableError):
+            changes = compare(old, new, _STEP_TOLERANCE).changes
+            found[label] = [c for c in changes if c.verdict in ("regression", "faster")]
     return found
 
 
@@ -100,10 +89,4 @@ def tables_across(runs: Runs) -> list[TextTable]:
         headings = ["run", "commit", "case", "entry", "verdict", "before", "after", "change"]
         note = "A step is a change that compare calls slower or faster than in the run before."
         return [TextTable(f"History of {len(runs)} runs: steps", headings, rows, 5, [note])]
-    rows = [[*each[:3], *(times_text(x) if x else "" for x in each[3:])] for each in ratios(runs)]
-    headings, title = ["case", "run", "backends", *FACTORS], f"Times as fast as {next(iter(runs))}"
-    notes = [
-        "speed = from memory × the rest. from memory: the ratio of the plain reads of X.",
-        "the rest: the ratio of the shares of that limit. Fits and descent have no such limit.",
-    ]
-    return [TextTable(title, headings, rows, 3, notes)] if rows else []
+    return [table] if (table := _ratios_table(runs)).rows else []

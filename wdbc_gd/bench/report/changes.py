@@ -1,10 +1,8 @@
 """A comparison's verdicts as a table."""
 
-from ..gate.verdicts import CONFIDENCE, WORDS, Change, Comparison, Verdict
+from ..gate.verdicts import CONFIDENCE, WORDS, Change, Comparison
 from ..units import time_text
 from .tables import TextTable
-
-_ORDER: list[Verdict] = ["regression", "uncertain", "faster", "same"]
 
 
 def _percent(share: float) -> str:
@@ -20,15 +18,15 @@ def _row(each: Change) -> list[str]:
     return [each.case, each.entry, verdict, *times, *figures]
 
 
-def changes_table(comparison: Comparison) -> TextTable:
-    counts = {WORDS[verdict]: comparison.count(verdict) for verdict in _ORDER}
+def changes_table(comparison: Comparison, more_rounds: str) -> TextTable:
+    counts = {word: comparison.count(verdict) for verdict, word in WORDS.items()}
     notes = [
         *comparison.notes,
         f"interval: all of them hold together with {CONFIDENCE:.0%} confidence.",
         *(f"Not judged, for lack of a counterpart or of rounds: {e}" for e in comparison.unjudged),
     ]
     if counts["too noisy"]:
-        notes.append("too noisy: it may have changed. Try more --rounds, or a quieter machine.")
+        notes.append(f"too noisy: it may have changed. Try {more_rounds} or a quieter machine.")
     notes.append(f"Regressions: {counts['slower']} of {len(comparison.changes)}.")
     title = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
     headings = ["case", "entry", "verdict", "old", "new", "change", "interval"]

@@ -1,13 +1,11 @@
 """The figures that follow from raw samples."""
 
-import math
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from statistics import median, quantiles
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
-from ..results import Device, Entry, Measured, Results
-from ..units import size_text, threads_text
+from ..results import Entry, Measured, Results
+from ..units import times_text
 
 _ABOVE_CEILING = 1.05  # less than this is within the noise of the ceiling itself
 
@@ -15,6 +13,14 @@ _ABOVE_CEILING = 1.05  # less than this is within the noise of the ceiling itsel
 def ratio(slower: Entry, faster: Entry) -> float:
     """The median ratio of times taken in the same round, which drift cannot bias."""
     return median(a / b for a, b in zip(slower.seconds, faster.seconds, strict=False))
+
+
+def ratio_text(entry: Entry, other: Entry | None) -> str:
+    """Its time over the other's. One that stopped short needs more, which makes this a bound."""
+    if not other or not (entry.reached or other.reached):
+        return ""
+    bound = "> " * (not entry.reached) + "< " * (not other.reached)
+    return bound + times_text(ratio(entry, other))
 
 
 def spread(entry: Entry) -> float | None:
@@ -43,13 +49,6 @@ class Standing(NamedTuple):
     @property
     def rivals(self) -> list[Entry]:
         return self.case.having("baseline", "peer", device=self.entry.device)
-
-    @property
-    def family(self) -> str:
-        """What passes share that differ only in their rows."""
-        case = self.case
-        described = f"{case.loss}, {case.dtype}, {case.layout} order, {case.columns:,} features"
-        return f"{described}, {threads_text(case.threads)}"
 
     @property
     def rate(self) -> float:
@@ -83,33 +82,3 @@ class Standing(NamedTuple):
 def standings(results: Results, *kinds: str) -> Iterator[Standing]:
     cases = (case for case in results.cases if case.kind in kinds)
     return (Standing(case, entry) for case in cases for entry in case.having("ours"))
-
-
-class Crossover(NamedTuple):
-    """Passes that differ only in their rows, on both devices."""
-
-    family: str
-    points: list[tuple[int, float, float, float]]  # X's bytes; CPU, GPU, and GPU with its upload
-
-    def __str__(self) -> str:
-        behind = max((size for size, cpu, gpu, _ in self.points if gpu >= cpu), default=0)
-        ahead = [size for size, *_ in self.points if size > behind]
-        if not ahead:
-            return f"{self.family}: the CPU is ahead at {size_text(behind)}."
-        size, cpu, gpu, uploaded = self.points[-1]
-        passes = math.ceil((uploaded - gpu) / (cpu - gpu))
-        return (
-            f"{self.family}: the GPU is ahead from {size_text(ahead[0])}. "
-            f"Passes that repay the upload at {size_text(size)}: {passes}."
-        )
-
-
-def crossovers(results: Results) -> list[Crossover]:
-    families = defaultdict(list)
-    for case in results.cases:
-        cpu, gpu = (fastest(case.having("ours", device=device)) for device in get_args(Device))
-        if case.kind == "pass" and cpu and gpu:
-            uploaded = gpu.typical + (gpu.setup_seconds or 0)
-            point = (case.x_bytes, cpu.typical, gpu.typical, uploaded)
-            families[Standing(case, cpu).family].append(point)
-    return [Crossover(family, sorted(points)) for family, points in families.items()]

@@ -16,17 +16,12 @@ from ..results import Results
 from ..units import busy_text, size_text
 from . import charts
 from .across import tables_across
-from .figures import crossovers
 from .tables import TextTable, tables
 
 _CHARTS = {  # by title and caption
     ("History", "Triangles mark clear changes, with the machine's drift removed."): charts.history,
-    ("Run against run", "The ratio of the memory limits, times the rest."): charts.hardware,
     ("Bandwidth against size", "The ceiling is the fastest plain read of X."): charts.bandwidth,
     ("Speed-ups", "Against plain products and the peers, on the same device."): charts.speed_ups,
-    ("Share of the ceiling", "At 1, a pass costs no more than reading its data."): charts.shares,
-    ("Where the GPU overtakes the CPU", "The time of one pass on each."): charts.gpu_against_cpu,
-    ("Time to a solution", "Whole fits, to the same gap on the same objective."): charts.solutions,
 }
 
 
@@ -53,30 +48,18 @@ def _table(table: TextTable) -> str:
     )
 
 
-def _runs_table(runs: charts.Runs) -> TextTable:
-    rows = [
-        [
-            *(label, str(run.machine)),
-            size_text(run.machine.memory_bytes) if run.machine.memory_bytes else "",
-            *(run.created.replace("T", " ")[:16], run.commit or ""),
-        ]
-        for label, run in runs.items()
-    ]
-    return TextTable("Runs", ["run", "hardware", "memory", "time (UTC)", "commit"], rows, 5, [])
-
-
 def _details(label: str, run: Results) -> Iterator[str]:
+    memory = run.machine.memory_bytes
+    facts = [run.machine, memory and size_text(memory), run.created, run.commit, run.command]
     libraries = ", ".join(f"{name} {version}" for name, version in run.libraries.items())
     yield f"<h2>All figures: {escape(label)}</h2>"
-    yield f'<p><code>{escape(run.command)}</code></p><p class="note">{escape(libraries)}</p>'
-    if run.busy:
-        yield f"<p>{escape(busy_text(run.other_load))}</p>"
-    yield from (f"<p>{escape(str(crossover))}</p>" for crossover in crossovers(run))
+    yield f"<p>{escape(' · '.join(str(each) for each in facts if each))}</p>"
+    yield f'<p class="note">{escape(libraries)}</p><p>{busy_text(run.other_load)}</p>'
     yield from map(_table, tables(run))
 
 
 def write_report(runs: charts.Runs, path: str | os.PathLike[str]) -> None:
-    parts = [_table(_runs_table(runs))]
+    parts = []
     with charts.style():
         for (title, caption), draw in _CHARTS.items():
             if figure := draw(runs):

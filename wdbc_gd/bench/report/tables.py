@@ -5,8 +5,8 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ..results import Entry, Measured, Results
-from ..units import size_text, time_text, times_text
-from .figures import Standing, fastest, ratio, spread, standings
+from ..units import size_text, time_text
+from .figures import Standing, fastest, ratio, ratio_text, spread, standings
 
 _NOTABLE_COMPILE_SECONDS = 0.05
 _STEEPEST_GROWTH, _STEEPEST_FALL = 4, 1.5  # over a doubling; more is a cliff
@@ -63,9 +63,8 @@ def _costs(case: Measured, entry: Entry) -> dict[str, str]:
     }
 
 
-def _pass_figures(standing: Standing, rivals: list[str]) -> dict[str, str]:
+def _pass_figures(standing: Standing) -> dict[str, str]:
     case, entry = standing
-    alongside = {each.name: times_text(ratio(each, entry)) for each in standing.rivals}
     return {
         "X": size_text(case.x_bytes),
         **_timing(entry),
@@ -73,8 +72,8 @@ def _pass_figures(standing: Standing, rivals: list[str]) -> dict[str, str]:
         "ceiling": _shown(standing.ceiling_rate, ".1f"),
         "share": "! " * standing.above_ceiling + _shown(standing.share, ".2f"),
         "X only": _shown(standing.share_of_x, ".2f"),
-        **{f"vs {name}": alongside.get(name, "") for name in rivals},
         **_costs(case, entry),
+        **{f"vs {each.name}": ratio_text(each, entry) for each in standing.rivals},
     }
 
 
@@ -90,38 +89,25 @@ def _pass_table(passes: list[Standing]) -> TextTable:
         }
         for case, entry in passes
     ]
-    rivals = [rival.name for case, _ in passes for rival in case.having("baseline", "peer")]
     notes = [
         "ceiling: GB/s of the fastest plain read of X. share: of the ceiling, counting y's bytes;",
         "X only: not counting them. memory: the most held besides the data, as a share of X.",
     ]
     if any(standing.above_ceiling for standing in passes):
         notes.append("!: above the ceiling, which is then no true limit, or the timing is wrong.")
-    figures = [_pass_figures(standing, list(dict.fromkeys(rivals))) for standing in passes]
-    return _table("Loss and gradient", labels, figures, notes)
-
-
-def _times(entry: Entry, other: Entry | None) -> str:
-    """Its time over the other's. One that stopped short needs more, which makes this a bound."""
-    if not other or not (entry.reached or other.reached):
-        return ""
-    bound = "> " * (not entry.reached) + "< " * (not other.reached)
-    return bound + times_text(ratio(entry, other))
-
-
-def _units(case: Measured, entry: Entry) -> str:
-    unit = next((each for each in case.entries if each.name == "unit"), None)
-    return _times(entry, unit).removesuffix("×")
+    return _table("Loss and gradient", labels, [*map(_pass_figures, passes)], notes)
 
 
 def _solution_table(cases: list[Measured]) -> TextTable:
     labels, figures = [], []
     for case in cases:
         ours = fastest(each for each in case.having("ours") if each.reached)
+        unit = next((each for each in case.entries if each.name == "unit"), None)
         for entry in case.having("ours", "baseline", "peer"):
             method = f"{entry.name} ({entry.settings})" if entry.settings else entry.name
             labels.append({"case": case.name, "threads": str(case.threads), "method": method})
-            relative = {"× ours": _times(entry, ours), "units": _units(case, entry)}
+            units = ratio_text(entry, unit).removesuffix("×")
+            relative = {"× ours": ratio_text(entry, ours), "units": units}
             error = {"error": _shown(entry.error, ".0e")}
             figures.append(_timing(entry) | relative | error | _costs(case, entry))
     notes = [
@@ -138,7 +124,7 @@ def _lead_table(cases: list[Measured]) -> TextTable:
     for case in cases:
         if (ours := fastest(case.having("ours"))) and (peer := fastest(case.having("peer"))):
             times = [_timing(entry)["time"] for entry in (peer, ours)]
-            rows.append([case.name, peer.name, *times, _times(peer, ours), str(case.threads)])
+            rows.append([case.name, peer.name, *times, ratio_text(peer, ours), str(case.threads)])
     headings = ["problem", "fastest peer", "its time", "ours", "lead", "threads"]
     notes = ["lead: the peer's time over ours, to the same answer. Below 1 we are behind."]
     return TextTable("Each problem against the fastest peer", headings, rows, 2, notes)
@@ -164,7 +150,7 @@ def _cliff_table(cases: list[Measured]) -> TextTable:
             last = last if last.name.split()[0] == entry.name.split()[0] else entry
             sweep = case.name.removeprefix("cliffs ")
             labels.append({"sweep": sweep, "threads": str(case.threads), "size": entry.name})
-            growth = {"× last": _times(entry, last) * (last is not entry)}
+            growth = {"× last": ratio_text(entry, last) * (last is not entry)}
             memory = {"memory": _shown(entry.extra_bytes, size_text)}
             figures.append(_timing(entry) | growth | memory | {"cliff": _cliff(last, entry)})
     notes = [
