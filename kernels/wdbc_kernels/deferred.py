@@ -97,10 +97,10 @@ class _DeferredKernels:
     def __getattr__(self, name: str) -> Any:
         return partial(self._run, getattr(self._kernels, name))
 
-    def _run(self, kernel: Callable[..., Any], *arguments: Any) -> Any:
+    def _run(self, kernel: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         token = allowed.set(spent >= BUDGET)
         try:
-            return kernel(*arguments)
+            return kernel(*arguments, **options)
         except NotCompiledError:
             self._backend.charge(_CALL)
             raise

@@ -5,6 +5,7 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
 
 from tests.io.support import error_line, run, train
 from wdbc_gd import load_model
@@ -125,3 +126,14 @@ def test_stochastic_descent_takes_levels_as_their_indicators():
     options = "--target y --solver sgd --max-iter 2 --no-standardize --json"
     text, plain = (train(name, *options.split()).json for name in ("text.csv", "0_1.csv"))
     assert text["objective"] == pytest.approx(plain["objective"])
+
+
+def test_a_rare_libsvm_column_is_scaled_by_the_size_of_its_entries(write, tmp_path):
+    X = np.column_stack([1 + ROWS % 7, 50 * (ROWS % 15 == 0)])
+    y = X @ [1, 0.1] + ROWS % 3
+    lines = (f"{t} 1:{a}{f' 2:{b}' * bool(b)}\n" for t, (a, b) in zip(y, X, strict=True))
+    saved = tmp_path / "model.json"
+    train(write("".join(lines)), "--task", "regression", "--alpha", "1", "--model", saved)
+    scales = [X[:, 0].std(), 50]
+    expected = Ridge(alpha=60).fit(X / scales, y).coef_ / scales
+    np.testing.assert_allclose(load_model(saved).coef_, expected, rtol=1e-8)

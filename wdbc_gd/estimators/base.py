@@ -35,6 +35,7 @@ class LinearModel(Predicts):
     _progress: Sequence[Progress | None] = ()
     _stored_link: str | None = None
     _scales: np.ndarray | None = None  # of the columns, if they were standardised
+    _filled: np.ndarray | None = None  # each column's share of entries, as `train` fits LIBSVM
     standardize = False
     penalty_factor = lower = upper = penalty_groups = None
 

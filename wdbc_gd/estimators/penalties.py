@@ -37,6 +37,7 @@ class ColumnSettings:
         if not (self.given or self.standardize):
             return
         self._schema = schema = source.schema if source.schema and source.schema.features else None
+        self._filled = model._filled
         self._names = coefficient_names(source, X)
         self._owners = np.arange(source.columns)
         if schema:
@@ -78,7 +79,11 @@ class ColumnSettings:
         return Standardization(spread.center * self.numbers * may_centre, self.scales(spread))
 
     def scales(self, spread: Spread) -> np.ndarray:
-        return np.where(self.numbers & (spread.squares > 0), np.sqrt(spread.squares), 1.0)
+        squares, filled = spread.squares, self._filled
+        if filled is not None:  # a rare word's deviation is tiny, and would lift its penalty
+            sizes = (squares + spread.center**2) / np.where(filled, filled, 1)
+            squares = np.where(filled > 0.5, squares, sizes)
+        return np.where(self.numbers & (squares > 0), np.sqrt(squares), 1.0)
 
     def penalty(self, l1: float, scales: np.ndarray | None, outputs: int) -> Any:
         """At an `l1_ratio`, and with the columns' standard deviations if they count."""

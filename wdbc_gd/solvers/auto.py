@@ -92,7 +92,7 @@ class Solver:
             penalty.selects,
             isinstance(penalty, ElasticNet),
             bool(np.all(penalty.ridge)),
-            0 < len(penalty.free) and problem.columns <= MOST_HESSIAN_SIDE,
+            len(penalty.free) > 0 and problem.columns <= MOST_HESSIAN_SIDE,
         )
         of_rows = bool(block), bool(compiled) and type(penalty) in (ElasticNet, ColumnPenalty)
         facts = Facts(shape, *of_loss, *of_penalty, *of_rows, alphas, self._rotated)

@@ -16,6 +16,7 @@ from ..estimators import LinearClassifier, LinearRegressor
 from ..estimators.fitter import is_softmax
 from ..estimators.model_file import Model
 from ..estimators.penalties import BY_COLUMN
+from ..rows.arrays import is_sparse
 from ..solvers.solution import Solution
 from .cluster import Connection
 from .examples import Description, TrainingData
@@ -104,6 +105,9 @@ def fit(
     else:
         rows, measured = data.training, partial(measure, model, data.training)
         per_row = {"sample_weight": rows.weights, "offset": rows.offset}
+        if not data.schema.features and is_sparse(rows.X):
+            filled = np.bincount(rows.X.indices[rows.X.data != 0], minlength=rows.X.shape[1])
+            model._filled = filled / rows.X.shape[0]
         X = _by_rows(rows.X) if model.solver == "sgd" else rows.X
         X, y = cluster.share_out(expanded(X)) if cluster else X, rows.y
     model._encoded_by = data.schema
@@ -112,6 +116,7 @@ def fit(
         model.fit(X, y, **per_row)
     summary = summariser(model, X, y, per_row, data.clusters)
     del model._encoded_by
+    vars(model).pop("_filled", None)
     if isinstance(model, LinearClassifier):
         model.classes_ = np.array(data.classes)
     return Fitted(measured, tuning, summary)

@@ -72,7 +72,8 @@ class LassoPath:
     def _prove(self, certifier: Certifier, run: _Run, penalties: list[Any]) -> None:
         columns, d = run.columns, certifier.problem.columns
         for penalty, w, loss, gradient, doubt in zip(penalties, *run[1:], strict=True):
-            if np.delete(penalty.zeroing(gradient[:d]), columns).max(initial=0) > 1:
+            (wanted := penalty.zeroing(gradient[:d]))[columns] = 0
+            if wanted.max() > 1:
                 break
             own, u, slack = penalty.restrict(columns), gradient[columns], ROUNDED * abs(loss) ** 0.5
             value, u, bound = float(loss) + own.value(w[:-1]), u + np.sign(u) * doubt, math.inf
