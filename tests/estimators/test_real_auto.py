@@ -1,12 +1,16 @@
 """Backend `auto` on a machine with nothing compiled, where a job may change backend as it runs."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.base import clone
 
 from wdbc_gd import LinearClassifier, LinearClassifierCV, LinearRegressor
 from wdbc_kernels import compiling, deferred
+from wdbc_kernels.cpu.coordinates import NumbaCoordinates
 
 rng = np.random.default_rng(0)
 X = rng.standard_normal((200, 5))
@@ -41,3 +45,19 @@ def test_the_optimum_is_that_of_the_reference_backend(name, left, ends_on, monke
     assert (found.stop, found.backend) == ("converged", ends_on)
     assert deferred.spent > 1e6 - left  # so it did begin on NumPy
     assert found.objective == pytest.approx(expected.objective, rel=2e-8)
+
+
+@pytest.mark.parametrize("labels", [1, 3])
+@pytest.mark.parametrize("is_compiled", [True, False])
+def test_dual_descent_runs_if_its_kernels_are_there(labels, is_compiled, monkeypatch):
+    Y = np.squeeze(X[:, :labels] > 0)
+    model = LinearClassifier("squared_hinge", alpha=0.01)
+    expected = np.ravel(clone(model).set_params(backend="numba").fit(WORDS, Y).solution_)
+    monkeypatch.setattr(deferred, "BUDGET", 1e6)
+    if not is_compiled:
+        monkeypatch.setattr(
+            NumbaCoordinates, "dual_epoch", Mock(side_effect=compiling.NotCompiledError)
+        )
+    for found, same in zip(np.ravel(model.fit(WORDS, Y).solution_), expected, strict=True):
+        assert (found.solver == "dual coordinate descent") == is_compiled
+        assert found.objective == pytest.approx(same.objective, rel=2e-8)

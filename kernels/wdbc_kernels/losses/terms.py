@@ -29,13 +29,14 @@ def _numpy_function(formula: Formula) -> Callable[..., tuple[Any, Any, Any]]:
 
 @cache
 def _of_curvature(formula: Formula, parameters: int) -> Formula:
-    return trace(lambda *inputs: (0, 0, formula(*inputs)[2]), 2 + parameters)
+    return trace(lambda *inputs: (inputs[0], inputs[0], formula(*inputs)[2]), 2 + parameters)
 
 
 def loss_curvatures(
     loss: Loss, z: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
 ) -> np.ndarray:
     """Without the steps that only the value and the slope need, which are most of a deviance's."""
+    # The scores stand in for those two, as they take no room.
     bare = replace(loss, formula=_of_curvature(loss.formula, len(loss.parameters)))
     return loss_terms(bare, z, y, weights)[2]
 

@@ -5,11 +5,14 @@ rows, so they hold nearly all the correlation. A category's own block is diagona
 are eliminated, and only the common columns' Schur complement is factored.
 """
 
+import operator
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wdbc_kernels.backend import Block
+from wdbc_kernels.defaults import runs_of
 from wdbc_kernels.losses.loss import Loss
 from wdbc_kernels.storage.categories import by_level, longest_disjoint_run, overlaps
 
@@ -69,7 +72,13 @@ def eliminated(problem: Problem, v: np.ndarray, ordering: Ordering) -> Task[Elim
     np.fill_diagonal(slab, diagonal[common := problem.with_intercepts(columns)])
 
     def summed(block: Block, loss: Loss = problem.loss, center: Any = problem.center) -> Any:
-        return by_level(block.X, block.curvatures(loss, w), center[columns], levels, columns)
+        return reduce(
+            operator.iadd,
+            (
+                by_level(run.X, run.curvatures(loss, w), center[columns], levels, columns)
+                for run in runs_of(block, 1, least=len(levels))
+            ),
+        )
 
     if len(levels):
         cross = (yield Reduce(problem.rows, summed)) / problem.rows.total_weight
@@ -78,8 +87,9 @@ def eliminated(problem: Problem, v: np.ndarray, ordering: Ordering) -> Task[Elim
 
 
 def ordering_of(problem: Problem, levels: np.ndarray) -> Ordering:
-    """The levels' products with the common columns take no more room than X."""
-    room = max(4 * problem.rows.shape[0], 1 << 21) // max(len(levels), 1)
+    """The levels' products with the common columns are an eighth of X's entries at most."""
+    entries = int(problem.rows.shape[0] * problem.subsample.row_entries)
+    room = max(entries // 8, 1 << 21) // max(len(levels), 1)
     columns = np.setdiff1d(np.arange(problem.columns), levels, assume_unique=True)
     if len(columns) > (most := min(MOST_COMMON, room)):
         columns = np.sort(_by_frequency(problem, columns)[0][:most])
