@@ -26,7 +26,7 @@ from ..problem import Point, Problem
 from ..requests import Reached, T, Task, Together
 
 _ONES = 0.1  # the intercept's column, squared, as a share of a typical row's squared length
-_BLOCK_ROWS = 400
+_BLOCK_ROWS = 200
 _BLOCK_SWEEPS = 100
 _BLOCK_EVERY = 4  # epochs
 _COMMON = 0.08  # of a block's rows
@@ -87,9 +87,8 @@ class _Duals:
         self.kernels.dual_block(
             _products(X) + self.ones, self.problem.loss, rows, scores, _BLOCK_SWEEPS
         )
-        changes = (rows - self.rows[worst])[:, [fields.THETA, fields.HEIGHT]].T * rows[
-            :, fields.REACH
-        ]
+        changes = (rows - self.rows[worst])[:, [fields.THETA, fields.HEIGHT]].T
+        changes *= rows[:, fields.REACH]
         np.subtract.at(self.w, X.indices, np.repeat(changes[0], np.diff(X.indptr)) * X.data * roots)
         self.w[-1] -= self.ones * changes[0].sum()
         self.rows[worst], self.sums = rows, self.sums + changes.sum(axis=1)
@@ -160,9 +159,8 @@ def _lengths(problems: list[Problem]) -> list[Any]:
     """The columns' scales; the rows' squared lengths under them, and a typical one."""
     block, ridge = problems[0].block, problems[0].penalty.ridge
     scales = np.max(ridge) / ridge if np.ptp(ridge) else np.empty(0)
-    problems[0].require_finite(
-        lengths := block.backend.coordinates.squared_lengths(block.X, scales)
-    )
+    lengths = block.backend.coordinates.squared_lengths(block.X, scales)
+    problems[0].require_finite(lengths)
     return [(scales, (lengths, float(np.median(lengths)) or 1.0))] * len(problems)
 
 

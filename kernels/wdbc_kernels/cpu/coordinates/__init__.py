@@ -32,10 +32,8 @@ class NumbaCoordinates:
     def dual_epoch(
         self, X: Any, scales: np.ndarray, loss: Loss, models: Sequence[Dual], epoch: int
     ) -> tuple[np.ndarray, int]:
-        places, order = (
-            np.array([each.rows.ctypes.data for each in models]),
-            np.empty(X.shape[0], int),
-        )
+        places = np.array([each.rows.ctypes.data for each in models])
+        order = np.empty(X.shape[0], np.int64)
         order = order[: dual.awake(places, len(order), epoch, order)]
         np.random.default_rng(epoch).shuffle(order)
         ones, sums = np.array([each.ones for each in models]), np.zeros((len(models), 3))
