@@ -53,6 +53,7 @@ class Work(NamedTuple):
     models: int = 1  # or classes of softmax
     batch_size: int | None = None  # of stochastic descent
     coordinates: bool = False  # whether coordinate descent may serve, given wide sparse rows
+    corners: bool = False  # of the loss
     verbose: bool = False  # whether to print the choice of backend
 
 

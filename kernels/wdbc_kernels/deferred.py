@@ -21,16 +21,17 @@ from .reference import NumpyBackend
 # Rough seconds on NumPy. They need only be right to within a few times.
 BUDGET = 4.0
 _CALL, _ROW, _BYTE = 4e-5, 4e-8, 2.5e-10
-_PASSES_OF_A_FIT = 50
+_PASSES_OF_A_FIT, _PASSES_OF_A_HARD_FIT = 50, 3000
 _WITHOUT_A_PASS = {"attach", "take", "take_run", "take_columns", "to_host", "host_targets"}
 
 _NUMPY = NumpyBackend()
 spent = 0.0  # by this process
 
 
-def repays_compiling(rows: int, size: int) -> bool:
+def repays_compiling(rows: int, size: int, is_hard: bool = False) -> bool:
     """Whether a job on so many rows, of `size` bytes, should not even start on NumPy."""
-    return spent >= BUDGET or _PASSES_OF_A_FIT * _pass_seconds(rows, size) >= BUDGET
+    passes = _PASSES_OF_A_HARD_FIT if is_hard else _PASSES_OF_A_FIT
+    return spent >= BUDGET or passes * _pass_seconds(rows, size) >= BUDGET
 
 
 def host_bytes(X: Any) -> int:

@@ -33,7 +33,9 @@ def place(
     if block is None:
         if on_gpu and name != "cupy":
             X, y, weights = _downloaded(X, y, weights), on_host(y), on_host(weights)
-        chosen = backend_for(name, X.shape[0], host_bytes(X))
+        # Without the compiled coordinate descent, corners on sparse rows take thousands of passes.
+        is_hard = work.corners and work.coordinates and hasattr(X, "tocsr")
+        chosen = backend_for(name, X.shape[0], host_bytes(X), is_hard)
         block = chosen.place(X, y, weights)
     if work.verbose:
         print(f"backend {block.backend.name}: {reason}", file=sys.stderr)

@@ -93,11 +93,12 @@ def get_backend(name: str | None = None) -> Backend:
     return _fastest_on_host() if name == "auto" else _named(name)
 
 
-def backend_for(name: str | None, rows: int, size: int) -> Any:
+def backend_for(name: str | None, rows: int, size: int, is_hard: bool = False) -> Any:
     """The backend of this name, or for `auto` the host's best for one job of `size` bytes."""
     if (name := requested_name(name)) != "auto":
         return _named(name)
-    return _fastest_on_host() if repays_compiling(rows, size) else DeferredBackend(_fastest_on_host)
+    compiles_now = repays_compiling(rows, size, is_hard)
+    return _fastest_on_host() if compiles_now else DeferredBackend(_fastest_on_host)
 
 
 def will_compile(block: Block) -> bool:

@@ -61,3 +61,11 @@ def test_dual_descent_runs_if_its_kernels_are_there(labels, is_compiled, monkeyp
     for found, same in zip(np.ravel(model.fit(WORDS, Y).solution_), expected, strict=True):
         assert (found.solver == "dual coordinate descent") == is_compiled
         assert found.objective == pytest.approx(same.objective, rel=2e-8)
+
+
+def test_hinge_on_text_does_not_start_on_numpy(monkeypatch):
+    monkeypatch.setattr(compiling.compiles, "have_any", lambda: False)
+    monkeypatch.setattr(deferred, "spent", 0.0)
+    X = sparse.random_array((20_000, 20_000), density=1e-3, format="csr", rng=0)
+    found = LinearClassifier("hinge", max_iter=50, tol=1e-3).fit(X, np.arange(20_000) % 2).solution_
+    assert (found.backend, found.solver) == ("numba", "dual coordinate descent")

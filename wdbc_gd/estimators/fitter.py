@@ -119,7 +119,9 @@ class Fitter:
         passes = expected_passes(
             facts._replace(penalised=penalised, kinks=selects, selects=selects)
         )
-        return source.expect(work._replace(passes=passes, coordinates=penalised))
+        return source.expect(
+            work._replace(passes=passes, coordinates=penalised, corners=facts.corners)
+        )
 
     def grid(self, source: Source, targets: Sequence[Target], count: int | None) -> np.ndarray:
         """Falling alphas, from a model that says next to nothing to one that is all but free."""
