@@ -10,7 +10,6 @@ import numpy as np
 
 from wdbc_kernels.backend import Block
 from wdbc_kernels.residence import on_host
-from wdbc_kernels.threads import in_threads
 
 from .certificate import Certifier, Claim, Proof
 from .problem import Point, Problem
@@ -39,7 +38,7 @@ def run(problems: Sequence[Problem], tasks: Sequence[Task[T]]) -> list[T]:
                 results[index] = end.value
         answers = dict(zip(waiting, _answer_together(list(waiting.values())), strict=True))
         if asked and not answers:  # they wait for all that may yet join them
-            group = asked.pop(None if None in asked else next(iter(asked)))
+            group = asked.pop(next(iter(asked)))
             found = next(iter(group.values())).function([each.item for each in group.values()])
             answers = dict(zip(group, found, strict=True))
     return [results[index] for index in range(len(tasks))]
@@ -64,15 +63,13 @@ def _answer_together(requests: Sequence[Request]) -> list[Any]:
 
 
 def _do(jobs: Sequence[Request], blocks: Sequence[Block]) -> list[Any]:
-    def do(index: int) -> Any:
-        return job.function(blocks[index]) if isinstance(job := jobs[index], Reduce) else None
-
-    # Beside a sparse pass, NumPy's work on the rows counts, and that runs on one thread.
-    results = in_threads(do, range(len(jobs)), blocks[0].sparse and blocks[0].backend)
+    results: list[Any] = [None] * len(jobs)
     passes: dict[Any, dict[int, np.ndarray]] = {}
     for index, job in enumerate(jobs):
         if isinstance(job, LossGrad):
             passes.setdefault((job.loss, job.precise), {})[index] = job.w
+        else:
+            results[index] = job.function(blocks[index])
     for (loss, precise), models in passes.items():
         W = np.array(list(models.values()))
         found = blocks[0].sums(loss, [blocks[k] for k in models], W, precise)

@@ -32,10 +32,7 @@ class Reduce(NamedTuple):
 
 
 class Together(NamedTuple):
-    """Asks for `function([item])[0]`. Fits that ask under one key are served by one call.
-
-    The key None is served first, so that a fit which has fallen behind can catch up.
-    """
+    """Asks for `function([item])[0]`. Fits that ask under one key are served by one call."""
 
     key: Hashable
     function: Callable[[list[Any]], Sequence[Any]]

@@ -6,7 +6,6 @@ after it the penalty's centre follows, so that in the end it is not penalised at
 """
 
 import math
-import operator
 from collections.abc import Callable, Hashable
 from functools import partial
 from itertools import count
@@ -23,7 +22,7 @@ from wdbc_kernels.threads import in_threads
 
 from ..certificate import Certifier, Claim
 from ..problem import Point, Problem
-from ..requests import Reached, T, Task, Together
+from ..requests import Reached, Task, Together
 
 _ONES = 0.1  # the intercept's column, squared, as a share of a typical row's squared length
 _BLOCK_ROWS = 200
@@ -137,11 +136,6 @@ def _together(key: Hashable, function: Callable[[list[Any]], list[Any]], item: A
     return result
 
 
-def _beside(problem: Problem, work: Callable[[], T]) -> Task[T]:
-    """On a thread of its own, if other fits have such work."""
-    return _together(None, partial(in_threads, operator.call, backend=problem.block.backend), work)
-
-
 def _epoch(number: int, models: list[_Duals]) -> list[tuple[np.ndarray, int]]:
     first = models[0]
     visit = partial(
@@ -178,14 +172,14 @@ def dual_descent(certifier: Certifier, v: np.ndarray) -> Task[np.ndarray]:
     problem = certifier.problem
     problem.trace.method = "dual coordinate descent"
     shared = yield from _together((id(problem.block.X), problem.penalty), _lengths, problem)
-    duals = yield from _beside(problem, partial(_Duals, problem, problem.to_w(v), *shared))
+    duals = _Duals(problem, problem.to_w(v), *shared)
     gaps: list[float] = []
     optimism = 1.0  # the last true gap, over its estimate
     margin = _MARGIN if problem.loss.smooth else 1.0
     for epoch in count(1):
         gaps.append(abs((yield from duals.epoch(epoch))))
         if not problem.loss.smooth and not epoch % _BLOCK_EVERY:
-            yield from _beside(problem, duals.settle_worst)
+            duals.settle_worst()
         # Rows showed their gaps before their visits, which have since shrunk them.
         gap = gaps[-1] * min(gaps[-1] / gaps[-2], 1) if epoch > 2 and gaps[-2] else gaps[-1]
         value = duals.dual_value() + gap
@@ -194,7 +188,7 @@ def dual_descent(certifier: Certifier, v: np.ndarray) -> Task[np.ndarray]:
         yield Reached(duals.w, [value])
         allowed = certifier.allowed(Point(duals.w, value, duals.w, duals.w)) / margin
         if epoch > 1 and optimism * gap <= allowed:
-            point, true_gap, scores = yield from _beside(problem, duals.check)
+            point, true_gap, scores = duals.check()
             if true_gap <= certifier.allowed(point) / margin:
                 yield Claim(point, duals=(scores, duals.balanced()))
                 true_gap = 2 * allowed
