@@ -138,7 +138,10 @@ class Certifier:
         if claim.bound is not None or not self.is_convex:
             return Proof(math.inf if claim.bound is None else claim.bound)
         if claim.duals:
-            sums = yield Reduce(problem.rows, partial(given_dual_sums, problem.loss, *claim.duals))
+            sums = given_dual_sums(problem.loss, *claim.duals, problem.block)
+            sums = sums._replace(
+                correlations=(yield from problem.product("rmatmat", sums.correlations))
+            )
             terms, slope, correlations, _ = sums.mean(problem.rows.total_weight)
             return Proof(self._bound(point, terms, problem.centred(correlations), slope))
         at = claim.smoothed or Smoothed(problem, point, 0.0)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ def run(problems: Sequence[Problem], tasks: Sequence[Task[T]]) -> list[T]:
                 results[index] = end.value
         answers = dict(zip(waiting, _answer_together(list(waiting.values())), strict=True))
         if asked and not answers:  # they wait for all that may yet join them
-            group = asked.pop(next(iter(asked)))
+            group = asked.pop(min(asked, key=itemgetter(0)))
             found = next(iter(group.values())).function([each.item for each in group.values()])
             answers = dict(zip(group, found, strict=True))
     return [results[index] for index in range(len(tasks))]

@@ -87,12 +87,14 @@ def dual_sums(dual: DualPoint, block: Block) -> DualSums:
             moves[:, rows].sum(axis=0),
         )
 
-    return _summed(block, of_strip)
+    sums = _summed(block, of_strip)
+    factors = block.backend.array_module.asarray(sums.correlations)
+    return sums._replace(correlations=block.rmatmat(factors[None])[0])
 
 
 @np.errstate(all="ignore")
 def given_dual_sums(loss: Loss, z: np.ndarray, thetas: np.ndarray, block: Block) -> DualSums:
-    """For a method that has its own θ."""
+    """For a method that has its own θ. The correlations are left as the factors of the rows."""
     y = block.host_targets()[0]
 
     def of_strip(rows: slice) -> tuple[Any, ...]:
@@ -121,9 +123,7 @@ def _summed(block: Block, of_strip: Callable[[slice], tuple[Any, ...]]) -> DualS
             moves = np.where(weights[rows], moves, 0)
         total, sizes, factors[rows] = total + terms.sum(), sizes + abs(slopes).sum(), thetas
         longest = max(longest, abs(moves).max())
-    return DualSums(
-        total, sizes, block.rmatmat(block.backend.array_module.asarray(factors)[None])[0], longest
-    )
+    return DualSums(total, sizes, factors, longest)
 
 
 def _of_classes(dual: DualPoint, block: Block) -> DualSums:

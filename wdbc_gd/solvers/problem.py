@@ -17,7 +17,7 @@ from wdbc_kernels.selector import array_module
 from ..rows import Rows
 from .costs import Dimensions
 from .penalties import ElasticNet, Penalty
-from .requests import LossGrad, Reduce, Task
+from .requests import LossGrad, Reduce, Task, Together
 from .subsample import Samples, Subsample, typical
 from .trace import Trace
 
@@ -221,6 +221,13 @@ class Problem:
         """The weighted mean of what this operation of a block sums."""
         total = yield Reduce(self.rows, methodcaller(operation, *arguments))
         return total / self.rows.total_weight
+
+    def product(self, operation: str, line: np.ndarray) -> Task[np.ndarray]:
+        """`matmat` or `rmatmat` of the block with one line, in a read that other fits share."""
+        self.count_passes(1)
+        multiply = getattr(self.block, operation)
+        key = 0, id(self.block.X), operation
+        return (yield Together(key, lambda lines: multiply(np.array(lines)), line))
 
     def mean_loss(self, w: np.ndarray) -> Task[tuple[float, np.ndarray]]:
         """With its gradient in w."""

@@ -1,7 +1,7 @@
 """What a method yields to the driver: sums that it needs, and how far it has come."""
 
 import operator
-from collections.abc import Callable, Generator, Hashable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -32,9 +32,12 @@ class Reduce(NamedTuple):
 
 
 class Together(NamedTuple):
-    """Asks for `function([item])[0]`. Fits that ask under one key are served by one call."""
+    """Asks for `function([item])[0]`. Fits that ask under one key are served by one call.
 
-    key: Hashable
+    The key starts with a number. The least is served first, so that a fit can catch up.
+    """
+
+    key: tuple[Any, ...]
     function: Callable[[list[Any]], Sequence[Any]]
     item: Any
 

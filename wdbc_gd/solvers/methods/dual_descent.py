@@ -6,7 +6,7 @@ after it the penalty's centre follows, so that in the end it is not penalised at
 """
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 from itertools import count
 from typing import Any
@@ -50,23 +50,20 @@ class _Duals:
         rows[:, fields.LENGTH], typical = lengths
         self.thetas, self.ones = rows[:, fields.THETA], _ONES * typical * problem.intercept
         self.w, self.sums = np.append(np.zeros(problem.columns), w[-1]), np.zeros(2)
-        if w[:-1].any():
-            self._resume(w)
 
-    def _resume(self, w: np.ndarray) -> None:
+    def resume(self, w: np.ndarray) -> Task[None]:
         """From the slopes at an earlier model, shortened to give coefficients nearest to its."""
-        slopes = loss_terms(self.problem.loss, self.block.scores(w, precise=True), self.y)[1]
-        slopes = np.where(self.weights, slopes, 0)
-        sums = self.block.rmatmat((slopes * -self.weights)[None])[0]
+        scores = yield from self.problem.product("matmat", w)
+        slopes = np.where(self.weights, loss_terms(self.problem.loss, scores, self.y)[1], 0)
+        sums = yield from self.problem.product("rmatmat", slopes * -self.weights)
         coef = sums[:-1] / self.problem.penalty.ridge
-        self.problem.count_passes(2)
         if (share := min(sums[:-1] @ w[:-1] / (sums[:-1] @ coef), 1)) > 0:
             self.thetas[:], self.w[:-1] = share * slopes, share * coef
             self.sums[0] = -share * sums[-1] / self.ridge
 
     def epoch(self, number: int) -> Task[float]:
         """Returns the gap that the rows showed as they were visited."""
-        key = id(self.X), id(self.scales), self.problem.loss, number
+        key = number, id(self.X), id(self.scales), self.problem.loss
         sums, visits = yield from _together(key, partial(_epoch, number), self)
         self.problem.count_passes(visits / len(self.y))
         self.sums += sums[1:]  # by REACH, of θ and of HEIGHT
@@ -97,11 +94,10 @@ class _Duals:
         lines = self.sums[1] + self.w[-1] * self.sums[0]
         return self.ridge * float(lines) - self.problem.penalty_at(self.w)
 
-    def check(self) -> tuple[Point, float, np.ndarray]:
+    def check(self) -> Task[tuple[Point, float, np.ndarray]]:
         """The true objective, gap and scores. Rows that rest wrongly are woken."""
         problem, rows = self.problem, self.rows
-        scores = self.block.scores(self.w, precise=True)
-        problem.count_passes(1)
+        scores = yield from problem.product("matmat", self.w)
         values = np.where(self.weights, loss_terms(problem.loss, scores, self.y)[0], 0)
         rows[:, fields.GAP] = gaps = values - self.thetas * scores - rows[:, fields.HEIGHT]
         rows[gaps > 1e-14 * abs(values), fields.REST] = 0
@@ -124,7 +120,7 @@ class _Duals:
         return thetas
 
 
-def _together(key: Hashable, function: Callable[[list[Any]], list[Any]], item: Any) -> Task[Any]:
+def _together(key: Any, function: Callable[[list[Any]], list[Any]], item: Any) -> Task[Any]:
     def caught(items: list[Any]) -> list[Any]:
         try:
             return function(items)
@@ -171,8 +167,10 @@ def dual_descent(certifier: Certifier, v: np.ndarray) -> Task[np.ndarray]:
     """Returns v if it is too slow. The history holds estimated objectives, but for its end."""
     problem = certifier.problem
     problem.trace.method = "dual coordinate descent"
-    shared = yield from _together((id(problem.block.X), problem.penalty), _lengths, problem)
-    duals = _Duals(problem, problem.to_w(v), *shared)
+    shared = yield from _together((0, id(problem.block.X), problem.penalty), _lengths, problem)
+    duals = _Duals(problem, w := problem.to_w(v), *shared)
+    if w[:-1].any():
+        yield from duals.resume(w)
     gaps: list[float] = []
     optimism = 1.0  # the last true gap, over its estimate
     margin = _MARGIN if problem.loss.smooth else 1.0
@@ -188,7 +186,7 @@ def dual_descent(certifier: Certifier, v: np.ndarray) -> Task[np.ndarray]:
         yield Reached(duals.w, [value])
         allowed = certifier.allowed(Point(duals.w, value, duals.w, duals.w)) / margin
         if epoch > 1 and optimism * gap <= allowed:
-            point, true_gap, scores = duals.check()
+            point, true_gap, scores = yield from duals.check()
             if true_gap <= certifier.allowed(point) / margin:
                 yield Claim(point, duals=(scores, duals.balanced()))
                 true_gap = 2 * allowed
@@ -196,5 +194,5 @@ def dual_descent(certifier: Certifier, v: np.ndarray) -> Task[np.ndarray]:
         window = max(_LEAST_WINDOW * (1 if problem.loss.smooth else 16), epoch // 4)
         if epoch > window + 1 and not min(gaps[-window:]) < _SLOW * min(gaps[1:-window]):
             break
-    point = duals.check()[0]
+    point, *_ = yield from duals.check()
     return point.v if point.value <= (yield from problem.at(v)).value else v

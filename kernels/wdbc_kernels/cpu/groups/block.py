@@ -23,7 +23,7 @@ from . import curvature, many_pass, passes
 from .packed import LEAST_CHUNK_ENTRIES, Packed, chunk_count, pack
 
 _TILE_ENTRIES = 1 << 15  # of numbers, so that they are still in a core's cache for the gradient
-_LEAST_TOGETHER = 6  # models; fewer leave most of a vector idle
+_LEAST_TOGETHER = 5  # models; fewer leave most of a vector idle
 _NONE = np.empty(0)
 
 _ieee = np.errstate(all="ignore")  # inf and NaN are results here, which callers look for
