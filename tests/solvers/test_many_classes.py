@@ -1,11 +1,13 @@
 """Softmax with many classes, under each of its preconditioners."""
 
 import tracemalloc
+import warnings
 from functools import cache
 
 import numpy as np
 import pytest
 from scipy import special
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from wdbc_gd import LinearClassifier, penalty_path
@@ -50,6 +52,15 @@ def test_blocks_for_all_some_or_no_classes(monkeypatch, intercept, blocks, most_
     assert found.n_iter <= most_iterations
     assert objective(model, X, y) == pytest.approx(optimum(intercept), rel=1e-8)
     assert found.objective == pytest.approx(objective(model, X, y), rel=1e-12)
+
+
+def test_an_entry_too_large_for_float32_products_costs_only_time():
+    X, y = embeddings()
+    X = X.astype(float)
+    X[100, 3] = 1e25
+    model = LinearClassifier("softmax", alpha=ALPHA, tol=1e-4, max_iter=300, backend="numba")
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        assert model.fit(X, y).solution_.objective < np.log(70)
 
 
 def test_l1_meets_its_conditions():

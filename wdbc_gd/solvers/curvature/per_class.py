@@ -5,6 +5,7 @@ of most classes, so a block comes from a few rows drawn by their curvature. The 
 one set of axes, and each has its own mean and its own spread along them.
 """
 
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -26,7 +27,7 @@ from .elimination import diagonal_inverse
 
 _ALWAYS_AFFORDABLE = 1 << 27  # bytes of blocks; or else half of X's in float32
 _MOST_SPARSE_SIDE = 512  # beyond it, solving with a block takes longer than a sparse pass
-_MOST_AXES = 2048
+_MOST_AXES, _LEAST_FLOAT32_SIDE = 2048, 256
 _LEAST_HELD = 0.6  # of the curvature; blocks for the classes that hold less gain little
 _ROWS_A_COLUMN, _LEAST_DRAWN = 4, 1000
 _POOL_A_DRAWN, _POOL_A_CLASS = 20, 50  # rows to draw from, on many rows
@@ -88,8 +89,19 @@ class _At(NamedTuple):
 def class_inverse(
     problem: Problem, v: np.ndarray, exact: bool, recent: Any = None
 ) -> Task[Preconditioner]:
+    """In float32 where the passes are, or where it costs many of them, unless that overflows."""
+    is_dear = problem.columns >= _LEAST_FLOAT32_SIDE and not (exact or problem.rows.sparse)
+    if is_dear or not problem.precise:
+        with suppress(ValueError):
+            return (yield from _inverse(problem, v, exact, recent, np.dtype(np.float32)))
+        recent = None
+    return (yield from _inverse(problem, v, exact, recent, np.dtype(np.float64)))
+
+
+def _inverse(
+    problem: Problem, v: Any, exact: bool, recent: Any, dtype: Any
+) -> Task[Preconditioner]:
     rows, (n, d, classes, sparse) = problem.rows, problem.shape
-    dtype = np.dtype(np.float64 if problem.precise else np.float32)
     at = _At(
         problem.loss,
         problem.table(v),
@@ -105,13 +117,23 @@ def class_inverse(
     correlates = d <= max(n, 64)
     room = max(_ALWAYS_AFFORDABLE, 0 if sparse else 2 * n * d) // (d * d * dtype.itemsize)
     room //= 1 if problem.penalty.smooth else 2
+    passes = d * (min(drawn, n) + d) / (4 * n)  # that blocks for all the classes cost
+    if (
+        isinstance(recent, ClassBlocks)
+        and d >= _LEAST_FLOAT32_SIDE
+        and problem.trace.passes < passes
+    ):
+        return recent
     room *= correlates and (d <= _MOST_SPARSE_SIDE or not sparse)
     heavy, others, axes = array_module(v).arange(classes), None, getattr(recent, "axes", None)
     if isinstance(recent, ClassBlocks):
         del recent.roots, recent.blocks  # to make room
     if room < classes and correlates and problem.penalty.smooth and d <= _MOST_AXES and not sparse:
         axes = axes or (yield from _axes(problem, at))
-        sums = (yield Reduce(rows, partial(_moments, at, axes.vectors))) / rows.total_weight
+        count = max(2 * _POOL_A_CLASS * classes, 4 * _LEAST_DRAWN)
+        few = problem.sample(count) if n >= 2 * count and not exact else rows
+        few = few if few.total_weight else rows
+        sums = (yield Reduce(few, partial(_moments, at, axes.vectors))) / few.total_weight
         heavy, others = np.argsort(-sums[:, -1])[:room], SharedAxes(problem, axes, sums)
         held = sums[heavy, -1].sum() / sums[:, -1].sum()
         if not (v[: problem.n_coef].any() and held > _LEAST_HELD):
@@ -287,7 +309,7 @@ class SharedAxes:
     def __init__(self, problem: Problem, axes: _Axes, sums: Any) -> None:
         problem.require_finite(sums)
         d, masses = problem.columns, sums[:, -1:]
-        self._problem, self.axes = problem, axes
+        self._problem, self.axes, self._vectors = problem, axes, axes.vectors.astype(np.float64)
         self._per_mass = np.where(masses > 0, problem.intercept / masses, 0)
         self._means = sums[:, d:-1] * self._per_mass
         spreads = np.maximum(sums[:, :d] - self._means * sums[:, d:-1], 1e-4 * sums[:, :d])
@@ -297,7 +319,7 @@ class SharedAxes:
         self.diagonal = problem.flat(np.concatenate([roughly, masses], axis=1))
 
     def __call__(self, slopes: Any) -> Any:
-        table, vectors = self._problem.table(slopes), self.axes.vectors
+        table, vectors = self._problem.table(slopes), self._vectors
         moves = (table[:, :-1] @ vectors - table[:, -1:] * self._means) * self._per_spread
         table[:, :-1] = moves @ vectors.T
         table[:, -1:] = table[:, -1:] * self._per_mass - (moves * self._means).sum(axis=1)[:, None]

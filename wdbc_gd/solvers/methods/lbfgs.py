@@ -14,6 +14,7 @@ from wdbc_kernels.residence import beside, on_host
 from wdbc_kernels.selector import array_module
 
 from ..certificate import Claim
+from ..costs import MOST_HESSIAN_SIDE
 from ..curvature.base import Preconditioner
 from ..curvature.hessian import hessian_coefs, in_use
 from ..goal import Goal
@@ -47,6 +48,8 @@ def lbfgs(
     point, memory = (yield from passes.start_at(v)), _Memory(v)
     values, exact, strictness, least = [point.value], False, 0.7, math.inf
     due = idle = restarts = 0
+    shape = problem.shape  # with a dense Hessian to turn to, leaving early costs little
+    may_foresee = shape.outputs == 1 and not shape.sparse and shape.size <= MOST_HESSIAN_SIDE
     expected = allowed = math.inf
     inverse: Any = None  # renewed ever more seldom, as the curvature settles with the scores
     if goal.kept and callable(goal.kept[0]):
@@ -55,7 +58,7 @@ def lbfgs(
             inverse, due = None, 0
     for iteration in count():
         most = budget(0 if problem.penalty.smooth else in_use(problem, point.v))
-        if iteration >= most:
+        if iteration >= most or (may_foresee and _to_come(values, allowed, most) > most / 2):
             break
         slopes = problem.steepest(point)
         if goal.slope and abs(slopes).max() <= goal.slope:
@@ -110,6 +113,16 @@ def lbfgs(
             else:  # a row with a huge entry may rule the curvature, and yet not be drawn
                 exact, due, idle, least, memory = True, 0, 0, math.inf, _Memory(v)
     return point if passes is problem else (yield from problem.at(point.v)), False
+
+
+def _to_come(values: list[float], allowed: float, budget: float) -> float:
+    """The iterations still needed at the latest rate; 0 while it is too early to tell."""
+    if (window := len(values) // 3) < max(_LEAST_WINDOW, budget / 24):
+        return 0.0
+    earlier, later = -np.diff(values[-1 - 2 * window :: window])
+    if not 0 < allowed < later < earlier:
+        return 0.0
+    return window * math.log(allowed / later) / math.log(later / earlier)
 
 
 def _heavy(problem: Problem, slopes: np.ndarray) -> np.ndarray:
