@@ -37,6 +37,6 @@ class Dimensions(NamedTuple):
 
     def sample_rows(self, size: int | None = None, intercepts: int = 0) -> int:
         """How many rows stand in for all in a Hessian of that size; 0 if that would not pay."""
-        least = 30 * (self.size if size is None else size) + 4 * intercepts
+        least = 30 * (self.size if size is None else size) + 2 * intercepts
         count = int(min(max(self.rows * _SAMPLE_SHARE, 2000, least), max(50_000, least)))
-        return count if self.rows >= 8 * count else 0
+        return count if self.rows >= (2 if intercepts else 8) * count else 0

@@ -127,6 +127,8 @@ def _between_classes(
 ) -> np.ndarray:
     """Between classes it is −p · p′ · x xᵀ, one product. Within one it is p · (1 − p) · x xᵀ."""
     xp, d = block.backend.array_module, len(center)
+    if not len(coefs):
+        return _between_intercepts(loss, W, block)
     classes, columns = np.r_[coefs // d, : len(W)], np.r_[coefs % d, [d] * len(W)].astype(int)
     used, places = np.unique(columns, return_inverse=True)
     picks = np.eye(len(used))  # as rows of W, they give the centred columns and then 1
@@ -139,9 +141,7 @@ def _between_classes(
     classes_there, places_there = xp.asarray(classes), xp.asarray(places)
     for run in runs_of(block, len(classes) + len(W)):
         p, weights = curved_probabilities(loss, class_scores(run, W)), run.local_targets()[1]
-        lines = (
-            run.take_columns(used[:-1]).matmat(picks) if len(coefs) else xp.ones((1, p.shape[1]))
-        )
+        lines = run.take_columns(used[:-1]).matmat(picks)
         if weights is not None:
             lines, p = lines * np.sqrt(weights.astype(np.float64)), np.where(weights, p, 0)
         roots = np.sqrt(p * complements(p))
@@ -155,3 +155,15 @@ def _between_classes(
     for each, own in members.items():
         total[xp.asarray(own)[:, None], xp.asarray(own)] = within[each]
     return on_host(total)
+
+
+def _between_intercepts(loss: Loss, W: np.ndarray, block: Block) -> np.ndarray:
+    """The rows of that Hessian add up to 0, which gives its diagonal with all its digits."""
+    total = block.backend.array_module.zeros((len(W), len(W)))
+    for run in runs_of(block, len(W), least=1024):
+        p, weights = curved_probabilities(loss, class_scores(run, W)), run.local_targets()[1]
+        p = p if weights is None else np.where(weights, p * np.sqrt(weights.astype(np.float64)), 0)
+        total -= p @ p.T
+    np.fill_diagonal(hessian := on_host(total), 0)
+    np.fill_diagonal(hessian, -hessian.sum(axis=1))
+    return hessian
