@@ -19,6 +19,7 @@ class Dual(Protocol):
 
     rows: np.ndarray
     w: np.ndarray
+    bounded: np.ndarray  # empty; or for each column that sum, and the bounds that clip it to w
     ones: float  # the square of the constant column, as whose coefficient the intercept moves
 
 
@@ -37,7 +38,8 @@ class Coordinates(Protocol):
     ) -> tuple[np.ndarray, int]:
         """Visit the rows that are awake, in random order. Returns sums, and how many those were.
 
-        Each model's three sums are by REACH: of GAP, and of the changes in θ and in HEIGHT.
+        Each model's three sums are by REACH: of GAP, and of the changes in θ and in HEIGHT. A
+        bounded model comes alone.
         """
 
     def dual_block(

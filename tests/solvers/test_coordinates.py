@@ -90,6 +90,24 @@ def test_dual_descent_takes_a_ridge_for_each_column(loss, labels):
         assert found.objective == pytest.approx(scaled.objective, rel=2e-8)
 
 
+@pytest.mark.parametrize("loss", ["hinge", "logistic"])
+def test_dual_descent_keeps_to_bounds(loss):
+    import cvxpy as cp
+
+    (X, y), factors = problem(loss), np.geomspace(0.3, 9, 1500)
+    lower, upper = np.tile([0, -np.inf, 0.01], 500), np.tile([np.inf, 0.1, 0.5], 500)
+    w, b = cp.Variable(1500, bounds=[lower, upper]), cp.Variable()
+    margins = cp.multiply(y, X @ w + b)
+    terms = cp.pos(1 - margins) if loss == "hinge" else cp.logistic(-margins)
+    expected = cp.Problem(cp.Minimize(cp.mean(terms) + 5e-3 * factors @ w**2)).solve("CLARABEL")
+    settings = {"penalty_factor": factors, "lower": lower, "upper": upper, "backend": "numba"}
+    model = estimator(loss, alpha=1e-2, **settings).fit(X, np.column_stack([y > 0] * 2))
+    for found in model.solution_:
+        assert (found.solver, found.stop) == ("dual coordinate descent", "converged")
+        assert found.objective == pytest.approx(expected, rel=1e-6)
+        assert ((lower <= found.coef) & (found.coef <= upper)).all()
+
+
 def test_a_long_step_from_a_score_near_zero_is_not_lost_in_rounding():
     rng, rows = np.random.default_rng(0), 4000
     places = np.arange(rows).repeat(16), (rows ** rng.random(16 * rows)).astype(int)

@@ -81,7 +81,7 @@ def plan(facts: Facts) -> list[Route]:
 def _by_coordinates(facts: Facts) -> list[Route]:
     shape = rows, columns, _, sparse = facts.shape
     is_wide = columns > (_MOST_SPARSE_SIDE if sparse else max(rows / 2, _LEAST_SET_COLUMNS))
-    if not facts.kinks:
+    if not facts.selects:
         most_rows = min(_MOST_DUAL_ROWS, facts.row_entries) * columns
         is_short = rows <= min(most_rows, max(columns, _MOST_TALL_DUAL_ROWS))
         suits = (
@@ -92,8 +92,6 @@ def _by_coordinates(facts: Facts) -> list[Route]:
             and (facts.corners or is_short)
         )
         return [Route("dual coordinate descent", "the rows are sparse and wide")] * suits
-    if not facts.selects:
-        return []
     suits = is_wide and facts.in_memory and not facts.corners
     routes = [Route("working set", "few of many columns are used")] * suits
     if not (facts.quadratic and facts.coordinates) or sparse:

@@ -1,4 +1,4 @@
-"""Dual coordinate descent, for wide sparse rows under an L2 penalty.
+"""Dual coordinate descent, for wide sparse rows under an L2 penalty and any bounds.
 
 It visits the rows in random order, and makes each one's dual number θ optimal. The intercept is
 the multiplier of the condition Σθ = 0: within an epoch it moves as a penalised column would, and
@@ -50,6 +50,16 @@ class _Duals:
         rows[:, fields.LENGTH], typical = lengths
         self.thetas, self.ones = rows[:, fields.THETA], _ONES * typical * problem.intercept
         self.w, self.sums = np.append(np.zeros(problem.columns), w[-1]), np.zeros(2)
+        own: Any = problem.penalty
+        self.bounded = np.zeros((problem.columns * own.bounded, 3))
+        self._unclipped = self.bounded[:, 0] if own.bounded else self.w[:-1]
+        if own.bounded:
+            self.bounded[:, 1], self.bounded[:, 2] = own.lower, own.upper
+        self._clip()
+
+    def _clip(self) -> None:
+        if len(self.bounded):
+            np.clip(*self.bounded.T, out=self.w[:-1])
 
     def resume(self, w: np.ndarray) -> Task[None]:
         """From the slopes at an earlier model, shortened to give coefficients nearest to its."""
@@ -58,12 +68,13 @@ class _Duals:
         sums = yield from self.problem.product("rmatmat", slopes * -self.weights)
         coef = sums[:-1] / self.problem.penalty.ridge
         if (share := min(sums[:-1] @ w[:-1] / (sums[:-1] @ coef), 1)) > 0:
-            self.thetas[:], self.w[:-1] = share * slopes, share * coef
+            self.thetas[:], self._unclipped[:] = share * slopes, share * coef
+            self._clip()
             self.sums[0] = -share * sums[-1] / self.ridge
 
     def epoch(self, number: int) -> Task[float]:
         """Returns the gap that the rows showed as they were visited."""
-        key = number, id(self.X), id(self.scales), self.problem.loss
+        key = number, id(self.X), id(self if len(self.bounded) else self.scales), self.problem.loss
         sums, visits = yield from _together(key, partial(_epoch, number), self)
         self.problem.count_passes(visits / len(self.y))
         self.sums += sums[1:]  # by REACH, of θ and of HEIGHT
@@ -85,14 +96,19 @@ class _Duals:
         )
         changes = (rows - self.rows[worst])[:, [fields.THETA, fields.HEIGHT]].T
         changes *= rows[:, fields.REACH]
-        np.subtract.at(self.w, X.indices, np.repeat(changes[0], np.diff(X.indptr)) * X.data * roots)
+        moves = np.repeat(changes[0], np.diff(X.indptr)) * X.data * roots
+        np.subtract.at(self._unclipped, X.indices, moves)
+        self._clip()
         self.w[-1] -= self.ones * changes[0].sum()
         self.rows[worst], self.sums = rows, self.sums + changes.sum(axis=1)
 
     def dual_value(self) -> float:
         """A lower bound on the optimum, once Σθ is 0."""
         lines = self.sums[1] + self.w[-1] * self.sums[0]
-        return self.ridge * float(lines) - self.problem.penalty_at(self.w)
+        value = self.ridge * float(lines) - self.problem.penalty_at(self.w)
+        if len(self.bounded):
+            value -= (self.problem.penalty.ridge * self.w[:-1]) @ (self._unclipped - self.w[:-1])
+        return value
 
     def check(self) -> Task[tuple[Point, float, np.ndarray]]:
         """The true objective, gap and scores. Rows that rest wrongly are woken."""

@@ -39,7 +39,7 @@ class NumbaCoordinates:
         ones, sums = np.array([each.ones for each in models]), np.zeros((len(models), 3))
         given = _arrays(X), scales, _prox(loss, len(models) > 1), places, order, epoch
         if len(models) == 1:
-            dual.epoch(*given, models[0].w, ones, sums)
+            dual.epoch(*given, models[0].w, ones, sums, models[0].bounded)
             return sums, len(order)
         W = aligned_zeros(X.shape[1] + 1, LANES)
         W[:, : len(models)] = np.array([each.w for each in models]).T

@@ -79,6 +79,7 @@ def epoch(
     weights: Any,
     ones: Any,
     sums: Any,
+    bounded: Any,
 ) -> None:
     values, columns, starts = pointer(arrays[0]), pointer(arrays[1]), pointer(arrays[2])
     rows, w = pointer_at(places[0], np.float64), pointer(weights)
@@ -114,7 +115,12 @@ def epoch(
         move = _settle(row, io, pointer(sums))
         _rest(row, move, number)
         intercept += move * ones[0]
-        if move != 0 and len(scales):
+        if move != 0 and len(bounded):
+            for entry in range(first, stop):
+                own = pointer(bounded) + 3 * np.int64(columns[entry])
+                own[0] += move * values[entry] * (scales[columns[entry]] if len(scales) else 1.0)
+                w[columns[entry]] = min(max(own[0], own[1]), own[2])
+        elif move != 0 and len(scales):
             for entry in range(first, stop):
                 w[columns[entry]] += move * values[entry] * scales[columns[entry]]
         elif move != 0:
