@@ -87,9 +87,9 @@ def dual_sums(dual: DualPoint, block: Block) -> DualSums:
             moves[:, rows].sum(axis=0),
         )
 
-    sums = _summed(block, of_strip)
-    factors = block.backend.array_module.asarray(sums.correlations)
-    return sums._replace(correlations=block.rmatmat(factors[None])[0])
+    found = _summed(block, of_strip)
+    factors = block.backend.array_module.asarray(found.correlations)
+    return found._replace(correlations=block.rmatmat(factors[None])[0])
 
 
 @np.errstate(all="ignore")

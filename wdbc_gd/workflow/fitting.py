@@ -116,7 +116,7 @@ def fit(
         model.fit(X, y, **per_row)
     summary = summariser(model, X, y, per_row, data.clusters)
     del model._encoded_by
-    vars(model).pop("_filled", None)
+    model._filled = None
     if isinstance(model, LinearClassifier):
         model.classes_ = np.array(data.classes)
     return Fitted(measured, tuning, summary)
