@@ -117,12 +117,9 @@ def _inverse(
     correlates = d <= max(n, 64)
     room = max(_ALWAYS_AFFORDABLE, 0 if sparse else 2 * n * d) // (d * d * dtype.itemsize)
     room //= 1 if problem.penalty.smooth else 2
-    passes = d * (min(drawn, n) + d) / (4 * n)  # that blocks for all the classes cost
-    if (
-        isinstance(recent, ClassBlocks)
-        and d >= _LEAST_FLOAT32_SIDE
-        and problem.trace.passes < passes
-    ):
+    passes = d * (min(drawn, n) + d) / (4 * n)  # that all the blocks cost, on a CPU
+    is_cheap = d < _LEAST_FLOAT32_SIDE or (problem.block and problem.block.backend.on_device)
+    if isinstance(recent, ClassBlocks) and not is_cheap and problem.trace.passes < passes:
         return recent
     room *= correlates and (d <= _MOST_SPARSE_SIDE or not sparse)
     heavy, others, axes = array_module(v).arange(classes), None, getattr(recent, "axes", None)
