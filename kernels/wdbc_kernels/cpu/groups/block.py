@@ -100,7 +100,8 @@ class GroupedBlock(HostBlock):
     def sums(
         self, loss: Loss, models: Sequence[Block], W: np.ndarray, precise: bool = True
     ) -> np.ndarray:
-        if len(W) < _LEAST_TOGETHER or len(W) != len(models):
+        least = _LEAST_TOGETHER * (3 if self.packed.categories else 1)  # codes have a fast pass
+        if len(W) < least or len(W) != len(models):
             return super().sums(loss, models, W)
         if any(model.shape != self.shape for model in models):
             raise ValueError("the models of one pass must be blocks of one matrix")
