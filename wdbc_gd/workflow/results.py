@@ -75,7 +75,8 @@ def predictions(model: Model, X: Any, offset: np.ndarray | None = None) -> dict[
             return {"prediction": means}
         return {f"prediction_{at}": each for at, each in enumerate(means.T)}
     if model.multilabel_:
-        columns = {f"prediction_{at}": (each >= 0).astype(int) for at, each in enumerate(values.T)}
+        marks = prediction.OF_LABELS[prediction.labels](values)
+        columns = {f"prediction_{at}": each for at, each in enumerate(marks.T)}
         probabilities = prediction.OF_LABELS[prediction.probabilities]
     else:
         columns = {"prediction": prediction.labels(model.classes_, values)}

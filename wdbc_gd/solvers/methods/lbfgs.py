@@ -53,9 +53,9 @@ def lbfgs(
     expected = allowed = math.inf
     inverse: Any = None  # renewed ever more seldom, as the curvature settles with the scores
     if goal.kept and callable(goal.kept[0]):
-        inverse, due = goal.kept.pop(), _KEPT
-        if not problem.penalty:  # v may have left the GPU that holds it
-            inverse, due = None, 0
+        kept = goal.kept.pop()
+        if problem.penalty:  # without one, v may have left the GPU that holds it
+            inverse, due = kept, _KEPT
     for iteration in count():
         most = budget(0 if problem.penalty.smooth else in_use(problem, point.v))
         if iteration >= most or (may_foresee and _to_come(values, allowed, most) > most / 2):
