@@ -44,12 +44,11 @@ def r_factor(block: Block, center: np.ndarray) -> np.ndarray:
 
 def merge_residual_sums(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Add two arrays of terms without loss, as a (high, low) pair for each row."""
-    terms = np.hstack([first, second])
+    terms = np.concatenate([first, second], axis=1)
     if not np.isfinite(terms).all():
         return np.full((len(terms), 2), np.nan)
-    highs = [math.fsum(row) for row in terms.tolist()]
-    lows = [math.fsum([*row, -high]) for row, high in zip(terms.tolist(), highs, strict=True)]
-    return np.column_stack([highs, lows])
+    pairs = [(high := math.fsum(row), math.fsum([*row, -high])) for row in terms.tolist()]
+    return np.array(pairs)
 
 
 def _exact_sum(a: np.ndarray, b: np.ndarray) -> Pair:

@@ -45,23 +45,22 @@ def floats(*numbers: Any) -> list[float]:
     """Numbers that are all on the host, or all on a GPU, for the price of one wait."""
     if is_gpu_array(numbers[0]):
         return np.stack(numbers).get().tolist()  # type: ignore[attr-defined]
-    return [float(number) for number in numbers]
+    return [*map(float, numbers)]
 
 
 class Pending:
     """A number or a small array for the host. From a GPU, it comes along with the next wait."""
 
     def __init__(self, values: Any) -> None:
-        self._is_here = isinstance(values, np.generic) or not is_gpu_array(values)
+        self._is_here = not is_gpu_array(values)
         self._values = values if self._is_here else gpu_backend().start_download(values)
 
     def get(self) -> Any:
-        values = self._values if self._is_here else self._values.get()
-        return values.item() if isinstance(values, np.generic) else values
+        return self._values if self._is_here else self._values.get()
 
     def or_guess(self, guess: float) -> float:
         """The guess if it is from a GPU, even if it has arrived: no fit depends on timing."""
-        return self.get() if self._is_here else guess
+        return self._values if self._is_here else guess
 
 
 def shape_of(x: Any) -> tuple[int, ...]:

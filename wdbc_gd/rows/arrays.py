@@ -26,6 +26,8 @@ def is_sparse(X: Any) -> bool:
 
 
 def _on_host(values: Any, name: str) -> Any:
+    if type(values) is np.ndarray:
+        return values
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries: drop or fill them")
     return on_host(values)

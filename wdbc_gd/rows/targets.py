@@ -186,7 +186,7 @@ def class_totals(targets: Targets, classes: int = 0) -> dict[Any, float]:
     if is_gpu_array(y):
         return label_totals(y, weights, classes)
     if weights is None and len(y) and y.dtype.kind in "biuf":  # two classes need no table
-        ends = np.array([y.min(), y.max()])
+        ends = y[[y.argmin(), y.argmax()]]
         counts = [float(np.count_nonzero(y == end)) for end in ends]
         if sum(counts) == len(y):
             return dict(zip(ends, counts, strict=True))

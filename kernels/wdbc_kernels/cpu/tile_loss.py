@@ -99,10 +99,11 @@ def _compile(formula: Formula, dtype: np.dtype) -> Any:
     return callback(over_tile, _signature(getattr(types, dtype.name)))
 
 
-_compiled: dict[tuple[str, np.dtype], Any] = {}
+_compiled: dict[tuple[str, str], tuple[int, Any]] = {}  # each address, and what keeps it alive
 
 
 def loss_address(formula: Formula, dtype: np.dtype) -> int:
     """Where the formula's loop for this type of arithmetic is, compiling it if need be."""
-    key = formula.digest, dtype
-    return (_compiled.get(key) or _compiled.setdefault(key, _compile(formula, dtype))).address
+    if (key := (formula.digest, dtype.char)) not in _compiled:
+        _compiled.setdefault(key, ((loop := _compile(formula, dtype)).address, loop))
+    return _compiled[key][0]

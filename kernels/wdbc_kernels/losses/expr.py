@@ -146,6 +146,9 @@ class Formula:
         """Names the formula in caches."""
         return hashlib.sha256(repr((self.steps, self.outputs)).encode()).hexdigest()[:16]
 
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
     def __call__(self, *inputs: Operand) -> tuple[Expr, ...]:
         """Replay the formula inside another trace."""
         results: list[Expr] = []

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 _DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
+_ON_HOST = np.ndarray, float, type(None), np.generic
 
 
 def is_gpu_array(x: Any) -> bool:
     """Whether x is in a CUDA GPU's memory: a CuPy, PyTorch or JAX array, or a sparse matrix."""
-    if isinstance(x, np.ndarray):
+    if isinstance(x, _ON_HOST):
         return False
     if not hasattr(type(x), "__dlpack_device__"):
         if hasattr(type(x), "tocsr"):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..caching import cached_property
-from .groups import Dense, Group
+from .groups import Codes, Dense, Group
 from .narrow import stored_type
 
 Part = tuple[Group, np.ndarray]  # a group, and the rising places of its columns in the matrix
@@ -29,7 +29,7 @@ class GroupedMatrix:
         places = [np.array(place, np.int64) for place in columns]
         if (
             [place.shape for place in places] != [(width,) for width in widths]
-            or any((np.diff(place) <= 0).any() for place in places)
+            or any((place[1:] <= place[:-1]).any() for place in places)
             or not np.array_equal(np.sort(np.concatenate(places)), np.arange(sum(widths)))
         ):
             raise ValueError("each column needs a place of its own, rising within its group")
@@ -62,10 +62,11 @@ class GroupedMatrix:
 
     def take_columns(self, columns: np.ndarray) -> GroupedMatrix:
         """The columns with these rising indices (at least one)."""
+        (is_taken := np.zeros(self.shape[1], bool))[columns] = True
         return _of_parts(
             (group.take_columns(kept), np.searchsorted(columns, places[kept]))
             for group, places in self.parts
-            if len(kept := np.flatnonzero(np.isin(places, columns)))
+            if len(kept := is_taken[places].nonzero()[0])
         )
 
     @cached_property
@@ -100,11 +101,43 @@ def joined_csr(parts: Sequence[Part], width: int) -> Any:
     """Groups as one CSR matrix of this width, with each column in its place."""
     from scipy import sparse
 
-    joined = sparse.hstack([group.tocsr() for group, _ in parts], format="csr")
-    places = np.concatenate([places for _, places in parts])
-    indices = places.astype(joined.indices.dtype if width < 1 << 31 else np.int64)[joined.indices]
-    matrix = sparse.csr_array((joined.data, indices, joined.indptr), shape=(joined.shape[0], width))
-    return matrix if matrix.has_sorted_indices else matrix.sorted_indices()
+    rows, dtype = parts[0][0].shape[0], np.result_type(*{group.dtype for group, _ in parts})
+    index = np.int32 if max(width, sum(group.nnz for group, _ in parts)) < 1 << 31 else np.int64
+    # Numbers and categories give every row as many entries, which go straight to their places.
+    slots: dict[int, tuple[Any, Any]] = {}
+    others = []
+    for group, places in parts:
+        if isinstance(group, Dense):
+            slots |= {at: (own, at) for at, own in zip(places, group.values.T, strict=True)}
+        elif isinstance(group, Codes) and len(places):
+            slots[places[0]] = group.codes >= 0, places.astype(index)[group.codes]
+        else:
+            own = group.tocsr()
+            entries = own.data.astype(dtype), places.astype(index)[own.indices], own.indptr
+            others.append(sparse.csr_array(entries, shape=(rows, width)))
+    data, indices = np.empty((rows, len(slots)), dtype), np.empty((rows, len(slots)), index)
+    for at, first in enumerate(sorted(slots)):
+        data[:, at], indices[:, at] = slots.pop(first)
+    starts = data.shape[1] * np.arange(rows + 1, dtype=index)
+    matrix = sparse.csr_array((data.ravel(), indices.ravel(), starts), shape=(rows, width))
+    matrix.eliminate_zeros()
+    (matrix := sum(others, matrix)).sort_indices()
+    return matrix
+
+
+def column_entries(X: Any) -> np.ndarray:
+    """How many each column of a CSR or a grouped matrix has."""
+    if not isinstance(X, GroupedMatrix):
+        return np.bincount(X.indices, minlength=X.shape[1])
+    counts = np.empty(X.shape[1], int)
+    for group, places in X.parts:
+        if isinstance(group, Dense):
+            counts[places] = np.count_nonzero(group.values, axis=0)
+        elif isinstance(group, Codes):
+            counts[places] = group.column_sums(np.ones(X.shape[0]))
+        else:
+            counts[places] = column_entries(group.tocsr())
+    return counts
 
 
 def expanded(X: Any) -> Any:

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 NARROW_TYPES = tuple(map(np.dtype, ["bool", "int8", "uint8", "int16", "uint16", "float16"]))
+_STORED_TYPES = (*map(np.dtype, ["float64", "float32"]), *NARROW_TYPES)
 
 
 def stored_type(dtype: np.dtype) -> np.dtype:
     """The type in which a dense matrix of this real type is placed."""
-    return dtype if dtype == np.float32 or dtype in NARROW_TYPES else np.dtype(np.float64)
+    return dtype if dtype in _STORED_TYPES else _STORED_TYPES[0]
 
 
 def is_narrow(X: Any) -> bool:

@@ -37,7 +37,8 @@ def _rooms(work: int, room: int) -> np.ndarray:
 def _filled(packed: Packed, center: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Which columns are filled, and the centre and offsets of a `curvature.Filled`."""
     numbers, d = packed.number_columns, len(center)
-    others = np.setdiff1d(np.flatnonzero(center), numbers, assume_unique=True)
+    (is_centred := center != 0)[numbers] = False
+    others = is_centred.nonzero()[0]
     columns = np.concatenate([numbers, others, [d]])
     padded_center = np.zeros(len(columns) + -len(columns) % STRIP)
     padded_center[: len(columns)] = np.append(center[columns[:-1]], -1)
@@ -66,8 +67,9 @@ class GroupedBlock(HostBlock):
             *target_fields(self.y, self.weights),
         )
         function = 0 if loss is None else loss_address(loss.formula, w.dtype)
+        scored = packed.categories and packed.categories * bool(w[:-1].any())
         given = (
-            *(packed.arrays, packed.categories, np.array(plan, np.int64)),
+            *(packed.arrays, packed.categories, scored, np.array(plan, np.int64)),
             *(np.empty(plan.width + 16), function, read_only(w if loss is None else loss.values)),
             np.append(w[packed.number_columns], w[-1]),
             read_only(np.append(w[:-1], 0) if packed.categories else w),

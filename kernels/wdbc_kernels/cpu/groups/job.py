@@ -14,6 +14,7 @@ class Job(NamedTuple):
     numbers: Pass  # a Fortran-ordered matrix of their own, with the targets and the intercept
     codes: Pointer
     categories: int
+    scored: int  # how many of them have to be looked up: none while every coefficient is 0
     has_rest: bool
     values: Pointer
     columns: Pointer
@@ -24,7 +25,7 @@ class Job(NamedTuple):
 @inlined
 def start_job(given: tuple[Any, ...]) -> Job:
     """From what `GroupedBlock._run` gives a kernel."""
-    arrays, categories, fields, workspace, loss, parameters, number_w, coef = given
+    arrays, categories, scored, fields, workspace, loss, parameters, number_w, coef = given
     numbers, codes, values, columns, starts = arrays
     dense = prepare(numbers, fields, workspace, loss, parameters, number_w)
     load_coef(dense)
@@ -32,6 +33,7 @@ def start_job(given: tuple[Any, ...]) -> Job:
         dense,
         pointer(codes),
         categories,
+        scored,
         len(starts) > 0,
         pointer(values),
         pointer(columns),
@@ -52,7 +54,7 @@ def rest_of(job: Job, row: int) -> tuple[Any, Any]:
 def score_tile(job: Job, row: int, count: int, scores: Pointer) -> None:
     """Without the intercept. `row` is a multiple of ROW_STEP; `scores` has room for vectors."""
     score_rows(job.numbers, row, count, scores)
-    coef, width = job.coef, job.categories
+    coef, width = job.coef, job.scored
     for first in range(0, count if width else 0, ROW_STEP):
         codes, out = job.codes + (row + first) * width, scores + first
         a, b, c, d = out[0], out[1], out[2], out[3]
