@@ -7,6 +7,7 @@ import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the limit re
 from threadpoolctl import threadpool_limits
 
 from tests.cuda.support import any_gpu
+from wdbc_gd.solvers import plan
 from wdbc_kernels import deferred, get_backend
 
 BACKENDS = ["numpy", "numba", "cupy"]
@@ -33,6 +34,13 @@ def _one_blas_thread():
     """On a busy machine, BLAS threads that wait for each other slow small products 100-fold."""
     with threadpool_limits(1, "blas"):
         yield
+
+
+@pytest.fixture(autouse=True)
+def _no_earlier_plans():
+    """Some tests change the thresholds that plans are made by."""
+    plan.plan.cache_clear()
+    plan.expected_passes.cache_clear()
 
 
 @pytest.fixture(autouse=True)

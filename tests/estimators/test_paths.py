@@ -97,6 +97,14 @@ def test_many_targets_of_dependent_columns_have_the_least_norm(rows):
     assert [each.rank for each in solutions] == [29] * 3
 
 
+def test_a_few_targets_of_wide_rows_share_their_reads(calls):
+    X, Y = targets_data(30, 200)
+    model = LinearRegressor(alpha=0.1, backend="numba").fit(X, Y)
+    expected = linear_model.Ridge(3, solver="svd").fit(X, Y)
+    np.testing.assert_allclose(model.coef_, expected.coef_, rtol=1e-8, atol=1e-10)
+    assert 1 <= len(calls["target_sums"]) <= 2
+
+
 def test_one_gram_matrix_serves_all_targets_and_alphas(calls):
     penalty_path(LinearRegressor(backend="numba"), *targets_data(5000, 30, 20), alphas=ALPHAS)
     assert calls["hessian"] == [(5000, 30)]
@@ -153,7 +161,7 @@ def test_a_lasso_path_is_scikit_learns():
 
 
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.6])
-@pytest.mark.parametrize("kind", ["plain", "weights", "no intercept", "float32", "copies"])
+@pytest.mark.parametrize("kind", ["plain", "weights", "no intercept", "float32", "copies", "csr"])
 @pytest.mark.parametrize(
     ("rows", "columns", "method"), [(40, 1500, "working set"), (500, 150, "coordinate descent")]
 )
@@ -164,7 +172,8 @@ def test_a_lasso_path_meets_the_conditions_of_each_optimum(rows, columns, method
     X = {"float32": X.astype(np.float32), "copies": np.hstack([X, X[:, ::2]])}.get(kind, X)
     weights = np.arange(rows) % 3 if kind == "weights" else np.ones(rows)
     model = LinearRegressor(l1_ratio=l1_ratio, fit_intercept=kind != "no intercept", tol=1e-9)
-    path = penalty_path(model, X, y, alphas=40, sample_weight=weights)
+    stored = sparse.csr_array(X := X * (X > 0)) if kind == "csr" else X
+    path = penalty_path(model, stored, y, alphas=40, sample_weight=weights)
     assert sum(found.solver == method for found in path.solutions) >= 36
     for alpha, found in zip(path.alphas, path.solutions, strict=True):
         residuals = X.astype(float) @ found.coef + found.intercept - y
@@ -176,6 +185,17 @@ def test_a_lasso_path_meets_the_conditions_of_each_optimum(rows, columns, method
         assert abs(slopes.sum() if model.fit_intercept else found.intercept) < 1e-6
         penalty = l1 * abs(found.coef).sum() + (alpha - l1) / 2 * found.coef @ found.coef
         assert found.objective == pytest.approx(slopes @ residuals / 2 + penalty, rel=1e-9)
+
+
+def test_one_gram_matrix_serves_the_lasso_path_of_a_frame():
+    X, Y = targets_data(3000, 4, 1)
+    frame = pd.DataFrame(X).rename(columns=str).assign(kind=pd.Categorical(X[:, 0].round()))
+    path = penalty_path(LinearRegressor(l1_ratio=1, backend="numba"), frame, Y[:, 0], alphas=ALPHAS)
+    assert {found.solver for found in path.solutions} == {"coordinate descent"}
+    dense = pd.get_dummies(frame).to_numpy(float)
+    for alpha, scores in zip(ALPHAS, path.predict(frame), strict=True):
+        lasso = linear_model.Lasso(alpha, tol=1e-12, max_iter=10**5).fit(dense, Y[:, 0])
+        np.testing.assert_allclose(scores, lasso.predict(dense), atol=1e-6)
 
 
 def test_a_path_on_wide_rows_takes_repeated_alphas_and_zero():

@@ -83,6 +83,7 @@ def test_offsets_and_scales_do_no_harm(alpha, l1_ratio, store, hessians, monkeyp
     if not hessians:
         monkeypatch.setattr(costs, "_CHEAP_HESSIAN", 0)
         monkeypatch.setattr(plan, "_MOST_NEWTON_FIRST", 0)
+        monkeypatch.setattr(plan, "_MOST_SPARSE_SIDE", 10)
         for module in auto, plan:
             monkeypatch.setattr(module, "MOST_HESSIAN_SIDE", 10)
     X, y = classes_data()

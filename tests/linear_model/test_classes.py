@@ -132,8 +132,8 @@ def test_defaults_end_no_worse_on_wdbc(name):
 
 
 def test_dual_gap_bounds_the_distance_to_the_optimum_in_its_units():
-    X = sparse.random_array((200, 1500), density=0.05, rng=0, format="csr")
-    y = 1000 * np.random.default_rng(0).standard_normal(200)
+    X = sparse.random_array((600, 1500), density=0.05, rng=0, format="csr")
+    y = 1000 * np.random.default_rng(0).standard_normal(600)
     with pytest.warns(ConvergenceWarning, match="^Lasso: ran out of iterations"):
         early = ours.Lasso(max_iter=1).fit(X, y)
     done = ours.Lasso().fit(X, y)
@@ -148,7 +148,7 @@ def test_a_loose_tol_and_the_choice_of_algorithm_change_nothing():
     assert np.array_equal(other.fit(X, TWO).coef_, usual)
 
 
-@pytest.mark.parametrize("shape", [(60, 5), (4, 9), (3000, 200)])
+@pytest.mark.parametrize("shape", [(60, 5), (4, 9), (30, 200), (3000, 200)])
 def test_rank_and_singular_values_of_dependent_columns_in_unequal_units(shape):
     rng = np.random.default_rng(1)
     X = rng.standard_normal(shape) * np.geomspace(1, 1e4, shape[1]) + 5

@@ -1,4 +1,5 @@
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
@@ -116,6 +117,42 @@ def test_a_wide_ridge_matches_the_singular_values(ridge, copies):
     found = least_squares(X, y, ridge=ridge, intercept=True)
     assert relative_error(found.coef, (y @ U * shrunk) @ directions) < 1e-11
     assert (found.rank, found.stop) == (29 - copies, "converged")
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("kind", ["independent", "copies", "empty", "weightless", "nearly copies"])
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_wide_rows_give_the_least_norm_and_the_rank(kind, intercept, layout):
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.normal(3, 1, (20, 90)), rng.normal(size=20), rng.uniform(0.1, 9, 20)
+    X[:3] = {"copies": X[3], "empty": 0, "nearly copies": X[3] + 1e-6 * X[:3]}.get(kind, X[:3])
+    weights[:3] *= kind != "weightless"
+    roots, mean = np.sqrt(weights), partial(np.average, axis=0, weights=weights)
+    centred = (X - intercept * mean(X)) * roots[:, None], (y - intercept * mean(y)) * roots
+    expected, _, rank, _ = np.linalg.lstsq(*centred, rcond=1e-12)
+    found = least_squares(layout(X), y, sample_weight=weights, intercept=intercept)
+    assert relative_error(found.coef, expected) < (1e-7 if kind == "nearly copies" else 1e-12)
+    assert (found.rank, found.stop) == (rank, "converged")
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("apart", [1, 1e-7, 0])
+def test_a_wide_ridge_on_standardised_columns_has_a_closed_form(layout, apart):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(20, 3000)) * (rng.random((20, 3000)) < 0.5), rng.normal(size=20)
+    X[0] = X[1] + apart * X[0]
+    X *= np.geomspace(1e-3, 1e3, 3000)
+    scales = np.where(X.any(axis=0), X.std(axis=0), 1)
+    expected = Ridge(2, solver="svd").fit(X / scales, y)
+    model = LinearRegressor(alpha=0.1, standardize=True).fit(layout(X), y)
+    assert relative_error(model.coef_ * scales, expected.coef_) < 1e-9
+    assert (model.solution_.solver, model.solution_.stop) == ("closed form", "converged")
+
+
+def test_every_backend_takes_the_products_of_wide_rows(backend_name):
+    X, y = noisy_data("squared", 9, 40)
+    found = least_squares(X, y, backend=backend_name)
+    assert relative_error(found.coef, np.linalg.pinv(X) @ y) < 1e-12
 
 
 def test_one_row_and_no_information():

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import fields, replace
-from functools import cache
 from operator import attrgetter
 from typing import Any
 
@@ -53,7 +52,7 @@ CERTAIN = 100.0
 Target = Encoder | float  # a number is the score of every row, so there is nothing to solve
 Job = tuple[Source, Target]
 
-_SETTINGS = [field.name for field in fields(Settings)]
+_settings_of = attrgetter(*(field.name for field in fields(Settings)))
 _USUAL_ALPHAS, _USUAL_ITERATIONS = 25, {"gd": 300, "sgd": 20}
 _MANY_ROWS = 1 << 20  # with fewer, no job repays an upload
 _fits = logging.getLogger("wdbc_gd.fits")
@@ -66,7 +65,7 @@ def is_softmax(loss: Any) -> bool:
 def table_of(solutions: Sequence[Solution]) -> np.ndarray:
     """A row for each score: its coefficients, then its intercept."""
     return np.concatenate(
-        [_weights(each).reshape(-1, each.coef.shape[-1] + 1) for each in solutions]
+        [weights_of(each).reshape(-1, each.coef.shape[-1] + 1) for each in solutions]
     )
 
 
@@ -75,7 +74,7 @@ class Fitter:
 
     def __init__(self, model: Any, source: Source, X: Any, partly: bool = False) -> None:
         self.loss = model._loss()
-        self.settings = settings = Settings(*(getattr(model, name) for name in _SETTINGS))
+        self.settings = settings = Settings(*_settings_of(model))
         if is_softmax(model.loss) and settings.solver != "auto":
             raise ValueError(
                 f"loss softmax needs solver='auto', not {settings.solver!r}; loss logistic fits "
@@ -111,20 +110,16 @@ class Fitter:
         """`alphas` are the values, their number, or None for a usual grid."""
         settings, listed = self.settings, not (alphas is None or isinstance(alphas, int))
         count = len(alphas) if listed else alphas or _USUAL_ALPHAS
-        work = Work(models=models, verbose=bool(self._model.verbose))
+        verbose, corners = bool(self._model.verbose), not self.loss.smooth
         if usual := _USUAL_ITERATIONS.get(settings.solver):
             size = int(settings.batch_size) if settings.solver == "sgd" else None
             passes = count * min(settings.max_iter or usual, usual)
-            return source.expect(work._replace(passes=passes, batch_size=size))
-        penalised, shape = not listed or any(alphas), Dimensions(_MANY_ROWS, source.columns)
-        facts = Facts(shape, is_quadratic(self.loss), not self.loss.smooth, alphas=count)
-        selects = bool(self.l1_ratio)
-        passes = expected_passes(
-            facts._replace(penalised=penalised, kinks=selects, selects=selects)
-        )
-        return source.expect(
-            work._replace(passes=passes, coordinates=penalised, corners=facts.corners)
-        )
+            return source.expect(Work(passes, models, size, verbose=verbose))
+        penalised, selects = not listed or any(alphas), bool(self.l1_ratio)
+        known = Dimensions(_MANY_ROWS, source.columns), is_quadratic(self.loss), corners
+        facts = Facts(*known, penalised=penalised, kinks=selects, selects=selects, alphas=count)
+        work = Work(expected_passes(facts), models, None, penalised, corners, verbose)
+        return source.expect(work)
 
     def grid(self, source: Source, targets: Sequence[Target], count: int | None) -> np.ndarray:
         """Falling alphas, from a model that says next to nothing to one that is all but free."""
@@ -181,7 +176,7 @@ class Fitter:
                         self.seen = self.seen or self._seen(at, source, problem, found, shared)
                         solved[place][at] = self._in_users_terms(found, source, problem)
                         if is_auto:  # whose result is the same from any start
-                            ws[at] = _weights(found)
+                            ws[at] = weights_of(found)
                     state["done"] += len(tasks)
                     _fits.info("fit %(done)d of %(total)d", dict(state), extra=state)
                     if self._model.verbose and state["total"] > 1:
@@ -197,10 +192,12 @@ class Fitter:
     ) -> list[Job]:
         """Solves least squares for many targets at once, and leaves a score in those jobs."""
         left, count, settings = list(jobs), jobs[0][0].targets, self.settings
-        suits = self.loss == half_squared and settings.solver == "auto" and not self._model.verbose
-        for first in range(0, len(jobs) * (suits and count > MOST_TOGETHER), count):
+        suits = count > 1 and self.loss == half_squared and settings.solver == "auto"
+        for first in range(0, len(jobs) * (suits and not self._model.verbose), count):
             source, target = jobs[first]
             if source.has_offsets or not isinstance(target, OneColumn):
+                break
+            if count <= MOST_TOGETHER and not source.is_wide:  # one read serves them anyway
                 break
             unit: Any = next(self._problems([jobs[first]]))[0]
             if not unit.block or unit.block.backend.on_device:
@@ -265,9 +262,11 @@ class Fitter:
                 problems[at] = Problem(rows, loss, self.intercept, ElasticNet(), Trace())
             if self.columns.standardize:
                 self._measure({live[at][0]: (live[at][1], problems[at]) for at in problems}, resume)
-            penalty = cache(self._penalty)
+            penalties: dict[tuple[Source, int], Penalty] = {}
             for at, problem in problems.items():
-                problem.penalty = penalty(source := live[at][0], problem.outputs)
+                if (key := (source := live[at][0], problem.outputs)) not in penalties:
+                    penalties[key] = self._penalty(*key)
+                problem.penalty = penalties[key]
                 if change := self._changes.get(source):
                     rows = change.of_rows(problem.rows)
                     problems[at] = Problem(
@@ -301,20 +300,22 @@ class Fitter:
     def _descend(
         self, at: int, source: Source, problem: Problem, w: np.ndarray, resume: bool
     ) -> Task[Solution]:
-        width, model = source.columns, self._model
-        change = self._changes.get(source) or Standardization(np.zeros(width), np.ones(width))
-        start = change.of_weights(w)
+        model, change = self._model, self._changes.get(source)
+        start = change.of_weights(w) if change else w
         if self.settings.solver == "gd":
             method = gradient_descent(problem, start, self.settings)
         else:
             progress = model._way_on(at, w) if resume else Progress(w, model._generator())
 
             def keep(last: Progress) -> None:
-                self.progresses[at] = last.changed(change.inverse)
+                self.progresses[at] = last.changed(change.inverse) if change else last
 
-            method = stochastic_descent(problem, progress.changed(change), self.settings, keep)
+            progress = progress.changed(change) if change else progress
+            method = stochastic_descent(problem, progress, self.settings, keep)
         solution = yield from follow(problem, method, start)
-        w = change.inverse.of_weights(_weights(solution))
+        if not change:
+            return solution
+        w = change.inverse.of_weights(weights_of(solution))
         return replace(solution, coef=w[:-1], intercept=float(w[-1]))
 
     def _seen(
@@ -344,7 +345,7 @@ class Fitter:
         table, kept = _zeros(*job), target.kept
         table[:, -1] = -CERTAIN
         table[kept] = 0
-        table[kept if len(kept) > 2 else kept[-1]] = _weights(solution)
+        table[kept if len(kept) > 2 else kept[-1]] = weights_of(solution)
         return replace(solution, coef=table[:, :-1], intercept=table[:, -1])
 
 
@@ -352,7 +353,7 @@ def _bar(done: int, total: int, width: int = 20) -> str:
     return f"[{'#' * (width * done // total):.<{width}}] {done} of {total} fits,"
 
 
-def _weights(solution: Solution) -> np.ndarray:
+def weights_of(solution: Solution) -> np.ndarray:
     return np.concatenate([solution.coef, np.asarray(solution.intercept)[..., None]], axis=-1)
 
 

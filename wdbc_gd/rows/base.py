@@ -75,6 +75,7 @@ class Source(ABC):
     targets = 1  # the columns of y
     offsets = 0  # and those of the offset, if there is one
     schema: Schema | None = None  # by which X was encoded, if it was
+    is_wide = False  # whether X is known to have more columns than rows
     work = Work()
 
     @property

@@ -100,6 +100,7 @@ class MemorySource(Source):
         """y has `width` columns. The targets go to the host, or to the GPU that holds X."""
         self._X, self._backend, self.targets = as_matrix(X), backend, width
         count, self.columns = self._X.shape
+        self.is_wide = count < self.columns
         self._where = self._X if on_gpu else None
         with device_of(self._where):
             self._given = given.checked(count, width, self._where)

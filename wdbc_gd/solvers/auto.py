@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from wdbc_kernels.compiling import NotCompiledError
+from wdbc_kernels.coordinates import coordinates_of
 from wdbc_kernels.residence import on_host
 
 from .certificate import Certifier
@@ -27,7 +28,7 @@ from .methods.lasso_path import LassoPath
 from .methods.lbfgs import lbfgs
 from .methods.newton import dense_start, newton
 from .methods.working_set import working_sets
-from .penalties import ElasticNet, Penalty
+from .penalties import Penalty
 from .penalties.elastic_net import is_compiled
 from .plan import Facts, Route, by_passes, dual_budget, lbfgs_budget, plan
 from .problem import Point, Problem
@@ -87,35 +88,32 @@ class Solver:
             if count := shape.sample_rows() or shape.sample_rows(1):
                 problem.sample(count)  # before the smaller one that gives the centre
             problem.loss = with_true_curvature(problem.loss, problem.subsample.y)
-        of_loss = (
-            quadratic,
-            has_corners(problem),
-            quadratic or is_convex(problem.loss, problem.subsample.y),
-        )
-        may_serve = (
-            block
-            and block.capabilities.coordinates
-            and (shape.sparse or of_loss[1] or not penalty.smooth)
-        )
-        compiled = may_serve and block.backend.coordinates
-        of_penalty = (
-            bool(penalty),
-            not penalty.smooth,
-            penalty.selects,
-            isinstance(penalty, ElasticNet),
-            bool(np.all(penalty.ridge)),
-            len(penalty.free) > 0 and problem.columns <= MOST_HESSIAN_SIDE,
-        )
-        of_rows = bool(block), bool(compiled) and is_compiled(penalty)
-        facts = Facts(shape, *of_loss, *of_penalty, *of_rows)
-        facts = facts._replace(alphas=alphas, targets=self._shared.models, rotated=self._rotated)
-        if not shape.sparse:
-            return facts._replace(even=facts.corners and problem.subsample.is_even)
+        corners, ridge = has_corners(problem), penalty.ridge
+        may_serve = block and (shape.sparse or corners or not penalty.smooth)
+        compiled = bool(may_serve and coordinates_of(block.backend)) and is_compiled(penalty)
         levels, search = 0, partial(widest_category, problem)
-        if facts.suits_elimination:
+        if shape.sparse and penalty.smooth and (quadratic or corners or not penalty):
             levels = len((yield from self._shared.once(problem, "category", None, search)))
-        few = problem.subsample
-        return facts._replace(row_entries=few.row_entries, even=few.is_even, levels=levels)
+        return Facts(
+            shape,
+            quadratic,
+            corners,
+            convex=quadratic or is_convex(problem.loss, problem.subsample.y),
+            penalised=bool(penalty),
+            kinks=not penalty.smooth,
+            selects=penalty.selects,
+            ridged=bool(ridge.all() if isinstance(ridge, np.ndarray) else ridge),
+            free=len(penalty.free) > 0 and problem.columns <= MOST_HESSIAN_SIDE,
+            in_memory=bool(block),
+            compiled=compiled,
+            coordinates=compiled and block.capabilities.coordinates,
+            alphas=alphas,
+            targets=self._shared.models,
+            rotated=self._rotated,
+            row_entries=problem.subsample.row_entries if shape.sparse else 0.0,
+            even=(shape.sparse or corners) and problem.subsample.is_even,
+            levels=levels,
+        )
 
     def _follow(self, routes: list[Route], v: np.ndarray, path: Sequence[Penalty]) -> Task[None]:
         certifier, problem = self.certifier, self.certifier.problem

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +15,15 @@ from ..rows import Rows
 _LEAST_THREADED_ENTRIES = 1 << 17
 
 
-@contextmanager
-def solving(rows: Rows) -> Iterator[None]:
+def solving(rows: Rows) -> AbstractContextManager[Any]:
     """Solvers look for overflow themselves, and BLAS threads would spin against the kernels'."""
     threaded = rows.has_threads and math.prod(rows.shape) >= _LEAST_THREADED_ENTRIES
     block = getattr(rows, "block", None)
-    there = device_of(block.X) if block and block.backend.on_device else nullcontext()
-    with np.errstate(all="ignore"), one_blas_thread if threaded else nullcontext(), there:
+    X = block.X if block and block.backend.on_device else None
+    return _around(X, threaded) if threaded or X is not None else np.errstate(all="ignore")
+
+
+@contextmanager
+def _around(X: Any, threaded: bool) -> Iterator[None]:
+    with np.errstate(all="ignore"), one_blas_thread if threaded else nullcontext(), device_of(X):
         yield

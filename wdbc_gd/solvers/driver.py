@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -106,7 +106,7 @@ def certify(certifier: Certifier, method: Task[None], max_iter: int) -> Task[Sol
     problem, history = certifier.problem, certifier.problem.trace.history
     answer: Any = None
     w, best, proof = None, None, Proof()  # the last iterate, and the best of the claims
-    with closing(method), suppress(StopIteration):
+    with suppress(StopIteration):
         while len(history) < max_iter:
             event, answer = method.send(answer), None
             if isinstance(event, Claim):

@@ -14,6 +14,7 @@ _ENOUGH_DECREASE = 0.1  # of what the first slope promises
 _LEVEL = 0.05  # of the first slope: as good as 0, where values cannot tell
 _NOISE = 1e-12  # of the objective
 _FLOAT32_NOISE = 1e-5  # it hides the fall of the values, but not the slopes
+_OVERSHOOT = 1.7  # of a secant's step, as a slope that has fallen slowly falls ever more so
 _MOST_TRIALS = 60
 _MOST_REFINEMENTS = 12  # once there is an acceptable step
 
@@ -45,7 +46,7 @@ def search(
         if at_kinks:
             v[coefs] = problem.penalty.stop_at_kinks(start.v[coefs], v[coefs])
         kink_rise = problem.kink_rise(start.v, step := v - start.v)
-        first_slope = Pending(start.gradient @ step + kink_rise)
+        first_slope = Pending(start.gradient.dot(step) + kink_rise)
         promise = first_slope.or_guess(-1.0)  # a GPU's comes with the trial's own wait
         if promise >= 0 and at_kinks and step.any():  # too many stopped
             length /= 2
@@ -53,7 +54,7 @@ def search(
         if not promise < 0:
             break
         point = yield from problem.at(v, step)
-        if not (promise := first_slope.get()) < 0:
+        if not (promise := float(first_slope.get())) < 0:
             break
         rise, slope = point.value - start.value, point.slope + kink_rise
         if not problem.precise and max(abs(rise), -promise) <= _FLOAT32_NOISE * abs(start.value):
@@ -73,7 +74,8 @@ def search(
         if refinements > _MOST_REFINEMENTS:
             break
         below = low or _Trial(0.0, 0.0, promise / length)
-        length = _between(below, high) if high else 4 * length
+        growth = _OVERSHOOT / max(1 - slope / promise, _OVERSHOOT / 4)
+        length = _between(below, high) if high else growth * length
     return best
 
 

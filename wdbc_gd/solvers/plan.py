@@ -11,6 +11,7 @@ _MOST_FACTOR_SIDE = 2048  # of a factor that is needed many times, or that itera
 _MOST_SPARSE_SIDE = 1024  # of sparse rows; beyond it, a factor takes longer than many passes
 _MOST_COPIED = 1 << 25  # entries of X
 _LEAST_SET_COLUMNS = 128
+_MOST_DENSIFIED_ROWS = 512  # of a sparse X, for a lasso's working set; a ridge makes that large
 _LEAST_DUAL_SIDE, _EPOCHS_A_PASS = 160, 10  # of dense rows; for each pass that a Hessian costs
 _MOST_DUAL_ROWS = 20  # for each column; with more, a pass that reads them in order wins
 _MOST_TALL_DUAL_ROWS = 1 << 17  # with more, each visit to a row waits for memory
@@ -27,22 +28,18 @@ class Facts(NamedTuple):
     penalised: bool = False
     kinks: bool = False  # of the penalty
     selects: bool = False  # whether those hold coefficients at 0
-    uniform: bool = True  # whether it treats all columns alike
     ridged: bool = True  # whether its ridge reaches every column
     free: bool = False  # whether it leaves some alone
     in_memory: bool = False
-    coordinates: bool = False  # whether compiled coordinate descent can take X and the penalty
+    compiled: bool = False  # whether compiled coordinate descent can take the penalty
+    coordinates: bool = False  # and X too
     alphas: float = 1  # that are still to be solved
     targets: int = 1  # that can share a Gram matrix
     rotated: bool = False  # whether X is on its principal axes already
     row_entries: float = 0.0  # of a sparse X
     even: bool = False  # whether those, or dense columns, are all of about one size
     repeats: bool = False  # whether the columns of a sparse working set nearly repeat each other
-    levels: int = 0  # of its widest category, if the problem `suits_elimination`
-
-    @property
-    def suits_elimination(self) -> bool:
-        return not self.kinks and (self.quadratic or self.corners or not self.penalised)
+    levels: int = 0  # of its widest category, if L-BFGS would be slow beside it
 
     @property
     def eliminates(self) -> bool:
@@ -72,10 +69,9 @@ def plan(facts: Facts) -> list[Route]:
         most = _MOST_FACTOR_SIDE if facts.penalised else MOST_HESSIAN_SIDE
         if sparse and facts.penalised and facts.targets == 1:
             most = _MOST_SPARSE_SIDE // 2
-        few_rows = (
-            rows <= min(most, _MOST_FACTOR_SIDE, columns) and rows * columns <= _MOST_COPIED / 2
-        )
-        if (few_rows and facts.uniform) or (columns <= most and not facts.eliminates):
+        few_rows = rows <= min(most, _MOST_FACTOR_SIDE, columns) and rows * columns <= _MOST_COPIED
+        by_rows = few_rows and (facts.ridged or not facts.penalised)
+        if by_rows or (columns <= most and not facts.eliminates):
             return [Route("closed form", "the objective is quadratic")]
     routes = _by_coordinates(facts) if facts.penalised and facts.convex and outputs == 1 else []
     if rotates and not facts.kinks and columns > max(rows, _MOST_NEWTON_FIRST):
@@ -100,15 +96,17 @@ def _by_coordinates(facts: Facts) -> list[Route]:
         return [Route("dual coordinate descent", "the rows are wide")] * suits
     suits = is_wide and facts.in_memory and not facts.corners
     routes = [Route("working set", "few of many columns are used")] * suits
-    if not (facts.quadratic and facts.coordinates) or sparse:
+    if not (facts.quadratic and facts.compiled):
         return routes
-    if is_wide:
-        return [Route("lasso path", "few of many columns are used", "columns"), *routes]
     others = _USUAL_PASSES["newton"] * (facts.alphas * facts.targets - 1)
     first = 0 if shape.sample_rows() else _USUAL_PASSES["l-bfgs"]  # a sample's Hessian is cheap
     pays = shape.hessian_is_cheap or shape.hessian_passes() < first + others
-    suits = pays and columns <= MOST_HESSIAN_SIDE
-    return [Route("lasso path", "one Gram matrix serves every alpha", "gram")] * suits
+    most = min(rows, _MOST_FACTOR_SIDE) if sparse else MOST_HESSIAN_SIDE * (not is_wide)
+    if pays and columns <= most:
+        return [Route("lasso path", "one Gram matrix serves every alpha", "gram"), *routes]
+    has_room = not sparse or (rows <= _MOST_DENSIFIED_ROWS and not facts.ridged)
+    suits = is_wide and facts.coordinates and has_room
+    return [Route("lasso path", "few of many columns are used", "columns")] * suits + routes
 
 
 def by_passes(facts: Facts) -> list[Route]:

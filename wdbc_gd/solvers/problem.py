@@ -21,7 +21,7 @@ from .requests import LossGrad, Reduce, Task, Together
 from .subsample import Samples, Subsample, typical
 from .trace import Trace
 
-NONE, _ZERO = np.empty(0, int), np.zeros(1)
+NONE = np.empty(0, int)
 
 _MOST_FLOAT32_OFFSET = 100  # of a column, in spreads; beyond it, float32 scores keep few digits
 _TF32_FLOOR = 2.0**-24  # about the square of its rounding
@@ -126,7 +126,8 @@ class Problem:
     def table(self, v: np.ndarray) -> np.ndarray:
         """A copy in the shape of w."""
         if self.outputs == 1:
-            return v.copy() if self.intercept else np.concatenate([v, _ZERO])
+            (w := np.zeros(self.columns + 1))[: self.size] = v
+            return w
         table = array_module(v).zeros((self.outputs, self.columns + 1))
         table[:, :-1] = v[: self.n_coef].reshape(self.outputs, -1)
         table[:, -1] = v[self.n_coef :] if self.intercept else 0
@@ -161,7 +162,8 @@ class Problem:
         """A gradient in w as one in v, in place. With one output, each row may be one."""
         if self.outputs == 1:
             if self.intercept:
-                gradient[..., :-1] -= gradient[..., -1:] * self.center
+                last = gradient[-1] if gradient.ndim == 1 else gradient[:, -1:]
+                gradient[..., :-1] -= last * self.center
             return gradient[..., : self.size]
         gradient[:, :-1] -= gradient[:, -1:] * self.center_beside(gradient)
         totals = (sizes := abs(gradient)).sum(axis=0)
@@ -183,13 +185,15 @@ class Problem:
 
     def kink_rise(self, v: np.ndarray, step: np.ndarray) -> float:
         """What a step adds to the part of the penalty that gradients leave out."""
-        coefs = slice(self.n_coef)
-        return 0.0 if self.penalty.smooth else self.penalty.rise(v[coefs], step[coefs])
+        n = self.n_coef
+        return 0.0 if self.penalty.smooth else self.penalty.rise(v[:n], step[:n])
 
     @cached_property
     def ridge(self) -> np.ndarray:
         """The penalty's curvature in each entry of v."""
-        return self.with_ridge(np.zeros(self.size), np.ones(self.size))
+        ridge = np.zeros(self.size)
+        ridge[: self.n_coef] = self.penalty.ridge
+        return ridge
 
     def ridge_beside(self, v: np.ndarray) -> np.ndarray:
         if (xp := array_module(v)) is np:
@@ -215,7 +219,8 @@ class Problem:
         return np.zeros(len(coef), bool) if self.penalty.smooth else self.penalty.at_kinks(coef)
 
     def count_passes(self, passes: float, rows: Rows | None = None) -> None:
-        self.trace.passes += passes * math.prod((rows or self.rows).shape) / self.whole
+        count, columns = (rows or self.rows).shape
+        self.trace.passes += passes * count * columns / self.whole
 
     def mean(self, operation: str, *arguments: Any) -> Task[np.ndarray]:
         """The weighted mean of what this operation of a block sums."""
@@ -244,7 +249,7 @@ class Problem:
         value, gradient = yield from self.mean_loss(w := self.to_w(v))
         gradient = self.with_ridge(self.centred(gradient), v)
         value += self.penalty.value(v[: self.n_coef])
-        value, slope = floats(value, gradient.sum() if step is None else gradient @ step)
+        value, slope = floats(value, gradient.dot(v if step is None else step))
         if math.isfinite(value + slope):
             return Point(v, value, gradient, w, slope)
         if self.precise:
@@ -265,7 +270,7 @@ class Problem:
         return self._value_at_zero
 
     def require_finite(self, result: float | np.ndarray) -> None:
-        if not np.isfinite(result).all():
+        if not (math.isfinite(result) if isinstance(result, float) else np.isfinite(result).all()):
             self.samples.rows.require_finite()
             raise ValueError(
                 f"loss {self.loss.name} is not finite on this data: X or y is too large for "

@@ -52,7 +52,13 @@ class Shared:
 
     def __init__(self, models: int = 1) -> None:
         self.models = models
-        self.known: dict[str, tuple[Hashable, Any]] = {}
+        self.known: dict[Hashable, tuple[Hashable, Any]] = {}
+
+    def kept(self, name: Hashable, function: Callable[[], T]) -> T:
+        """As `once`, for what needs no read."""
+        if name not in self.known:
+            self.known[name] = None, function()
+        return self.known[name][1]
 
     def once(
         self, problem: Problem, name: str, key: Hashable, task: Callable[[], Task[T]]

@@ -10,6 +10,9 @@ from .sharing import Shared
 
 def singular_values(shared: Shared, shape: tuple[int, ...]) -> np.ndarray:
     """Falling. A row counts by its share of the weight, and is centred if the fit was."""
+    if "rows" in shared.known and (rows := shared.known["rows"][1]).condition < np.inf:
+        values = np.sqrt(linalg.eigvalsh(rows.products)[::-1][: rows.rank])
+        return np.append(values, np.zeros(min(shape) - rows.rank))
     if "row space" in shared.known:
         root = shared.known["row space"][1][0]
     else:

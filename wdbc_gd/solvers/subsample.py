@@ -7,8 +7,10 @@ import numpy as np
 from wdbc_kernels.backend import Block
 from wdbc_kernels.caching import cached_property
 from wdbc_kernels.residence import beside
+from wdbc_kernels.storage.grouped import column_entries
 
 from ..rows import Rows
+from .duals import EPSILON
 from .trace import Trace
 
 _ENTRIES, _LEAST_ROWS = 1 << 15, 32
@@ -38,10 +40,8 @@ class Samples:
         """Of each sparse column. A GPU's are estimated from the few rows that are on the host."""
         if self._entries is None:
             block = next(sample.blocks())
-            X = few.X if block.backend.on_device else block.to_host().X
-            self._entries = np.bincount(X.indices, minlength=X.shape[1]) * (
-                block.shape[0] // X.shape[0]
-            )
+            X = few.X if block.backend.on_device else block.X
+            self._entries = column_entries(X) * (block.shape[0] // X.shape[0])
         return self._entries
 
     def subsample(self, trace: Trace) -> "Subsample":
@@ -75,9 +75,11 @@ class Subsample:
     def _quartiles(self) -> tuple[np.ndarray | slice, np.ndarray]:
         """Which columns may have any that is not 0, and the three quartiles of those."""
         count = min(_SORTED_ROWS, len(self.y))
-        rows = self.X[np.arange(count) * len(self.y) // count]
+        is_wide = self.sparse and len(self.y) * self.X.shape[1] > _ENTRIES
+        X = self.X.toarray() if self.sparse and not is_wide else self.X
+        rows = X[np.arange(count) * len(self.y) // count]
         columns: np.ndarray | slice = slice(None)
-        if self.sparse:
+        if is_wide:
             used, entries = np.unique(rows.indices, return_counts=True)
             columns = used[entries > count // 4]
             rows = rows[:, columns].toarray()
@@ -88,13 +90,13 @@ class Subsample:
     @cached_property
     def means(self) -> np.ndarray:
         """Of dense columns; exactly the value of a constant one."""
-        first = self.X[0].astype(np.float64)
-        return first + self.weights @ (self.X - first)
+        means, first = self.weights @ self.X, self.X[0]
+        return np.where(abs(means - first) <= len(self.y) * EPSILON * abs(means), first, means)
 
     @cached_property
     def variances(self) -> np.ndarray:
         """Of dense columns."""
-        return self.weights @ (self.X - self.means) ** 2
+        return self.weights @ np.square(apart := self.X - self.means, out=apart)
 
     @cached_property
     def center(self) -> np.ndarray:

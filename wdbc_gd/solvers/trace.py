@@ -30,7 +30,8 @@ class Trace:
             before = self.seconds[-1] if self.seconds else 0.0
             self.seconds.extend(np.linspace(before, now, len(objectives) + 1)[1:])
         self.history.extend(objectives if self.unit == 1 else self.unit * np.array(objectives))
-        self._announce()
+        if self.verbose or _progress.isEnabledFor(logging.INFO):
+            self._announce()
 
     def end_at(self, objective: float) -> None:
         """The last entry is the returned model's own objective, whatever a method minimised."""

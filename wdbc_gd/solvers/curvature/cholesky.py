@@ -11,6 +11,7 @@ from wdbc_kernels.threads import in_threads
 
 JITTER = 1e-13  # on a unit diagonal: enough to factor collinear columns
 LEAST_PIVOT = 1e-9  # on a unit diagonal; a smaller one has few digits
+_LEAST_CLEAR_PIVOT = 1e-6  # with smaller ones, normal equations would need many refinements
 _LEAST_THREADED = 1 << 13  # entries of a matrix
 
 
@@ -24,12 +25,15 @@ class Cholesky(NamedTuple):
 
     def solve(self, right: np.ndarray) -> np.ndarray:
         """For a vector, or each row of a matrix. On one, LAPACK would copy the factor twice."""
-        solution, scaled = np.zeros(right.shape), (self.scale * right).T[self.kept]
+        scaled = (self.scale * right).T[self.kept]
         if scaled.size > len(scaled):
-            solution.T[self.kept] = lapack.dpotrs(self.upper, scaled)[0]
+            scaled = lapack.dpotrs(self.upper, scaled)[0]
         elif len(scaled):
             half = blas.dtrsv(self.upper, scaled.ravel(), trans=1)
-            solution[..., self.kept] = blas.dtrsv(self.upper, half)
+            scaled = blas.dtrsv(self.upper, half).reshape(scaled.shape)
+        if isinstance(self.kept, slice):
+            return self.scale * scaled.T
+        (solution := np.zeros(right.shape)).T[self.kept] = scaled
         return self.scale * solution
 
 
@@ -87,5 +91,11 @@ def least_norm(step: np.ndarray, null: np.ndarray, scales: np.ndarray) -> np.nda
     """Of the steps that differ by the rows of `null`, that which is shortest times the scales."""
     if not len(null):
         return step
-    mix, *_ = linalg.lstsq((null * scales).T, (step * scales).T, 0.0, lapack_driver="gelsy")
-    return step - mix.T @ null
+    scaled = null * scales
+    factor, unclear = pivoted(square := scaled @ scaled.T, square.diagonal(), _LEAST_CLEAR_PIVOT)
+    if len(unclear):
+        mix = linalg.lstsq(scaled.T, (step * scales).T, 0.0, lapack_driver="gelsy")[0]
+        return step - mix.T @ null
+    for _ in range(3):  # each takes away the rounding of the last
+        step = step - factor.solve(step * scales @ scaled.T) @ null
+    return step

@@ -3,7 +3,7 @@
 Cholesky of the Gram matrix is fast, and serves while the scaled columns are well conditioned. With
 pivoting it also serves columns that depend on each other exactly, as indicators do. Otherwise QR
 finds the directions that the data determines. A large ridge first tries a Gram matrix from float32,
-and a wide one the products of the rows.
+and wide rows their own products.
 """
 
 import math
@@ -23,9 +23,10 @@ from ..duals import EPSILON
 from ..problem import Problem
 from ..requests import Reduce, Task
 from ..sharing import Shared
-from .cholesky import Cholesky, cholesky, least_norm, pivoted, unit_diagonal
+from .cholesky import Cholesky, least_norm, pivoted, unit_diagonal
 from .hessian import loss_hessian
 from .implicit import along
+from .row_products import RowProducts
 
 MOST_PLAIN_CONDITION = 1e8  # beyond it, gradients are summed in double-double
 
@@ -55,29 +56,28 @@ class Factor(NamedTuple):
 
 def factorise(problem: Problem, shared: Shared, may_round: bool) -> Task[Factor]:
     """One factor serves all targets, and one Gram matrix all alphas."""
+    found = partial(_factor, problem, shared, may_round)
+    return shared.once(problem, "factor", problem.penalty, found)
 
-    def factorised() -> Task[Factor]:
-        if found := _of_rows(problem, shared):
-            return found
-        (rows, columns), size = problem.rows.shape, problem.size
-        nearly_square = rows > _MOST_QR_ROWS and columns <= min(4 * rows, MOST_HESSIAN_SIDE)
-        by_gram = rows >= columns or nearly_square
-        if by_gram and may_round and "gram" not in shared.known and _suits_float32(problem):
-            summed = partial(problem.mean, "float32_sandwich", problem.center)
-            gram = (yield from shared.once(problem, "float32 gram", None, summed))[:size, :size]
-            if np.isfinite(gram.trace()):
-                found = _cholesky(problem, shared, gram, _FLOAT32_ROUNDING)
-        if by_gram and not found:
-            gram = yield from shared.once(
-                problem, "gram", None, partial(loss_hessian, problem, np.zeros(size), None)
-            )
-            problem.require_finite(gram)
-            found = _cholesky(problem, shared, gram)
-            if not (found or problem.penalty) and rows * size**2 > _MOST_CHEAP_QR:
-                found = yield from _pivoted(problem, gram)
-        return found or (yield from _orthogonal(problem, shared))
 
-    return shared.once(problem, "factor", problem.penalty, factorised)
+def _factor(problem: Problem, shared: Shared, may_round: bool) -> Task[Factor]:
+    if found := _of_rows(problem, shared):
+        return found
+    (rows, columns), size = problem.rows.shape, problem.size
+    nearly_square = rows > _MOST_QR_ROWS and columns <= min(4 * rows, MOST_HESSIAN_SIDE)
+    by_gram = rows >= columns or nearly_square
+    if by_gram and may_round and "gram" not in shared.known and _suits_float32(problem):
+        summed = partial(problem.mean, "float32_sandwich", problem.center)
+        gram = (yield from shared.once(problem, "float32 gram", None, summed))[:size, :size]
+        if np.isfinite(gram.trace()):
+            found = _cholesky(problem, shared, gram, _FLOAT32_ROUNDING)
+    if by_gram and not found:
+        summed = partial(loss_hessian, problem, np.zeros(size), None)
+        problem.require_finite(gram := (yield from shared.once(problem, "gram", None, summed)))
+        found = _cholesky(problem, shared, gram)
+        if not (found or problem.penalty) and rows * size**2 > _MOST_CHEAP_QR:
+            found = yield from _pivoted(problem, gram)
+    return found or (yield from _orthogonal(problem, shared))
 
 
 def _suits_float32(problem: Problem) -> bool:
@@ -96,16 +96,16 @@ def _suits_float32(problem: Problem) -> bool:
 
 def _cancellation(problem: Problem, scale: np.ndarray) -> float:
     """Centring cancels the leading digits of a column with an offset."""
-    return 1 + float(abs(problem.center * scale[: problem.columns]).max())
+    return 1 + (problem.intercept and float(abs(problem.center * scale[:-1]).max()))
 
 
 def _cholesky(
     problem: Problem, shared: Shared, gram: np.ndarray, rounding: float = 100 * EPSILON
 ) -> Factor | None:
-    diagonal = problem.with_ridge(gram.diagonal().copy(), gram.diagonal() > 0)
-    matrix, scale = unit_diagonal(gram, diagonal)
-    np.fill_diagonal(matrix, 1)
-    norm = abs(matrix).sum(axis=0).max()
+    own = gram.diagonal()
+    matrix, scale = unit_diagonal(gram, own + problem.ridge * (own > 0))
+    matrix.flat[:: len(own) + 1] = 1
+    norm = lapack.dlange("1", matrix)
     upper, failed = lapack.dpotrf(matrix, overwrite_a=True)
     inverse_condition = 0.0 if failed else lapack.dpocon(upper, norm)[0]
     cancellation, rank = _cancellation(problem, scale), int(np.count_nonzero(scale))
@@ -113,20 +113,16 @@ def _cholesky(
     if inverse_condition < max(cancellation / _MOST_CHOLESKY_CONDITION, 4 * rounding):
         return None
     if problem.penalty:
-        if (key := f"rank at {rounding}") not in shared.known:
-            plain, least = (
-                unit_diagonal(gram, gram.diagonal())[0],
-                min(len(scale) * rounding, _LEAST_FLOAT32_PIVOT),
-            )
-            shared.known[key] = None, lapack.dpstrf(plain, tol=least, overwrite_a=True)[2]
-        if rank > (rank := shared.known[key][1]) and rounding == _FLOAT32_ROUNDING:
+        least = min(len(scale) * rounding, _LEAST_FLOAT32_PIVOT)
+        plain = shared.kept(("rank", rounding), lambda: _rank(gram, least))
+        if rank > (rank := plain) and rounding == _FLOAT32_ROUNDING:
             return None  # it cannot tell columns that depend on others from those that nearly do
-    return Factor(
-        Cholesky(upper, scale).solve,
-        rank - problem.intercept,
-        cancellation / inverse_condition,
-        rounding,
-    )
+    condition = cancellation / inverse_condition
+    return Factor(Cholesky(upper, scale).solve, rank - problem.intercept, condition, rounding)
+
+
+def _rank(gram: np.ndarray, least: float) -> int:
+    return lapack.dpstrf(unit_diagonal(gram, gram.diagonal())[0], tol=least, overwrite_a=True)[2]
 
 
 def _pivoted(problem: Problem, gram: np.ndarray) -> Task[Factor | None]:
@@ -169,10 +165,16 @@ def _reduced(problem: Problem) -> Task[tuple[np.ndarray, np.ndarray, np.ndarray]
 def _orthogonal(problem: Problem, shared: Shared) -> Task[Factor]:
     R, basis, means = yield from shared.once(problem, "row space", None, partial(_reduced, problem))
     rank, roots = basis.shape[1], np.sqrt(problem.ridge[: problem.columns])
-    if np.ptp(roots):  # an uneven ridge leads out of the rows' span
+    if not np.ptp(roots):
+        stacked = np.vstack([R, roots[0] * np.eye(rank)])
+    elif roots.all() and len(R) < len(roots) / 2:  # w is in the rows' span, over the ridge
+        order, R = np.argsort(roots), R @ basis.T
+        spanning, basis = (R * (roots.min() / roots) ** 2).T[order], np.empty((len(roots), len(R)))
+        basis[order] = linalg.qr(spanning, mode="economic", pivoting=True)[0]
+        stacked = np.vstack([R @ basis, roots[:, None] * basis])
+    else:
         R = np.vstack([R @ basis.T, np.diag(roots)])
-        basis = _row_space(R, np.linalg.norm(R, axis=0))
-    stacked = R @ basis if np.ptp(roots) else np.vstack([R, roots[0] * np.eye(rank)])
+        stacked = R @ (basis := _row_space(R, np.linalg.norm(R, axis=0)))
     upper = np.linalg.qr(stacked, mode="r")
 
     def solve(slopes: np.ndarray) -> np.ndarray:
@@ -185,31 +187,16 @@ def _orthogonal(problem: Problem, shared: Shared) -> Task[Factor]:
 
 
 def _of_rows(problem: Problem, shared: Shared) -> Factor | None:
-    """For an even ridge on wide rows that are independent, by Woodbury's identity."""
+    """If the ridge is on all columns or none, the products of the rows suffice."""
     (rows, columns), ridge = problem.rows.shape, problem.ridge[: problem.columns]
-    if rows >= columns or problem.rows.sparse or not (problem.block and ridge[0]) or np.ptp(ridge):
+    if rows >= columns or not problem.block or ridge.any() != ridge.all():
         return None
-    if "rows" not in shared.known:
-        X, y, weights = problem.block.to_host()
-        shares = (np.ones(len(y)) if weights is None else weights) / problem.rows.total_weight
-        means = shares @ (R := X - problem.center) * problem.intercept
-        R -= means
-        R *= np.sqrt(shares)[:, None]
-        problem.require_finite(products := R @ R.T)
-        rank = len(pivoted(products, products.diagonal())[0].upper)
-        is_full = rank == np.count_nonzero(shares) - problem.intercept
-        shared.known["rows"] = None, (R, means, products, rank * is_full)
-    R, means, products, rank = shared.known["rows"][1]
-    largest = abs(products).sum(axis=0).max() + ridge[0]
-    condition = largest / ridge[0] * (1 + np.linalg.norm(problem.center) / math.sqrt(largest))
-    if not (rank and condition <= MOST_PLAIN_CONDITION):
+    name = "ridged rows" if ridge[0] else "rows"
+    found = shared.kept(name, partial(RowProducts, problem, MOST_PLAIN_CONDITION))
+    if math.isinf(found.condition):
         return None
-    factor = cholesky(products + ridge[0] * np.eye(len(R)))
-
-    def solve(slopes: np.ndarray) -> np.ndarray:
-        return (slopes - factor.solve(slopes @ R.T) @ R) / ridge[0]
-
-    return Factor(partial(_with_intercept, problem, means, solve), rank, float(condition))
+    solve = partial(_with_intercept, problem, found.means, found.inverse(ridge.max()))
+    return Factor(solve, found.rank, found.condition)
 
 
 def _with_intercept(problem: Problem, means: Any, solve: Any, gradients: Any) -> np.ndarray:

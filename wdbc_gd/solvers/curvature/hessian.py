@@ -40,17 +40,19 @@ class Hessian:
         self, v: np.ndarray, gradient: np.ndarray, forcing: float
     ) -> Task[tuple[np.ndarray, float]]:
         yield from ()  # it needs no pass
-        problem, entries, step = self.problem, self.entries, array_module(v).zeros(len(v))
+        problem, entries, penalty = self.problem, self.entries, self.problem.penalty
+        if penalty.smooth and len(self.matrix) == len(v) and isinstance(v, np.ndarray):
+            step = newton_step(self.matrix, gradient, v)
+            return step, max(-float(gradient.dot(step)), 0.0)
+        step = array_module(v).zeros(len(v))
         if not len(self.matrix):
             return step, 0.0
-        count, penalty = len(self.matrix) - (problem.size - problem.n_coef), problem.penalty
         if penalty.smooth:  # along a flat direction, a product with the matrix is all rounding
             entries = entries if isinstance(entries, slice) else beside(v, entries)
-            slopes, start = gradient[entries], v[entries]
-            if not isinstance(v, np.ndarray):
-                slopes, start = on_host(np.stack([slopes, start]))
+            slopes, start = on_host(np.stack([gradient[entries], v[entries]]))
             step[entries] = beside(v, own := newton_step(self.matrix, slopes, start))
             return step, max(-float(slopes @ own), 0.0)
+        count = len(self.matrix) - (problem.size - problem.n_coef)
         penalty = penalty if isinstance(entries, slice) else penalty.restrict(entries[:count])
         model = self.matrix, gradient[entries], v[entries], penalty, count
         kernels = problem.block and coordinates_of(problem.block.backend)

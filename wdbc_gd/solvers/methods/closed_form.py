@@ -30,7 +30,7 @@ MOST_FACTOR_ENTRIES = 1 << 27
 _MOST_REFINEMENTS = 12
 _MOST_ENTRIES, _LEAST_TARGETS = 1 << 24, 16  # of Y in one read, which may copy them
 
-Means = Callable[[np.ndarray], Task[np.ndarray]]  # for each w, the loss's gradient and then itself
+Means = Callable[[np.ndarray], Task[tuple[Any, Any]]]  # for each w, the loss and its gradient
 
 
 def closed_form(
@@ -41,15 +41,16 @@ def closed_form(
     if factor != 1:
         problem = problem.variant(loss=half_squared, penalty=problem.penalty.scaled(1 / factor))  # type: ignore[attr-defined]
     problem = _centred(problem)
-    origin = yield from problem.start_at(np.zeros(problem.size))
+    loss, gradients = yield from _plain(problem, np.zeros((1, problem.columns + 1)))
+    problem.require_finite(loss + gradients.sum())
     found = yield from factorise(problem, shared, may_round=tol > 0)
     compensate = compensate or found.condition > MOST_PLAIN_CONDITION
     means = partial(_compensated if compensate else _plain, problem)
-    first = _steps(problem, found, origin.gradient[None])
-    (w,), (value,), (bound,) = yield from _refined(problem, found, first, means, tol)
-    problem.require_finite(w)
+    first = _steps(problem, found, gradients)
+    W, values, bounds = yield from _refined(problem, found, first, means, tol)
+    problem.require_finite(w := W[0])
     problem.trace.method, problem.trace.rank = "closed form", found.rank
-    yield Claim(Point(problem.to_v(w), factor * value, NONE, w), bound=factor * bound)
+    yield Claim(Point(NONE, factor * values[0], NONE, w), bound=factor * bounds[0])
 
 
 def many_closed_forms(
@@ -62,10 +63,10 @@ def many_closed_forms(
     is_easy, most = found.condition <= MOST_PLAIN_CONDITION, _MOST_ENTRIES // len(Y)
     for part in cuts(Y.shape[1] * is_easy, max(most, _LEAST_TARGETS)):
         own = problem.variant(trace=copy(problem.trace))
-        means = partial(own.mean, "target_sums", Y[:, part])
-        sums = yield from means(np.zeros((part.stop - part.start, problem.columns + 1)))
-        W, falls = first = _steps(own, found, own.centred(sums[:, :-1]))
-        fits = W, sums[:, -1] - falls, found.error * sums[:, -1]
+        means = partial(_of_targets, own, Y[:, part])
+        losses, gradients = yield from means(np.zeros((part.stop - part.start, own.columns + 1)))
+        W, falls = first = _steps(own, found, gradients)
+        fits = W, losses - falls, found.error * losses
         if not (fits[2] < tol * fits[1]).all():  # else rounding is too small to call for a read
             fits = yield from _refined(own, found, first, means, tol)
         for at, (w, value, bound) in enumerate(zip(*fits, strict=True), part.start):
@@ -82,24 +83,27 @@ def _centred(problem: Problem) -> Problem:
             f"{min(rows, columns) * columns * 8 / 1e9:,.1f} GB, past the limit of "
             f"{MOST_FACTOR_ENTRIES * 8 / 1e9:.1f} GB: use LinearRegressor, which needs none"
         )
-    problem = problem.variant()
-    if problem.intercept and not problem.rows.sparse:
-        problem.center = problem.subsample.means  # every row counts fully here, outliers too
-    return problem
+    if problem.rows.sparse or not problem.intercept:
+        return problem
+    return problem.variant(center=problem.subsample.means)  # outliers count fully here
 
 
 def _refined(
     problem: Problem, found: Factor, first: tuple[Any, Any], means: Means, tol: float
 ) -> Task[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """From each target's first step: its w, its objective, and a bound on its gap."""
-    (W, falls), last_gaps, error = first, np.full(1, np.inf), found.error
+    (W, falls), error = first, found.error
+    last_gaps: Any = np.inf
     for _ in range(_MOST_REFINEMENTS):
-        sums, ridged = (yield from means(W)), problem.penalty.ridge * W[:, :-1]
-        sums[:, :-2] += ridged
-        corrections, gaps = _steps(problem, found, problem.centred(sums[:, :-1]))
-        values = np.maximum(sums[:, -1] + (ridged * W[:, :-1]).sum(axis=1) / 2 - gaps, 0)
-        W = W + corrections
-        done = (abs(corrections) * error <= EPSILON * abs(W)).all(axis=1) | ~(gaps < last_gaps / 4)
+        values, gradients = yield from means(W)
+        if problem.penalty:
+            gradients[:, :-1] += (ridged := problem.penalty.ridge * W[:, :-1])
+            values = values + np.vecdot(ridged, W[:, :-1]) / 2
+        corrections, gaps = _steps(problem, found, gradients)
+        W, values = W + corrections, np.maximum(values - gaps, 0)
+        if (is_exact := abs(corrections) * (error / EPSILON) <= abs(W)).all():
+            break
+        done = is_exact.all(axis=1) | ~(gaps < last_gaps / 4)
         if found.is_float32:  # each step shrinks the gap about as much as the last
             done |= (gaps <= tol * values) & (gaps**2 <= 0.01 * EPSILON * values * falls)
         if done.all():
@@ -109,20 +113,27 @@ def _refined(
 
 
 def _steps(problem: Problem, found: Factor, gradients: np.ndarray) -> tuple[np.ndarray, Any]:
-    """In w, and the fall that each expects."""
-    steps = np.zeros((len(gradients), problem.columns + 1))
-    steps[:, : problem.size] = own = -found.solve(gradients)
-    steps[:, -1] -= steps[:, :-1] @ problem.center
-    return steps, abs((gradients * own).sum(axis=1)) / 2
+    """For gradients in w, which it overwrites: the steps in w, and the fall that each expects."""
+    steps, slopes = np.zeros(gradients.shape), problem.centred(gradients)
+    steps[:, : problem.size] = own = found.solve(-slopes)
+    if problem.intercept:
+        steps[:, -1] -= own[:, :-1].dot(problem.center)
+    return steps, abs(np.vecdot(slopes, own)) / 2
 
 
-def _plain(problem: Problem, W: np.ndarray) -> Task[np.ndarray]:
+def _plain(problem: Problem, W: np.ndarray) -> Task[tuple[Any, Any]]:
     value, gradient = yield from problem.mean_loss(W[0])
-    return np.append(gradient, value)[None]
+    return value, gradient[None]
 
 
-def _compensated(problem: Problem, W: np.ndarray) -> Task[np.ndarray]:
+def _of_targets(problem: Problem, Y: np.ndarray, W: np.ndarray) -> Task[tuple[Any, Any]]:
+    means = yield from problem.mean("target_sums", Y, W)
+    return means[:, -1], means[:, :-1]
+
+
+def _compensated(problem: Problem, W: np.ndarray) -> Task[tuple[Any, Any]]:
     """In twice the precision."""
     summed = methodcaller("residual_sums", W[0])
     sums = yield Reduce(problem.rows, summed, accurate.merge_residual_sums)
-    return np.append(-sums[:-1, 0], sums[-1, 0] / 2)[None] / problem.rows.total_weight
+    means = sums[:, 0] / problem.rows.total_weight
+    return means[-1] / 2, -means[None, :-1]

@@ -1,8 +1,8 @@
-"""The lasso on dense rows in memory, a run of alphas at a time.
+"""The lasso on rows in memory, a run of alphas at a time.
 
 A quadratic is its own model, so compiled coordinate descent solves several penalties in one call.
 Tall rows are read once, for a Gram matrix that also proves each solution. On wide rows it solves a
-working set, and one product with X shows how far along the run that set was right.
+dense working set, and one product with X shows how far along the run that set was right.
 """
 
 import math
@@ -118,7 +118,8 @@ class LassoPath:
         count = min(len(used) + int(np.isinf(self._wanted).sum()) + _SPARE_COLUMNS, d)
         columns = np.sort(np.argpartition(self._wanted, -count)[-count:])
         X = np.ones((len(y), count + 1), order="F")
-        X[:, :-1] = problem.block.X[:, columns] - problem.center[columns]
+        taken = problem.block.take_columns(columns).to_host().X
+        X[:, :-1] = (taken.toarray() if problem.rows.sparse else taken) - problem.center[columns]
         start = problem.table(v)[np.append(columns, d)]
         losses, slopes, curvatures = loss_terms(problem.loss, X @ start, y, weights)
         sums = curvatures @ X / weight

@@ -9,6 +9,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+from scipy.linalg import blas
 
 from wdbc_kernels.residence import Pending, beside, on_host
 from wdbc_kernels.selector import array_module
@@ -189,11 +190,17 @@ class _Memory:
         if not len(order):
             return inverse(slopes)
         last, order, mixes = int(order[-1]), beside(slopes, order), xp.zeros(len(steps))
-        upper = np.triu(products[order][:, order])
-        mixes[order] = first = xp.linalg.solve(upper, (steps @ slopes)[order])
+        upper = products[order][:, order]
+        mixes[order] = first = _solve_upper(upper, (steps @ slopes)[order], transposed=False)
         result = inverse(slopes - mixes @ changes)
         result *= products[last, last] / (changes[last] @ inverse(changes[last]))
-        mixes[order] = xp.linalg.solve(
-            upper.T, upper.diagonal() * first - (changes @ result)[order]
-        )
+        left = upper.diagonal() * first - (changes @ result)[order]
+        mixes[order] = _solve_upper(upper, left, transposed=True)
         return result + mixes @ steps
+
+
+def _solve_upper(matrix: Any, right: Any, transposed: bool) -> Any:
+    if isinstance(matrix, np.ndarray):
+        return blas.dtrsv(matrix, right, trans=transposed)
+    upper = np.triu(matrix)
+    return array_module(matrix).linalg.solve(upper.T if transposed else upper, right)

@@ -63,6 +63,9 @@ def newton(
     age, idle = 1, 0  # iterations since the curvature was measured, and since any progress
     last_gap = least_gap = least_value = least_slope = strictest = math.inf
     quadratic, patience = is_quadratic(problem.loss), problem.shape.hessian_passes()
+    floor = max(_FLOAT32_FLOOR, problem.noise_floor)
+    # Long steps save Hessians. But they would leave separated rows too flat to be recognised.
+    goes_far = exact and problem.penalty.smooth and not problem.may_separate()
     for iteration in range(goal.iterations or _MOST_ITERATIONS + min(problem.rows.shape)):
         scale, allowed = goal.certifier.scale(point), min(goal.allowed(point), strictest)
         if goal.slope and abs(problem.steepest(point)).max() <= goal.slope:
@@ -76,7 +79,7 @@ def newton(
         forcing = 0.0 if quadratic else min(_MOST_FORCING, math.sqrt(abs(last_gap) / (scale or 1)))
         step, stiffness = yield from curvature.step(point.v, point.gradient, forcing)
         step = problem.balanced(step)
-        fall = -float(point.gradient @ step) - problem.kink_rise(point.v, step)
+        fall = -float(point.gradient.dot(step)) - problem.kink_rise(point.v, step)
         if (gap := fall - stiffness / 2) <= allowed and damping.ease():  # it hides some of the gap
             curvature = None
             continue
@@ -85,8 +88,7 @@ def newton(
         if is_hard and damping.is_lost(curvature, step, stiffness):
             raise IllConditionedError
         next_gap = gap * min(gap / last_gap, 1) if iteration and last_gap > 0 else gap
-        floor = max(_FLOAT32_FLOOR, problem.noise_floor) * scale
-        if not problem.precise and (idle or next_gap <= max(allowed / 100, floor)):
+        if not problem.precise and (idle or next_gap <= max(allowed / 100, floor * scale)):
             problem = problem.variant(precise=True)
             point, idle, age = (yield from problem.start_at(point.v + step * (not idle))), 0, 1
             yield Reached(point.w, [point.value])
@@ -94,9 +96,8 @@ def newton(
         close = gap <= allowed / 100 or (not age and max(gap, last_gap) <= allowed)
         after, length = point, 1.0
         if not (close and age and iteration and problem.penalty.smooth):
-            # Among corners, a step that goes as far as it can saves Hessians.
-            steep, blind = 0.6 if damping.strength else 0.9, gap <= _UNSEEN * scale
-            after, length = yield from _advance(problem, point, step, steep, blind)
+            steep = 0.6 if damping.strength else 0.25 if goes_far else 0.9
+            after, length = yield from _advance(problem, point, step, steep, gap <= _UNSEEN * scale)
             if not goal.iterations:
                 yield Reached(after.w, [after.value])
         idle = 0 if after.value < least_value or gap < 0.7 * least_gap else idle + 1

@@ -39,7 +39,7 @@ class ElasticNet(Penalty):
         return abs(gradient) / self.l1
 
     def value(self, coef: np.ndarray) -> float:
-        value = 0.5 * self.ridge * (coef @ coef) if self.ridge else 0.0
+        value = 0.5 * self.ridge * coef.dot(coef) if self.ridge else 0.0
         return value + self.l1 * float(abs(coef).sum()) if self.l1 else value
 
     def min_subgradient(self, coef: np.ndarray, gradient: np.ndarray) -> np.ndarray:
