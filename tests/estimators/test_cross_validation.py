@@ -253,6 +253,19 @@ def test_a_lassos_grid_goes_on_to_the_narrow_columns():
     assert model.cv_scores_.shape == (len(model.alphas_), 5)
 
 
+@pytest.mark.parametrize("kind", [LinearClassifierCV, LinearRegressorCV])
+def test_an_l2_search_on_wide_sparse_rows_ends_once_they_are_overfitted(kind):
+    rng = np.random.default_rng(0)
+    rare = sparse.random_array((120, 5000), density=0.002, rng=0)
+    X = sparse.hstack([common := rng.standard_normal((120, 3)), rare], format="csr")
+    y = common.sum(axis=1) + rng.standard_normal(120) > 0
+    model, whole = (kind(cv=3).fit(each, 1 * y) for each in (X, X.toarray()))
+    count = len(model.alphas_)
+    assert count < len(whole.alphas_) - 4
+    assert model.alpha_ == pytest.approx(whole.alpha_)
+    assert_allclose(model.cv_scores_, whole.cv_scores_[:count], rtol=1e-3)
+
+
 @pytest.mark.parametrize("scoring", [None, "r2", "explained_variance"])
 def test_a_folds_alphas_are_scored_from_one_read(scoring, monkeypatch):
     X, Y = targets_data(3000, 6, 2)

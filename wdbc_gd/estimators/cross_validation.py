@@ -9,14 +9,17 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from wdbc_kernels.losses import is_built_in
 from wdbc_kernels.losses.loss import Loss
 
 from ..rows import Source
+from ..rows.arrays import is_sparse
 from ..rows.kinds import is_dask
+from ..solvers.costs import MOST_HESSIAN_SIDE
 from ..solvers.grid import L1_COUNT
 from .base import LinearModel
 from .classifier import Classifier, LinearClassifier
-from .fitter import Fitter, Target, table_of
+from .fitter import Fitter, Target, table_of, weights_of
 from .folds import make_splits
 from .inputs import naming_columns
 from .path import checked_alphas
@@ -26,6 +29,7 @@ from .scoring import HeldOutScores
 _FITTED = ["coef_", "intercept_", "classes_", "multilabel_", "solution_", "n_iter_"]
 _FITTED += ["_seen", "_has_offset"]
 _OWN = ("alphas", "cv", "scoring", "rule")
+_FIRST_L2 = 8  # alphas, which say little and are quick
 _FURTHER = np.geomspace(1, 0.1, 11)[1:]  # of the least alpha of an L1 grid
 
 
@@ -35,6 +39,12 @@ class Choice(NamedTuple):
     alphas: np.ndarray
     scores: np.ndarray  # alphas × folds
     coef: np.ndarray  # alphas × scores × columns: the mean of the folds' models
+    objectives: np.ndarray  # for each alpha, summed over the folds
+    ends: list[np.ndarray]  # each fit's w at the last alpha
+
+    def followed_by(self, later: "Choice") -> "Choice":
+        alphas, scores, coef, objectives = (np.concatenate([self[k], later[k]]) for k in range(4))
+        return Choice(alphas, scores, coef, objectives, later.ends)
 
 
 def choose_alpha(
@@ -75,17 +85,27 @@ def choose_alpha(
         def tried(fitter: Fitter, alphas: Any, before: Choice | None = None) -> Choice:
             if not isinstance(alphas, np.ndarray):
                 alphas = fitter.grid(whole, targets, alphas)
-            solved = model._reported(fitter.along(jobs, alphas.tolist()), X, source, alphas, name)
+            found = fitter.along(jobs, alphas.tolist(), before.ends if before else None)
+            solved = model._reported(found, X, source, alphas, name)
             starts = range(0, len(jobs), len(targets))
             paths = [[step[at : at + len(targets)] for step in solved] for at in starts]
             coef = sum(np.array([table_of(step)[:, :-1] for step in path]) for path in paths)
             scores = np.column_stack(list(map(score, splits, paths)))
-            new = Choice(alphas, scores, np.asarray(coef) / len(paths))
-            return Choice(*map(np.concatenate, zip(before, new, strict=True))) if before else new
+            objectives = np.array([sum(each.objective for each in step) for step in solved])
+            coef, ends = np.asarray(coef) / len(paths), list(map(weights_of, solved[-1]))
+            new = Choice(alphas, scores, coef, objectives, ends)
+            return before.followed_by(new) if before else new
 
         fitters[0].expect(source, len(jobs), wanted)
         count = L1_COUNT if wanted is None and len(fitters) > 1 else wanted
-        choices = list(map(tried, fitters, [count] * len(fitters) if grids is None else grids))
+        is_dear = is_sparse(X) and source.columns > MOST_HESSIAN_SIDE
+        if is_dear and count is None and not fitters[0].l1_ratio and is_built_in(fitters[0].loss):
+            grid = fitters[0].grid(whole, targets, None)
+            choices = [tried(fitters[0], grid[:_FIRST_L2])]
+            while len(grid) > (done := len(choices[0].alphas)) and not _overfits(choices[0]):
+                choices = [tried(fitters[0], grid[done : done + 2], choices[0])]
+        else:
+            choices = list(map(tried, fitters, [count] * len(fitters) if grids is None else grids))
         span = cache(partial(_l1_span, fitters[0], whole, targets))
         while wanted is None and any(
             fitter.l1_ratio
@@ -98,7 +118,7 @@ def choose_alpha(
                 for fitter, each in zip(fitters, choices, strict=True)
             ]
     at = int(np.argmax([np.nanmax(curve(each.scores)[0]) for each in choices]))
-    model.l1_ratio, (grid, scores, _) = fitters[at].l1_ratio, choices[at]
+    model.l1_ratio, (grid, scores, *_) = fitters[at].l1_ratio, choices[at]
     means, errors = curve(scores)
     best = np.nanargmax(means)  # of equally good alphas the first, as in a grid search
     model.alpha = float(
@@ -131,6 +151,14 @@ def _may_improve(choice: Choice) -> bool:
     """Whether the last alpha's score is within a standard error of the best."""
     means, errors = curve(choice.scores)
     return bool(means[-1] >= (means - errors)[np.nanargmax(means)])
+
+
+def _overfits(choice: Choice) -> bool:
+    """Whether nine tenths of the best alpha's objective have since been fitted, to no gain."""
+    if np.isnan(choice.scores[-1]).any():
+        return False
+    best = np.nanargmax(curve(choice.scores)[0])
+    return bool(choice.objectives[-1] < choice.objectives[best] / 10)
 
 
 def _l1_span(fitter: Fitter, source: Source, targets: list[Target]) -> float:

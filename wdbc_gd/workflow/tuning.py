@@ -56,7 +56,7 @@ def tune(model: Model, X: Any, y: Any, search: Search, **per_row: Any) -> Tuning
     choices = choose_alpha(
         model, X, y, cv=folds, l1_ratios=ratios, rule=rule, name="--cv", **per_row
     )
-    alphas, scores, coef = choices[ratios.index(model.l1_ratio)]
+    alphas, scores, coef, *_ = choices[ratios.index(model.l1_ratio)]
     (measure, error), losses = _error(model), -scored(scores)
     means, spreads = error(losses.mean(axis=1)), error(losses).std(axis=1, ddof=1)
     scales = 1.0 if model._scales is None else model._scales
