@@ -70,7 +70,8 @@ def _the_rest() -> None:
     """What only some data reaches: wide sparse rows, a table's codes, bytes, and many models."""
     rng = np.random.default_rng(0)
     classes, dense = np.arange(600) % 3, rng.standard_normal((600, 300))
-    words = sparse.random_array((600, 2000), density=0.01, format="csr", random_state=rng)
+    # Twice these are only just wide: a fit that is cut short factors a Hessian for its bound.
+    words = sparse.random_array((600, 520), density=0.02, format="csr", random_state=rng)
     marks = rng.integers(0, 2, (600, 8))
     for loss, l1_ratio in product(BUILT_IN, (0.0, 0.5)):
         kind = LinearClassifier if get_loss(loss).margin else LinearRegressor
