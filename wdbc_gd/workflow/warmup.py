@@ -73,7 +73,7 @@ def _the_rest() -> None:
     # Twice these are only just wide: a fit that is cut short factors a Hessian for its bound.
     words = sparse.random_array((600, 520), density=0.02, format="csr", random_state=rng)
     marks = rng.integers(0, 2, (600, 8))
-    for loss, l1_ratio in product(BUILT_IN, (0.0, 0.5)):
+    for loss, l1_ratio in [*product(BUILT_IN, [0.0]), ("logistic", 0.5), ("squared", 0.5)]:
         kind = LinearClassifier if get_loss(loss).margin else LinearRegressor
         model = kind(loss, alpha=1e-3, l1_ratio=l1_ratio, backend=_BACKEND, max_iter=5)
         for X in words, words.astype(np.float32):
