@@ -20,6 +20,8 @@ LASSO = TEXT | L1 | {"quadratic": True, "compiled": True}
         ((25_000, 10**5, 1, True), TEXT | L1, ("working set", "")),
         ((25_000, 10**5, 1, True), {"penalised": True}, ("l-bfgs", "common columns")),
         ((2000, 2000), TEXT | {"corners": True}, ("dual coordinate descent", "")),
+        ((5000, 500, 1, True), TEXT | {"corners": True}, ("dual coordinate descent", "")),
+        ((10**6, 500, 1, True), TEXT | {"corners": True}, ("newton", "dense")),
         ((5000, 2000, 1, True), TEXT | {"quadratic": True}, ("dual coordinate descent", "")),
         ((5000, 2000, 1, True), TEXT | {"quadratic": True, "targets": 9}, ("closed form", "")),
         ((10**5, 500, 1, True), LASSO | {"alphas": 30}, ("lasso path", "gram")),

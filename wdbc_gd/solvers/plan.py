@@ -12,7 +12,7 @@ _MOST_SPARSE_SIDE = 1024  # of sparse rows; beyond it, a factor takes longer tha
 _MOST_COPIED = 1 << 25  # entries of X
 _LEAST_SET_COLUMNS = 128
 _MOST_DENSIFIED_ROWS = 512  # of a sparse X, for a lasso's working set; a ridge makes that large
-_LEAST_DUAL_SIDE, _EPOCHS_A_PASS = 160, 10  # of dense rows; for each pass that a Hessian costs
+_LEAST_DUAL_SIDE, _EPOCHS_A_PASS = 160, 10  # under corners; for each pass that a Hessian costs
 _MOST_DUAL_ROWS = 20  # for each column; with more, a pass that reads them in order wins
 _MOST_TALL_DUAL_ROWS = 1 << 17  # with more, each visit to a row waits for memory
 _MOST_UNAIDED = 100  # iterations of L-BFGS without a penalty: separated rows make it creep
@@ -89,9 +89,11 @@ def _by_coordinates(facts: Facts) -> list[Route]:
         most_rows = min(_MOST_DUAL_ROWS, facts.row_entries) * columns
         is_short = rows <= min(most_rows, max(columns, _MOST_TALL_DUAL_ROWS))
         suits = is_wide and (facts.corners or is_short)
-        if not sparse:  # Newton would take dozens of large Hessians
-            fits = rows * columns <= 2 * _MOST_COPIED and not facts.rotated
-            suits = facts.corners and fits and min(rows, columns) >= _LEAST_DUAL_SIDE
+        if not (sparse and is_wide):  # Newton would take dozens of large Hessians
+            # Tall sparse rows have a Hessian for the price of a few passes; dense ones are copied.
+            most_rows = 2 * facts.row_entries * columns if sparse else 2 * _MOST_COPIED / columns
+            suits = facts.corners and rows <= most_rows and not facts.rotated
+            suits = suits and min(rows, columns) >= _LEAST_DUAL_SIDE
         suits = suits and facts.coordinates and facts.ridged and facts.even
         return [Route("dual coordinate descent", "the rows are wide")] * suits
     suits = is_wide and facts.in_memory and not facts.corners
@@ -139,9 +141,11 @@ def _lbfgs(facts: Facts) -> Route:
 
 
 def dual_budget(facts: Facts) -> float:
-    """The epochs that cost about half of Newton's stages on dense rows."""
+    """The epochs that cost about half of Newton's stages, where those can factor a Hessian."""
     rows, columns, _, sparse = facts.shape
-    return math.inf if sparse else _EPOCHS_A_PASS * facts.shape.hessian_passes(min(rows, columns))
+    if sparse and columns > _MOST_SPARSE_SIDE:
+        return math.inf
+    return _EPOCHS_A_PASS * facts.shape.hessian_passes(min(rows, columns))
 
 
 def lbfgs_budget(facts: Facts, used: int) -> float:
