@@ -55,6 +55,7 @@ class Work(NamedTuple):
     coordinates: bool = False  # whether coordinate descent may serve, given wide sparse rows
     corners: bool = False  # of the loss
     verbose: bool = False  # whether to print the choice of backend
+    any_storage: bool = False  # whether sparse rows would give the same result as dense ones
 
 
 class Verdict(NamedTuple):

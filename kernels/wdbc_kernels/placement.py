@@ -14,6 +14,7 @@ from .residence import on_host, to_host
 from .selector import backend_for, gpu_backend, requested_name
 from .storage.gpu_arrays import check_real, check_shapes, is_gpu_array
 from .storage.narrow import stored_type
+from .storage.zeros import without_zeros
 
 
 def place(
@@ -26,6 +27,7 @@ def place(
     name, on_gpu, work = requested_name(backend), is_gpu_array(X), work or Work()
     block, reason = None, "it was asked for"
     if name == "auto":
+        X = without_zeros(X) if work.any_storage else X
         wanted, reason = (True, "X is on the GPU") if on_gpu else _repays_upload(X, work)
         if wanted:
             block, obstacle = _try_gpu(X, y, weights, on_gpu)

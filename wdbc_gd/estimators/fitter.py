@@ -24,7 +24,7 @@ from ..rows.targets import ClassIndex, Encoder, OneAgainstRest, OneColumn
 from ..solvers import grid
 from ..solvers.auto import Solver
 from ..solvers.context import solving
-from ..solvers.costs import Dimensions
+from ..solvers.costs import MOST_HESSIAN_SIDE, Dimensions
 from ..solvers.driver import follow, run
 from ..solvers.methods.descent import gradient_descent
 from ..solvers.methods.steps import Spread
@@ -118,7 +118,10 @@ class Fitter:
         penalised, selects = not listed or any(alphas), bool(self.l1_ratio)
         known = Dimensions(_MANY_ROWS, source.columns), is_quadratic(self.loss), corners
         facts = Facts(*known, penalised=penalised, kinks=selects, selects=selects, alphas=count)
-        work = Work(expected_passes(facts), models, None, penalised, corners, verbose)
+        # Sparse rows would forgo the least norm without a penalty, and a factor's last digits.
+        may_factor = facts.quadratic and (source.is_wide or source.columns <= MOST_HESSIAN_SIDE)
+        any_storage = (not listed or all(alphas)) and (selects or not may_factor)
+        work = Work(expected_passes(facts), models, None, penalised, corners, verbose, any_storage)
         return source.expect(work)
 
     def grid(self, source: Source, targets: Sequence[Target], count: int | None) -> np.ndarray:
