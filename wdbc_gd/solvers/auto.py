@@ -91,10 +91,7 @@ class Solver:
         corners, ridge = has_corners(problem), penalty.ridge
         may_serve = block and (shape.sparse or corners or not penalty.smooth)
         compiled = bool(may_serve and coordinates_of(block.backend)) and is_compiled(penalty)
-        levels, search = 0, partial(widest_category, problem)
-        if shape.sparse and penalty.smooth and (quadratic or corners or not penalty):
-            levels = len((yield from self._shared.once(problem, "category", None, search)))
-        return Facts(
+        facts = Facts(
             shape,
             quadratic,
             corners,
@@ -112,8 +109,12 @@ class Solver:
             rotated=self._rotated,
             row_entries=problem.subsample.row_entries if shape.sparse else 0.0,
             even=(shape.sparse or corners) and problem.subsample.is_even,
-            levels=levels,
         )
+        if not facts.suits_elimination:
+            return facts
+        search = partial(widest_category, problem)
+        levels = yield from self._shared.once(problem, "category", None, search)
+        return facts._replace(levels=len(levels))
 
     def _follow(self, routes: list[Route], v: np.ndarray, path: Sequence[Penalty]) -> Task[None]:
         certifier, problem = self.certifier, self.certifier.problem

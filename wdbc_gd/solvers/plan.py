@@ -39,7 +39,13 @@ class Facts(NamedTuple):
     row_entries: float = 0.0  # of a sparse X
     even: bool = False  # whether those, or dense columns, are all of about one size
     repeats: bool = False  # whether the columns of a sparse working set nearly repeat each other
-    levels: int = 0  # of its widest category, if L-BFGS would be slow beside it
+    levels: int = 0  # of its widest category, if the problem `suits_elimination`
+
+    @property
+    def suits_elimination(self) -> bool:
+        """Whether L-BFGS would be slow beside a wide category."""
+        is_slow = self.quadratic or self.corners or not self.penalised
+        return self.shape.sparse and not self.kinks and is_slow
 
     @property
     def eliminates(self) -> bool:
