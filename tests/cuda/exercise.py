@@ -99,6 +99,7 @@ def _accurate_sums(block, rows, center):
     on_host = get_backend("numpy").place(X, y, weights)
     for recipe in (
         DualPoint(logistic, w, logistic, w, [w / 9, w[::-1] / 7], 0.0, False),
+        DualPoint(logistic, w, logistic, w, [30 * w[::-1]], 0.0, True),  # past every slope
         DualPoint(hinge, w, logistic, 0.9 * w, [w / 9], 0.01, True),
     ):
         for found, expected in zip(

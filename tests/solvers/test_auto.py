@@ -146,6 +146,24 @@ def test_separable_classes_give_a_separating_model_and_a_warning(loss):
     assert model.solution_.stop == "separable"
 
 
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("loss", ["logistic", "probit", "poisson"])
+@pytest.mark.parametrize("pure", [0, 1, 3])
+def test_rare_levels_that_separate_are_all_named_and_soon(loss, store, pure):
+    rng = np.random.default_rng(pure)
+    numbers, levels = rng.normal(size=(6000, 2)) * [1e-3, 10], rng.integers(3, 40, 6000)
+    y = (rng.logistic(size=6000) < numbers[:, 1] / 10).astype(int)
+    levels[1:13], y[1:13] = np.repeat([0, 1, 2], 4), np.arange(12) % 2 * (np.arange(12) >= 4 * pure)
+    X, model = np.hstack([np.eye(40)[levels], numbers]), estimator(loss, alpha=0)
+    if not pure:
+        assert model.fit(store(X), y).solution_.converged
+        return
+    named = "column 0," if pure == 1 else "columns 0, 1, 2,"
+    with pytest.warns(ConvergenceWarning, match=f"separable in some rows, by {named} so"):
+        model.fit(store(X), y)
+    assert model.solution_.passes < (250 if loss == "probit" else 80)  # whose rows aim past 0
+
+
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
 def test_separable_classes_have_an_optimum_under_a_hinge(loss):
     assert objective(estimator(loss, alpha=0).fit(*wdbc()), *wdbc()) < 1e-12

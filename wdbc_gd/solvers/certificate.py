@@ -26,7 +26,7 @@ from .penalties import Penalty
 from .problem import NONE, Point, Problem
 from .reformulate.surrogates import damped, is_convex
 from .requests import Reduce, Task
-from .subsample import typical
+from .subsample import least_entries, typical
 
 RESOLVED = 1e3  # times `ROUNDED`, in a direction that no other nearly agrees with
 _MOST_CORRECTIONS = 4
@@ -137,7 +137,7 @@ class Certifier:
     def prove(self, claim: Claim, last: bool = False) -> Task[Proof]:
         """Tries the cheapest proof first, and stops at one that is good enough."""
         problem, point, coefs = self.problem, claim.point, claim.coefs
-        if claim.ray is not None and (separating := self._separating(claim.ray)):
+        if claim.ray is not None and (separating := (yield from self._separating(claim.ray))):
             return Proof(separating=separating)
         if claim.bound is not None or not self.is_convex:
             return Proof(math.inf if claim.bound is None else claim.bound)
@@ -220,19 +220,21 @@ class Certifier:
         if may_separate and longest_move > _LONG_MOVE and is_free:
             rays = np.atleast_2d(problem.table(problem.balanced(v - point.v)))[:, :-1]
             self.ray = rays[abs(rays).argmax(axis=0), np.arange(problem.columns)]
-            if separating := self._separating(self.ray):
+            if separating := (yield from self._separating(self.ray)):
                 return Proof(best, separating) if whole else None
         return Proof(best)
 
-    def _separating(self, ray: np.ndarray) -> tuple[int, ...]:
+    def _separating(self, ray: np.ndarray) -> Task[tuple[int, ...]]:
         X, moves = self.problem.subsample.X, abs(ray) * self.problem.subsample.spreads
+        is_seen = np.ones(X.shape[0]) @ abs(X) > 0
+        if len(rare := np.flatnonzero(~is_seen & (ray != 0))):  # the likeliest to separate
+            sizes = yield Reduce(self.problem.rows, partial(least_entries, rare), np.minimum)
+            moves[rare] = np.nan_to_num(sizes, posinf=0) * abs(ray[rare])
         far = (moves > _LONG_MOVE**2) & (moves >= _LONG_MOVE * moves.max())
         # Columns that nearly agree can move far in opposite ways, and move only a fill value's row.
         together, apart = np.sort(abs(X @ (ray * far))), abs(X) @ abs(ray * far)
-        seen = (np.ones(len(apart)) @ abs(X))[far].all()
-        if seen and together[:-1].max(initial=0) < _CANCELLED * min(np.median(apart), 1):
-            return ()
-        return tuple(np.flatnonzero(far).tolist())
+        cancel = together[:-1].max(initial=0) < _CANCELLED * min(np.median(apart), 1)
+        return () if cancel and is_seen[far].all() else tuple(np.flatnonzero(far).tolist())
 
     def _bound(
         self,

@@ -27,6 +27,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 ROUNDED = 64 * EPSILON  # of a slope times an entry: as if X were off in its last digits
 
 _RUNGS = 10  # of the search for a witness, each 4 times as far as the last
+_NEARLY = 0.5  # of the way to θ. A separated row aims at about 0, which slopes only approach
 _STRIP = 8192  # rows; the search holds some forty numbers for each
 
 
@@ -123,7 +124,7 @@ def row_terms(
     thetas: np.ndarray,
     width: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's term, and its θ. One that no slope reaches is cut back to the first witness's."""
+    """Each row's term, and its θ. One that no slope nears is cut back to the first witness's."""
     value, slope, curvature = own
     sign, size = np.sign(thetas - slope), abs(thetas - slope)
     reach = np.where(curvature > 0, 1.125 * size / curvature, 2 * (width or abs(z - y)))
@@ -154,7 +155,11 @@ def row_terms(
         if not len(short):
             break
         slopes, proved = witness(short, 4.0**rung)
-        met = sign[short] * (slopes - thetas[short]) >= 0
-        terms[short[met]], kept[short[met]] = proved[met], thetas[short[met]]
+        lack = sign[short] * (thetas[short] - slopes)
+        met = lack <= 0
+        if rung == _RUNGS - 1:  # at the same slope, the first witness's term has less rounding
+            met |= (lack <= _NEARLY * size[short]) & (slopes != kept[short])
+        terms[short[met]] = proved[met]
+        kept[short[met]] = np.where(lack > 0, slopes, thetas[short])[met]
         short = short[~met]
     return terms, kept

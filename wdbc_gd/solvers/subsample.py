@@ -1,11 +1,13 @@
 """Where the columns and the targets lie, from a few rows, in measures that a fill value spares."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from wdbc_kernels.backend import Block
 from wdbc_kernels.caching import cached_property
+from wdbc_kernels.defaults import runs_of
 from wdbc_kernels.residence import beside
 from wdbc_kernels.storage.grouped import column_entries
 
@@ -115,15 +117,7 @@ class Subsample:
         sizes = np.zeros(self.X.shape[1])
         sizes[columns] = np.sort(abs(quartiles), axis=0)[1]
         if len(unknown := np.flatnonzero(sizes == 0)):
-            least = np.full(len(sizes), np.inf)
-            if self.sparse:
-                np.minimum.at(
-                    least, self.X.indices, np.where(self.X.data, abs(self.X.data), np.inf)
-                )
-            else:
-                entries = abs(self.X[:, unknown])
-                least[unknown] = np.where(entries, entries, np.inf).min(axis=0)
-            sizes[unknown] = least[unknown]
+            sizes[unknown] = _least(self.X)[unknown]
             unseen = np.isinf(sizes)
             sizes[unseen] = 1.0 if unseen.all() else sizes.min()
         return sizes
@@ -160,6 +154,20 @@ class Subsample:
         if not isinstance(w, np.ndarray):
             return self._block.matmat(w)[:, beside(w, self._kept)]
         return (self.X @ w.T[:-1] + w.T[-1]).T + self._offset
+
+
+def least_entries(columns: np.ndarray, block: Block) -> np.ndarray:
+    """The least size in each of these columns, but for zeros; inf if there is no other."""
+    runs = [block] if block.sparse else runs_of(block, len(columns))
+    return reduce(np.minimum, (_least(run.take_columns(columns).to_host().X) for run in runs))
+
+
+def _least(X: Any) -> np.ndarray:
+    if isinstance(X, np.ndarray):
+        return np.where(X, abs(X), np.inf).min(axis=0, initial=np.inf)
+    least = np.full(X.shape[1], np.inf)
+    np.minimum.at(least, X.indices, np.where(X.data, abs(X.data), np.inf))
+    return least
 
 
 def typical(values: np.ndarray) -> float:

@@ -65,7 +65,8 @@ def newton(
     quadratic, patience = is_quadratic(problem.loss), problem.shape.hessian_passes()
     floor = max(_FLOAT32_FLOOR, problem.noise_floor)
     # Long steps save Hessians. But they would leave separated rows too flat to be recognised.
-    goes_far = exact and problem.penalty.smooth and not problem.may_separate()
+    may_separate = problem.may_separate()
+    goes_far = exact and problem.penalty.smooth and not may_separate
     for iteration in range(goal.iterations or _MOST_ITERATIONS + min(problem.rows.shape)):
         scale, allowed = goal.certifier.scale(point), min(goal.allowed(point), strictest)
         if goal.slope and abs(problem.steepest(point)).max() <= goal.slope:
@@ -114,7 +115,9 @@ def newton(
                 after = yield from problem.at(after.v)
             if goal.kept is not None and not exact and (curvature.diagonal > 0).all():
                 goal.kept[:] = [curvature]
-            is_true = quadratic or not (age or damping.faint or damping.strength)
+            # Each step takes most of a separated row's curvature away, and gains little.
+            is_old = age or (may_separate and gap > last_gap / 10)
+            is_true = quadratic or not (is_old or damping.faint or damping.strength)
             proof = yield Claim(after, coefs, curvature if is_true else None)
             if stuck:
                 return after, False

@@ -8,12 +8,13 @@
 
 constexpr double EPSILON = 0x1p-52;
 constexpr int RUNGS = 10;  // of the search for a witness, each 4 times as far as the last
+constexpr double NEARLY = 0.5;  // of the way to theta
 
 // Unlike fmin and fmax, these pass a NaN on.
 __device__ __forceinline__ double least(double a, double b) { return a < b || a != a ? a : b; }
 __device__ __forceinline__ double most(double a, double b) { return a > b || a != a ? a : b; }
 
-// The row's term of the gap. A theta that no slope reaches is cut back to the first witness's.
+// The row's term of the gap. A theta that no slope nears is cut back to the first witness's.
 __device__ __forceinline__ double term_of(
     double z, double y, Terms<double> here, double width, const double* parameters, double& theta) {
   const double change = theta - here.slope, size = fabs(change);
@@ -30,6 +31,10 @@ __device__ __forceinline__ double term_of(
     height += 4 * EPSILON * (fabs(here.value) + fabs(there.value) + fabs(there.slope * apart));
     const double term = fmin(taken * fabs(apart), most(taken / rise * height, 0));
     if (sign * (there.slope - theta) >= 0) return term;
+    if (rung == RUNGS - 1 && sign * (theta - there.slope) <= NEARLY * size && there.slope != first_slope) {
+      theta = there.slope;
+      return term;
+    }
     if (rung == 0) {
       first_term = term, first_slope = there.slope;
       if (!(fabs(there.slope - theta) > 2 * EPSILON * fabs(theta))) break;
