@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 
 from wdbc_gd import LinearClassifier, LinearRegressor
 from wdbc_kernels import placement
@@ -62,14 +62,17 @@ def test_a_nan_among_zeros_is_named(converted):
     assert sparse.issparse(converted[0])
 
 
-def test_a_ridge_keeps_the_digits_of_its_factor():
+@pytest.mark.parametrize("settings", [{"alpha": 1e-3}, {"alpha": 0, "l1_ratio": 1}])
+def test_least_squares_keeps_its_closed_form(settings):
     X, z = indicators(3000, (300, 400, 5))
-    expected = Ridge(3, solver="svd").fit(X, z).coef_
-    np.testing.assert_allclose(LinearRegressor(alpha=1e-3).fit(X, z).coef_, expected, atol=1e-8)
+    expected = Ridge(3, solver="svd") if settings["alpha"] else LinearRegression()
+    found = LinearRegressor(**settings).fit(X, z)
+    np.testing.assert_allclose(found.coef_, expected.fit(X, z).coef_, atol=1e-8)
+    assert found.solution_.solver == "closed form"
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("settings", [{"backend": "numba"}, {"alpha": 0}, {"solver": "sgd"}])
+@pytest.mark.parametrize("settings", [{"backend": "numba"}, {"solver": "sgd"}])
 def test_other_fits_take_the_array_as_it_is(settings, converted):
     X, z = indicators()
     LinearClassifier(max_iter=1, **settings).fit(X, z > 0)

@@ -118,9 +118,9 @@ class Fitter:
         penalised, selects = not listed or any(alphas), bool(self.l1_ratio)
         known = Dimensions(_MANY_ROWS, source.columns), is_quadratic(self.loss), corners
         facts = Facts(*known, penalised=penalised, kinks=selects, selects=selects, alphas=count)
-        # Sparse rows would forgo the least norm without a penalty, and a factor's last digits.
-        may_factor = facts.quadratic and (source.is_wide or source.columns <= MOST_HESSIAN_SIDE)
-        any_storage = (not listed or all(alphas)) and (selects or not may_factor)
+        # Sparse rows might forgo the closed form, with its least norm and its last digits.
+        has_factor = facts.quadratic and (source.is_wide or source.columns <= MOST_HESSIAN_SIDE)
+        any_storage = not has_factor or (selects and (not listed or all(alphas)))
         work = Work(expected_passes(facts), models, None, penalised, corners, verbose, any_storage)
         return source.expect(work)
 
