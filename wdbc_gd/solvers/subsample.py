@@ -117,7 +117,7 @@ class Subsample:
         sizes = np.zeros(self.X.shape[1])
         sizes[columns] = np.sort(abs(quartiles), axis=0)[1]
         if len(unknown := np.flatnonzero(sizes == 0)):
-            sizes[unknown] = _least(self.X)[unknown]
+            sizes[unknown] = _least(self.X)[unknown] if self.sparse else _least(self.X[:, unknown])
             unseen = np.isinf(sizes)
             sizes[unseen] = 1.0 if unseen.all() else sizes.min()
         return sizes
